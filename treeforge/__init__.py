@@ -1,0 +1,1 @@
+"""Fast, exact decision trees and random forests."""
