@@ -1,0 +1,179 @@
+"""Bring a column of any library to one of three forms: an ndarray, an Arrow array or `Coded`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treeforge.data.containers import is_instance
+from treeforge.data.scalars import plain
+
+_NOT_ARROW = ("Interval", "Period")  # pandas stores these in Arrow as bare numbers
+_NUMBER_TYPES = {pa.float32(), pa.float64(), pa.bool_()} | {
+    pa.type_for_alias(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+class Coded(NamedTuple):
+    """Cells as positions in `levels`, an ndarray or Arrow array; -1 is a gap.
+
+    `declared` marks a categorical dtype, whose levels the user chose.
+    """
+
+    codes: np.ndarray
+    levels: Any
+    ordered: bool = False
+    declared: bool = False
+
+
+def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
+    """The given rows of a column, in one of the three forms."""
+    if type(column) is np.ndarray:
+        return column[start:stop]
+    if is_instance(column, "pandas", "Categorical"):
+        levels = cells_of(column.categories._values)
+        return Coded(column.codes[start:stop], levels, column.ordered, declared=True)
+    if start or (stop is not None and stop < len(column)):
+        column = column[start:stop]
+    if isinstance(column, (pa.Array, pa.ChunkedArray)):
+        return _from_arrow(column)
+    if hasattr(column, "__arrow_array__") and column.dtype.type.__name__ not in _NOT_ARROW:
+        return _from_arrow(column.__arrow_array__())
+    if is_instance(column, "polars", "Series"):
+        return _from_polars(column)
+    if is_instance(column, "numpy.ma", "MaskedArray"):
+        return _from_masked(column)
+    if getattr(column, "tz", None) is not None:
+        return pa.array(column)
+    return np.asarray(column)
+
+
+def _from_arrow(column: Any) -> Any:
+    if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks == 1:
+            column = column.chunk(0)
+        else:  # this also gives the chunks of a dictionary one set of codes
+            column = (
+                column.cast(pa.large_string()) if is_text(column) else column
+            ).combine_chunks()
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        levels = _from_arrow(column.dictionary)
+        return Coded(_codes(column.indices), levels, kind.ordered, declared=True)
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float32())
+    return column
+
+
+def _from_polars(column: Any) -> Any:
+    dtype = type(column.dtype).__name__
+    if dtype in ("Object", "Int128", "UInt128"):
+        return objects(column.to_list())
+    if dtype == "Categorical":  # its levels are shared by the process, not declared by the user
+        column = column.cast(str)
+    cells = _from_arrow(column.to_arrow())
+    return cells._replace(ordered=True) if dtype == "Enum" else cells
+
+
+def _from_masked(column: Any) -> Any:
+    data, mask = np.asarray(column.data), np.ma.getmaskarray(column)
+    if data.dtype.kind == "f":
+        return np.where(mask, np.nan, data)
+    return Coded(np.where(mask, -1, np.arange(len(data))), data) if mask.any() else data
+
+
+def _codes(indices: Any) -> np.ndarray:
+    if indices.null_count or not pa.types.is_signed_integer(indices.type):
+        indices = indices.cast(pa.int32()).fill_null(-1)
+    return indices.to_numpy()
+
+
+def objects(values: Any) -> np.ndarray:
+    """A 1-D object array of `values`, even if they are tuples."""
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def is_text(cells: Any) -> bool:
+    """Whether `cells` is an Arrow array of strings."""
+    return isinstance(cells, (pa.Array, pa.ChunkedArray)) and (
+        pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type)
+    )
+
+
+def native_array(cells: Any) -> np.ndarray | None:
+    """Numbers, booleans, dates or durations as an ndarray with NaN or NaT gaps; else None."""
+    if isinstance(cells, np.ndarray):
+        return cells if cells.dtype.kind in "fiubMm" else None
+    kind = cells.type
+    if kind in _NUMBER_TYPES:
+        if cells.null_count and pa.types.is_boolean(kind):
+            cells = cells.cast(pa.float32())
+    elif not (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)):
+        return None
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def time_zone(cells: Any) -> str | None:
+    """The time zone of an array of timestamps, if it has one."""
+    return None if isinstance(cells, np.ndarray) else getattr(cells.type, "tz", None)
+
+
+def to_list(cells: Any) -> list[Any]:
+    """The cells of an ndarray or Arrow array as scalars."""
+    if not isinstance(cells, np.ndarray):
+        return cells.to_pylist()
+    return list(cells) if cells.dtype.kind in "Mm" else cells.tolist()
+
+
+def factorize(cells: Any) -> Coded:
+    """Cells as codes into their distinct values. Gaps may be among those values."""
+    if isinstance(cells, Coded):
+        return drop_unused(cells)
+    if isinstance(cells, np.ndarray):
+        if cells.dtype.kind in "iubf" and cells.dtype.isnative and cells.dtype.char not in "eg":
+            cells = pa.array(cells)
+        elif cells.dtype.kind in "iufMm":
+            levels, codes = np.unique(cells, return_inverse=True)
+            return Coded(codes, levels)
+        else:
+            return _factorize_objects(cells.tolist())
+    try:
+        encoded = pc.dictionary_encode(cells)
+    except pa.ArrowNotImplementedError:
+        return _factorize_objects(cells.to_pylist())
+    return Coded(_codes(encoded.indices), encoded.dictionary)
+
+
+def _factorize_objects(values: list[Any]) -> Coded:
+    try:
+        levels = dict.fromkeys(values)
+    except TypeError:  # an unhashable cell; whoever reads the levels says which
+        return Coded(np.arange(len(values)), objects(values))
+    code_of = dict(zip(levels, range(len(levels)), strict=True))
+    codes = np.fromiter(map(code_of.__getitem__, values), dtype=np.int32, count=len(values))
+    return Coded(codes, objects(levels))
+
+
+def drop_unused(cells: Coded) -> Coded:
+    """The same cells, with only the levels that occur."""
+    used = np.zeros(len(cells.levels) + 1, dtype=bool)
+    used[cells.codes] = True
+    kept = np.flatnonzero(used[:-1])
+    if len(kept) == len(cells.levels):
+        return cells
+    new_codes = np.full(len(used), -1, dtype=np.int32)
+    new_codes[kept] = np.arange(len(kept))
+    return cells._replace(codes=new_codes.take(cells.codes), levels=cells.levels.take(kept))
+
+
+def plain_levels(cells: Coded, subject: str) -> list[Any]:
+    """The levels as built-in values, None for gaps. Errors begin with `subject`."""
+    if is_text(cells.levels):
+        return cells.levels.to_pylist()
+    try:
+        return [plain(value) for value in to_list(cells.levels)]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{subject}: {error}.") from None

@@ -1,0 +1,112 @@
+"""Recognise the caller's container, and hand out its columns without copying them."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FLOAT_DTYPES = frozenset(map(np.dtype, (np.float64, np.float32)))
+_KERNEL_DTYPES = FLOAT_DTYPES | frozenset(map(np.dtype, (np.int64, np.int32)))
+
+
+class Table(NamedTuple):
+    """Any input, seen as columns. `matrix` is set when one 2-D array, dense or sparse, holds all."""
+
+    names: tuple[Any, ...] | None
+    shape: tuple[int, int]
+    column: Callable[[int], Any]
+    matrix: Any = None
+
+
+def is_instance(value: Any, module: str, *class_names: str) -> bool:
+    """`isinstance` for a library that need not be imported."""
+    library = sys.modules.get(module)
+    return any(isinstance(value, getattr(library, name, ())) for name in class_names)
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether `value` is a SciPy sparse matrix or array."""
+    return is_instance(value, "scipy.sparse", "sparray", "spmatrix")
+
+
+def is_frame(value: Any) -> bool:
+    """Whether `value` is a table with named columns."""
+    return (
+        is_instance(value, "pandas", "DataFrame")
+        or is_instance(value, "polars", "DataFrame")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch")
+    )
+
+
+def open_table(X: Any) -> Table:
+    """View a frame, array, sparse matrix, list of rows or mapping of columns as a `Table`."""
+    if is_instance(X, "pandas", "DataFrame"):
+        # Private, but ten times cheaper than a Series for each column.
+        is_one_block = X._mgr.is_single_block and _is_numeric_array(X._get_column_array(0))
+        matrix = X.to_numpy() if is_one_block else None
+        return Table(tuple(X.columns.tolist()), X.shape, X._get_column_array, matrix)
+    if is_instance(X, "polars", "DataFrame"):
+        return Table(tuple(X.columns), X.shape, X.get_columns().__getitem__)
+    if is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        return Table(tuple(X.schema.names), X.shape, X.column)
+    if is_sparse(X):
+        _require_two_dimensions(X.shape)
+        return Table(None, X.shape, lambda position: np.empty(0, X.dtype), X)
+    if is_instance(X, "polars", "LazyFrame"):
+        raise TypeError("X is a Polars LazyFrame; call .collect() on it first.")
+    if _holds_named_columns(X):
+        import pandas as pd
+
+        return open_table(pd.DataFrame(X))
+    array = as_array(X, "X")
+    _require_two_dimensions(array.shape)
+    matrix = array if _is_numeric_array(array) else None
+    return Table(None, array.shape, array.T.__getitem__, matrix)
+
+
+def as_array(values: Any, name: str) -> Any:
+    """`values` as an ndarray, masked if it was. Lists keep their types: 1 beside "a" stays 1."""
+    if is_instance(values, "numpy.ma", "MaskedArray"):
+        return values
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
+    if array.dtype.kind in "USm" and isinstance(values, (list, tuple)):
+        return np.array(values, dtype=object)
+    return array
+
+
+def is_kernel_ready(values: Any) -> bool:
+    """Whether the kernels can read `values` in place."""
+    return type(values) is np.ndarray and values.dtype in _KERNEL_DTYPES and values.flags.aligned
+
+
+def to_floats(values: np.ndarray) -> np.ndarray:
+    """A copy of a numeric array in the narrowest float type that holds it."""
+    return values.astype(np.float32 if values.itemsize <= 2 else np.float64)
+
+
+def _is_numeric_array(values: Any) -> bool:
+    return type(values) is np.ndarray and values.dtype.kind in "fiub"
+
+
+def _holds_named_columns(X: Any) -> bool:
+    """A mapping of columns, a list of records or a structured array."""
+    if isinstance(X, list):
+        return bool(X) and isinstance(X[0], Mapping)
+    if isinstance(X, Mapping):
+        return all(map(np.ndim, X.values()))
+    return isinstance(X, np.ndarray) and X.dtype.names is not None
+
+
+def _require_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) > 2:
+        raise ValueError(f"Found array with dim {len(shape)}, while X must have dim <= 2.")
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead. Reshape your "
+            "data with array.reshape(-1, 1) if it is one feature, or array.reshape(1, -1) if it "
+            "is one row; from a frame, select frame[[name]], or frame.iloc[[row]]."
+        )

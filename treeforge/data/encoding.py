@@ -1,0 +1,117 @@
+"""Encode many cells of one column at once: the batch twin of `Column.encode_value`.
+
+Only cells whose type fits the column take a vectorised route. All else, and so every error, goes
+through `encode_value`, once for each distinct value.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treeforge.data.cells import (
+    Coded,
+    cells_of,
+    drop_unused,
+    factorize,
+    is_text,
+    native_array,
+    time_zone,
+    to_list,
+)
+from treeforge.data.containers import is_kernel_ready, to_floats
+from treeforge.data.scalars import ticks_to_microseconds
+from treeforge.data.schema import Column
+
+_FEW_CELLS = 32  # below this, a Python loop beats the set-up of an Arrow kernel
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}
+
+
+def encode_rows(column: Column, data: Any, start: int, stop: int) -> np.ndarray:
+    """The given rows of a column of any library, encoded."""
+    return encode_cells(column, cells_of(data, start, stop))
+
+
+def encode_cells(column: Column, cells: Any) -> np.ndarray:
+    """Cells in any of the three forms as a 1-D array of float64, float32, int64 or int32."""
+    if isinstance(cells, Coded):
+        return _encode_coded(column, cells)
+    if not column.is_coded:
+        values = _encode_native(column, cells)
+        if values is not None:
+            return values
+    if len(cells) <= _FEW_CELLS:
+        return _encode_each(column, cells)
+    if is_text(cells) and column.families == {"text"}:
+        return _encode_text(column, cells)
+    coded = factorize(cells)
+    return spread(column, _encode_each(column, coded.levels), coded.codes)
+
+
+def spread(column: Column, level_values: Any, codes: np.ndarray) -> np.ndarray:
+    """The value of each cell's level; NaN where the code is -1."""
+    is_narrow = column.is_coded and len(column.categories) <= 2**24
+    table = np.empty(len(level_values) + 1, dtype=np.float32 if is_narrow else np.float64)
+    table[:-1] = level_values
+    table[-1] = np.nan
+    return table.take(codes)
+
+
+def are_plain_numbers(cells: Any) -> bool:
+    """Whether `cells` is an object array of nothing but numbers and None."""
+    if not isinstance(cells, np.ndarray) or cells.dtype != object:
+        return False
+    return all(set(map(type, part.tolist())) <= _PLAIN_NUMBERS for part in (cells[:8], cells))
+
+
+def _encode_each(column: Column, cells: Any) -> np.ndarray:
+    return np.fromiter(map(column.encode_value, to_list(cells)), np.float64, len(cells))
+
+
+def _encode_native(column: Column, cells: Any) -> np.ndarray | None:
+    values = native_array(cells)
+    if values is None:
+        if column.is_numeric and are_plain_numbers(cells):
+            try:
+                return cells.astype(np.float64)
+            except OverflowError:
+                return None
+        return None
+    kind = values.dtype.kind
+    if kind not in "Mm":
+        if not column.is_numeric:
+            return None
+        return values if is_kernel_ready(values) else to_floats(values)
+    fits = column.kind == ("datetime" if kind == "M" else "duration")
+    if fits and bool(time_zone(cells)) == bool(column.time_zone):
+        return ticks_to_microseconds(values)
+    return None
+
+
+def _encode_coded(column: Column, cells: Coded) -> np.ndarray:
+    if len(cells.levels) > max(len(cells.codes), _FEW_CELLS):
+        cells = drop_unused(cells)
+    try:
+        level_values = encode_cells(column, cells.levels)
+    except (TypeError, ValueError):  # a level of the wrong type matters only if a row holds it
+        cells = drop_unused(cells)
+        level_values = encode_cells(column, cells.levels)
+    return spread(column, level_values, cells.codes)
+
+
+def _encode_text(column: Column, cells: Any) -> np.ndarray:
+    if len(cells) < len(column.categories) // 8:  # index_in would hash every category again
+        return _encode_each(column, cells)
+    if "arrow" not in column.cache:
+        column.cache["arrow"] = (
+            pa.array([*column.categories, None], pa.large_string()),
+            np.append(np.arange(len(column.categories)), [np.nan, column.unseen]),
+        )
+    known, values = column.cache["arrow"]
+    positions = pc.index_in(cells, value_set=known)
+    if positions.null_count:
+        positions = positions.fill_null(len(known))
+    elif not cells.null_count:
+        return positions.to_numpy()
+    return spread(column, values, positions.to_numpy())

@@ -1,0 +1,106 @@
+"""Decide the kind and the categories of each training column."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain_levels, time_zone
+from treeforge.data.encoding import are_plain_numbers, encode_cells, spread
+from treeforge.data.scalars import family, match_key, sort_key
+from treeforge.data.schema import Column, Kind
+
+_KINDS: dict[str, Kind] = {"b": "boolean", "M": "datetime", "m": "duration"}
+
+
+def learn_column(
+    name: Any, data: Any, as_category: bool, declared_levels: bool
+) -> tuple[Column, np.ndarray | None]:
+    """Describe a column. If that took reading its values, also return them encoded."""
+    cells = cells_of(data)
+    is_declared = isinstance(cells, Coded) and cells.declared
+    if not (as_category or isinstance(cells, Coded)):
+        column = _from_dtype(name, cells)
+        if column is not None:
+            return column, None
+        if are_plain_numbers(cells) and any(type(value) is float for value in cells[:8]):
+            column = Column(name, "number")
+            values = encode_cells(column, cells)
+            if not np.isnan(values).all():
+                return column, values
+    keeps_levels = is_declared and (declared_levels or cells.ordered)
+    coded = cells if keeps_levels else factorize(cells)
+    levels = plain_levels(coded, f"Column {name!r}")
+    present = [level for level in levels if level is not None]
+    column = None if as_category or is_declared else _from_values(name, present)
+    if column is not None:
+        return column, encode_cells(column, coded)
+    if set(map(type, present)) == {str}:
+        distinct = list(dict.fromkeys(present))
+        categories = distinct if keeps_levels else sorted(distinct)
+    else:
+        distinct = list({match_key(value): value for value in present}.values())
+        categories = distinct if keeps_levels else sorted(distinct, key=sort_key)
+    kind: Kind = "ordered" if keeps_levels and not declared_levels else "category"
+    column = Column(name, kind, tuple(categories))
+    return column, spread(column, [column.encode_value(level) for level in levels], coded.codes)
+
+
+def _from_dtype(name: Any, cells: Any) -> Column | None:
+    empty = native_array(cells[:0])
+    if empty is None:
+        return None
+    is_arrow = not isinstance(cells, np.ndarray)
+    return Column(
+        name,
+        _KINDS.get(empty.dtype.kind, "number"),
+        time_zone=time_zone(cells),
+        date_only=pa.types.is_date(cells.type) if is_arrow else empty.dtype == "M8[D]",
+    )
+
+
+def _from_values(name: Any, values: list[Any]) -> Column | None:
+    """The column of objects that are all numbers, all dates or all durations."""
+    types = set(map(type, values))
+    families = set() if str in types else set(map(family, values))
+    if families == {"number"}:
+        return Column(name, "boolean" if types == {bool} else "number")
+    if families == {"datetime"}:
+        return Column(name, "datetime", date_only=types == {date})
+    if families == {"zoned datetime"}:
+        zones = {str(value.tzinfo) for value in values}
+        return Column(name, "datetime", time_zone=zones.pop() if len(zones) == 1 else "UTC")
+    if families == {"duration"}:
+        return Column(name, "duration")
+    if families == {"datetime", "zoned datetime"}:
+        raise ValueError(f"Column {name!r} mixes datetimes with and without a time zone.")
+    return None
+
+
+def categorical_positions(chosen: Any, names: tuple[Any, ...]) -> set[int]:
+    """The positions that `categorical_features` selects by name, position or boolean mask."""
+    if chosen is None or (isinstance(chosen, str) and chosen == "from_dtype"):
+        return set()
+    if isinstance(chosen, str) or not isinstance(chosen, Iterable):
+        raise ValueError(
+            "categorical_features must be 'from_dtype', or a list of names, positions or "
+            f"booleans; got {chosen!r}."
+        )
+    chosen = list(chosen)
+    if chosen and all(isinstance(entry, (bool, np.bool_)) for entry in chosen):
+        if len(chosen) != len(names):
+            raise ValueError(
+                f"categorical_features has {len(chosen)} booleans, but X has {len(names)} columns."
+            )
+        return set(np.flatnonzero(chosen).tolist())
+    positions = set()
+    for entry in chosen:
+        if isinstance(entry, (int, np.integer)) and -len(names) <= entry < len(names):
+            positions.add(int(entry) % len(names))
+        elif entry in names:
+            positions.add(names.index(entry))
+        else:
+            raise ValueError(f"categorical_features holds {entry!r}, which is no column of X.")
+    return positions

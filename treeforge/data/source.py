@@ -1,0 +1,272 @@
+"""Bind a table to a schema, and read it as encoded numbers, block by block.
+
+Arrow is imported only once a column needs it, so that plain arrays load NumPy alone.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from treeforge.data.containers import (
+    FLOAT_DTYPES,
+    Table,
+    is_kernel_ready,
+    is_sparse,
+    open_table,
+    to_floats,
+)
+from treeforge.data.scalars import plain
+from treeforge.data.schema import Column, Schema
+
+_NAMES_SHOWN = 5
+
+
+class Source:
+    """Rows of a table, encoded by a schema on demand. Safe to read from several threads."""
+
+    n_rows: int
+    n_columns: int
+    is_sparse = False
+
+    def block(self, start: int, stop: int) -> Any:
+        """Rows `start` to `stop`, possibly as read-only, strided views of the caller's data.
+
+        The result is a 2-D float32 or float64 array; or a list with a 1-D float64, float32, int64
+        or int32 array for each column; or, if `is_sparse`, a canonical float64 CSR array.
+        A cell that does not fit its column raises an error that names the column.
+        """
+        raise NotImplementedError
+
+    @property
+    def matrix(self) -> Any:
+        """The whole of a sparse input, as a canonical float64 CSR array."""
+        raise AttributeError("Only a sparse source has a matrix; use dense().")
+
+    def dense(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The rows as a C-ordered float64 matrix, which may be the caller's own: do not write."""
+        block = self.block(start, self.n_rows if stop is None else stop)
+        if isinstance(block, list):
+            block = np.array(block, dtype=np.float64).T
+        return np.ascontiguousarray(block.toarray() if self.is_sparse else block, dtype=np.float64)
+
+
+class _MatrixSource(Source):
+    def __init__(self, values: np.ndarray, positions: list[int] | None = None) -> None:
+        self._values, self._positions = values, positions
+        self.n_rows, self.n_columns = values.shape
+        if positions is not None:
+            self.n_columns = len(positions)
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        rows = self._values[start:stop]
+        if self._positions is not None:
+            rows = rows[:, self._positions]
+        if rows.dtype in FLOAT_DTYPES and rows.flags.aligned:
+            return rows
+        return to_floats(rows)
+
+
+class _ColumnSource(Source):
+    """`pending` pairs a position with its `Column` where the data there still needs encoding."""
+
+    def __init__(self, n_rows: int, data: list[Any], pending: dict[int, Column]) -> None:
+        self._data, self._pending = data, pending
+        self.n_rows, self.n_columns = n_rows, len(data)
+
+    def block(self, start: int, stop: int) -> list[np.ndarray]:
+        pending = self._pending
+        return [
+            _encoder()(pending[position], data, start, stop)
+            if position in pending
+            else data[start:stop]
+            for position, data in enumerate(self._data)
+        ]
+
+
+class _SparseSource(Source):
+    is_sparse = True
+
+    def __init__(self, values: Any, schema: Schema) -> None:
+        for column in schema.columns:
+            if not column.is_numeric:
+                raise ValueError(
+                    f"A sparse X holds numbers only, but column {column.name!r} is of kind "
+                    f"{column.kind!r}. Pass a dense array or a frame."
+                )
+        if values.dtype.kind == "c":
+            raise ValueError("Complex data not supported in X.")
+        self._values = values
+        self.n_rows, self.n_columns = values.shape
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self._values.tocsr()
+
+    @cached_property
+    def matrix(self) -> Any:
+        return self._canonical(self._rows)
+
+    def block(self, start: int, stop: int) -> Any:
+        if start == 0 and stop >= self.n_rows:
+            return self.matrix
+        return self._canonical(self._rows[start:stop])
+
+    def _canonical(self, rows: Any) -> Any:
+        from scipy.sparse import csr_array
+
+        rows = csr_array(rows)  # a new object over the same buffers
+        rows.check_format(full_check=True)  # the kernels trust the indices
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        return rows.astype(np.float64, copy=False)
+
+
+@cache
+def _encoder() -> Any:
+    from treeforge.data.encoding import encode_rows
+
+    return encode_rows
+
+
+def bind(schema: Schema, X: Any, owner: str = "the model") -> Source:
+    """Match the columns of `X` to `schema`: by name if both have names, else by position.
+
+    Extra named columns are ignored. `owner` is the model's name in error messages.
+    """
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in FLOAT_DTYPES
+        and X.shape[1] == len(schema.columns)
+        and schema.is_numeric
+    ):
+        return _MatrixSource(X)
+    table = open_table(X)
+    return _source(schema, table, _match(schema, table, owner), {})
+
+
+def encode_training(
+    X: Any, categorical_features: Any = "from_dtype", declared_levels: bool = False
+) -> tuple[Schema, Source]:
+    """The schema of `X` and `X` bound to it, reading each text column once.
+
+    `categorical_features` lists further columns to treat as categories, by name, position or
+    boolean mask. Unordered categories are the values present, sorted. With `declared_levels`, a
+    categorical dtype keeps all its levels in their order and, ordered or not, is a "category".
+    """
+    table = open_table(X)
+    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"Found array with 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is "
+                "required."
+            )
+    named = table.names is not None
+    names = _labels(table.names) if table.names is not None else _default_names(table.shape[1])
+    if named:
+        _refuse_duplicates(names, names)
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if is_default and table.matrix is not None:
+        schema = _numeric_schema(names, named, table.matrix.dtype.kind == "b")
+        return schema, _source(schema, table, None, {})
+
+    from treeforge.data.inference import categorical_positions, learn_column
+
+    chosen = categorical_positions(categorical_features, names)
+    columns, encoded = [], {}
+    for position, name in enumerate(names):
+        data = table.column(position)
+        column, values = learn_column(name, data, position in chosen, declared_levels)
+        columns.append(column)
+        if values is not None:
+            encoded[position] = values
+    schema = Schema(tuple(columns), named)
+    return schema, _source(schema, table, None, encoded)
+
+
+def infer_schema(
+    X: Any, categorical_features: Any = "from_dtype", declared_levels: bool = False
+) -> Schema:
+    """The schema of a training table. See `encode_training` for the arguments."""
+    return encode_training(X, categorical_features, declared_levels)[0]
+
+
+def _source(
+    schema: Schema, table: Table, positions: list[int] | None, encoded: dict[int, np.ndarray]
+) -> Source:
+    if table.matrix is not None:
+        if type(table.matrix) is not np.ndarray and is_sparse(table.matrix):
+            return _SparseSource(table.matrix, schema)
+        if schema.is_numeric:
+            return _MatrixSource(table.matrix, positions)
+    data, pending = [], {}
+    for index, column in enumerate(schema.columns):
+        values = encoded.get(index)
+        if values is None:
+            values = table.column(index if positions is None else positions[index])
+            if not (column.is_numeric and is_kernel_ready(values)):
+                pending[index] = column
+        data.append(values)
+    return _ColumnSource(table.shape[0], data, pending)
+
+
+@lru_cache(maxsize=8)
+def _default_names(n_columns: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(n_columns))
+
+
+def _numeric_schema(names: tuple[Any, ...], named: bool, is_boolean: bool) -> Schema:
+    return Schema(
+        tuple(Column(name, "boolean" if is_boolean else "number") for name in names), named
+    )
+
+
+def _labels(names: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(name if type(name) is str else plain(name) for name in names)
+
+
+def _match(schema: Schema, table: Table, owner: str) -> list[int] | None:
+    """Where each schema column stands in the table; None if each stands in its own place."""
+    if schema.named and table.names is not None:
+        if table.names == schema.names:
+            return None
+        names = _labels(table.names)
+        position_of = {name: position for position, name in enumerate(names)}
+        absent = [name for name in schema.names if name not in position_of]
+        if not absent:
+            _refuse_duplicates(names, schema.names)
+            return [position_of[name] for name in schema.names]
+        # pandas numbers the columns of a frame that was given no names.
+        is_unnamed = any(side == tuple(range(len(side))) for side in (names, schema.names))
+        if not is_unnamed or len(absent) < len(schema.names):
+            raise ValueError(_absent_message(absent, set(names).difference(schema.names)))
+    if table.shape[1] != len(schema.columns):
+        raise ValueError(
+            f"X has {table.shape[1]} features, but {owner} is expecting {len(schema.columns)} "
+            "features as input."
+        )
+    return None
+
+
+def _refuse_duplicates(names: Sequence[Any], needed: Sequence[Any]) -> None:
+    counts = Counter(names)
+    for name in needed:
+        if counts[name] > 1:
+            raise ValueError(f"X has {counts[name]} columns named {name!r}; names must be unique.")
+
+
+def _absent_message(absent: list[Any], unknown: set[Any]) -> str:
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in (
+        ("Feature names unseen at fit time:", unknown),
+        ("Feature names seen at fit time, yet now missing:", absent),
+    ):
+        if names:
+            lines += [heading, *(f"- {name}" for name in sorted(map(str, names))[:_NAMES_SHOWN])]
+        if len(names) > _NAMES_SHOWN:
+            lines.append(f"- and {len(names) - _NAMES_SHOWN} more")
+    return "\n".join(lines) + "\n"

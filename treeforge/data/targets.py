@@ -1,0 +1,205 @@
+"""Check and encode the targets and the sample weights of a fit."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from treeforge.data.containers import as_array, is_frame, is_instance, is_sparse, open_table
+from treeforge.data.scalars import family, match_key, sort_key
+
+MAX_CLASSES = 10_000
+"""The most classes that one output may have."""
+
+_NATIVE_DTYPES = {bool: "?", int: "i8", float: "f8", datetime: "M8[us]", timedelta: "m8[us]"}
+
+
+def encode_classes(y: Any, n_rows: int | None = None) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Labels as C-ordered int32 codes of shape (n, n_outputs), and each output's sorted classes.
+
+    Classes keep the dtype of a NumPy `y`. Otherwise numbers, booleans and times get their NumPy
+    dtype and all else is `object`. If `n_rows` is given, `y` must have that many.
+    """
+    outputs = _outputs(y, n_rows)
+    codes = np.empty((len(outputs[0]), len(outputs)), dtype=np.int32)
+    classes = []
+    for position, output in enumerate(outputs):
+        is_native = type(output) is np.ndarray and output.dtype.kind in "biufMm"
+        labels, codes[:, position] = (_native_classes if is_native else _other_classes)(output)
+        classes.append(labels)
+    return codes, classes
+
+
+def encode_numbers(y: Any, n_rows: int | None = None) -> np.ndarray:
+    """A regression target as a finite, C-ordered float64 array of shape (n, n_outputs)."""
+    outputs = _outputs(y, n_rows)
+    values = np.empty((len(outputs[0]), len(outputs)))
+    for position, output in enumerate(outputs):
+        values[:, position] = _numbers(output, "y", " To predict labels, use a classifier.")
+    _require_finite(values, "y")
+    return values
+
+
+def encode_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """A fresh float64 array of one weight for each row, or None if none were given."""
+    if sample_weight is None:
+        return None
+    column = _as_column(sample_weight, "sample_weight")
+    shape = getattr(column, "shape", None)
+    if shape == ():
+        column = np.full(n_rows, column)
+    elif (shape or (len(column),)) != (n_rows,):
+        raise ValueError(
+            f"sample_weight.shape == {shape or (len(column),)}, expected {(n_rows,)}: one weight "
+            "for each row of X."
+        )
+    weights = np.array(_numbers(column, "sample_weight"), dtype=np.float64)
+    _require_finite(weights, "sample_weight")
+    if weights.min(initial=0) < 0:
+        row = int(weights.argmin())
+        raise ValueError(f"Negative values in sample_weight: row {row} has {weights[row]}.")
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total == 0:
+        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
+    if total == np.inf:
+        raise ValueError("The sum of sample_weight is too large for float64; scale it down.")
+    return weights
+
+
+def _as_column(values: Any, name: str) -> Any:
+    if type(values) is np.ndarray:
+        return values
+    if is_instance(values, "pandas", "Series", "Index"):
+        return values._values
+    if (
+        is_instance(values, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(values, "polars", "Series")
+        or is_instance(values, "pyarrow", "Array", "ChunkedArray")
+    ):
+        return values
+    if is_sparse(values):
+        raise ValueError(f"Sparse {name} is not supported; pass {name}.toarray().")
+    return as_array(values, name)
+
+
+def _outputs(y: Any, n_rows: int | None) -> list[Any]:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if type(y) is not np.ndarray and is_frame(y):
+        table = open_table(y)
+        outputs = [table.column(position) for position in range(table.shape[1])]
+    else:
+        y = _as_column(y, "y")
+        n_dimensions = getattr(y, "ndim", 1)
+        if n_dimensions not in (1, 2):
+            raise ValueError(f"y should be a 1d array, or 2d for several outputs; got {y.shape}.")
+        outputs = [y] if n_dimensions == 1 else list(y.T)
+    if not outputs or not len(outputs[0]):
+        raise ValueError("y is empty, while a minimum of 1 sample and 1 output is required.")
+    if n_rows is not None and len(outputs[0]) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows, y has {len(outputs[0])}."
+        )
+    return outputs
+
+
+def _numbers(column: Any, name: str, advice: str = "") -> np.ndarray:
+    if type(column) is np.ndarray and column.dtype.kind in "biuf":
+        return column
+    from treeforge.data.cells import cells_of, factorize, plain_levels
+    from treeforge.data.encoding import encode_cells
+    from treeforge.data.schema import Column
+
+    cells = cells_of(column)
+    try:
+        return encode_cells(Column(name, "number"), cells)
+    except ValueError:
+        for value in plain_levels(factorize(cells), name):
+            if value is not None and family(value) != "number":
+                message = f"{name} must hold numbers, but holds the {family(value)} {value!r}."
+                raise ValueError(message + advice) from None
+        raise
+
+
+def _require_finite(values: np.ndarray, name: str) -> None:
+    if not np.isfinite(values).all():
+        _refuse_gaps(np.isnan(values), name)
+        row = np.argwhere(np.isinf(values))[0, 0]
+        raise ValueError(f"Input {name} contains infinity, first in row {row}.")
+
+
+def _refuse_gaps(is_gap: np.ndarray, name: str) -> None:
+    if is_gap.any():
+        raise ValueError(
+            f"Input {name} contains NaN: {is_gap.sum()} missing value(s), first in row "
+            f"{np.argwhere(is_gap)[0, 0]}. Drop those rows or fill them."
+        )
+
+
+def _refuse_continuous(example: Any) -> None:
+    raise ValueError(
+        f"Unknown label type: continuous. y holds {example}, but a classifier needs classes. "
+        "To predict a quantity, use a regressor."
+    )
+
+
+def _limit_classes(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes; the limit is {MAX_CLASSES:,}. If it is a quantity, use "
+            "a regressor."
+        )
+
+
+def _native_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if labels.dtype.kind in "Mm":
+        _refuse_gaps(np.isnat(labels), "y")
+    else:
+        if labels.dtype.kind == "f":
+            _require_finite(labels, "y")
+            is_fraction = labels != np.floor(labels)
+            if is_fraction.any():
+                _refuse_continuous(labels[is_fraction.argmax()])
+        low, high = int(labels.min()), int(labels.max())
+        if high - low < MAX_CLASSES and abs(low) < 2**52:  # counting beats sorting
+            offsets = labels.astype(np.intp)
+            offsets -= low
+            is_present = np.bincount(offsets) > 0
+            classes = (is_present.nonzero()[0] + low).astype(labels.dtype)
+            return classes, offsets if is_present.all() else (is_present.cumsum() - 1)[offsets]
+    classes = np.unique(labels)
+    _limit_classes(len(classes))
+    return classes, np.searchsorted(classes, labels)
+
+
+def _other_classes(labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    from treeforge.data.cells import cells_of, factorize, objects, plain_levels
+
+    coded = factorize(cells_of(labels))
+    levels = plain_levels(coded, "Unknown label type in y")
+    if None in levels or coded.codes.min() < 0:
+        _refuse_gaps(np.array([level is None for level in levels] + [True])[coded.codes], "y")
+    distinct = list({match_key(level): level for level in levels}.values())
+    families = set(map(family, distinct))
+    if families == {"number"}:
+        for level in distinct:
+            if abs(level) == np.inf:
+                raise ValueError("Input y contains infinity.")
+            if level != int(level) and not coded.declared:
+                _refuse_continuous(level)
+    _limit_classes(len(distinct))
+    distinct.sort(key=sort_key)
+    code_of = {match_key(label): code for code, label in enumerate(distinct)}
+    codes = np.array([code_of[match_key(level)] for level in levels], np.int32).take(coded.codes)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "US":
+        return np.array(distinct, dtype=labels.dtype), codes
+    types = set(map(type, distinct))
+    dtype = _NATIVE_DTYPES.get(types.pop()) if len(types) == 1 else None
+    if dtype is None or "zoned datetime" in families or _overflows(distinct):
+        return objects(distinct), codes
+    return np.array(distinct, dtype=dtype), codes
+
+
+def _overflows(labels: list[Any]) -> bool:
+    return type(labels[0]) is int and not -(2**63) <= labels[0] <= labels[-1] < 2**63
