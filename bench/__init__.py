@@ -1,0 +1,1 @@
+"""treeforge against its peers: `python -m bench` measures, `python -m bench.report` publishes."""
