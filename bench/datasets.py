@@ -33,6 +33,11 @@ class Split:
         """Whether the target is a quantity."""
         return self.y.dtype.kind == "f"
 
+    def head(self, rows: int) -> "Split":
+        """Only the first training rows."""
+        weights = None if self.weights is None else self.weights[:rows]
+        return replace(self, X=self.X[:rows], y=self.y[:rows], weights=weights)
+
     def converted(self, convert: Any) -> "Split":
         """The same rows in another container."""
         return replace(self, X=convert(self.X), X_test=convert(self.X_test))
@@ -57,8 +62,7 @@ class Dataset:
         """Training and held-out rows as a "matrix", or raw in "pandas" or "polars"."""
         X = self.numbers if container == "matrix" else contain(self.table, container)
         cut = self.training_rows
-        weights = None if self.weights is None else self.weights[:cut]
-        return Split(X[:cut], self.target[:cut], X[cut:], self.target[cut:], weights)
+        return Split(X, self.target, X[cut:], self.target[cut:], self.weights).head(cut)
 
 
 def text(table: pd.DataFrame) -> list[str]:

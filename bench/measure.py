@@ -39,6 +39,8 @@ class Job:
 
     run: Callable[[], Any]
     describe: Callable[[Any], dict[str, float]] = lambda outcome: {}
+    # A small run first, so that imports and worker pools cannot cost a peer the heat.
+    rehearse: Callable[[], Any] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class Runner:
                 raise LeftOut("not run")
             self.job = self.row.job(self.side, self.threads)
             with refusing_fallback():
+                self.job.rehearse()
                 self.facts = self.job.describe(self._sample())
             if self.row.warm_up and (self.side.startswith(OURS) or self.seconds < LONG_RUN):
                 self.samples.clear()

@@ -107,7 +107,11 @@ def fit_job(spec: Spec, split: Callable[[], Split]) -> Callable[[str, int], Job]
 
     def job(side: str, threads: int) -> Job:
         data = split()
-        return Job(lambda: fit(spec, side, data, threads), lambda fitted: fitted.facts(data))
+        return Job(
+            lambda: fit(spec, side, data, threads),
+            lambda fitted: fitted.facts(data),
+            lambda: fit(spec, side, data.head(500), threads),
+        )
 
     return job
 

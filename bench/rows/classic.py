@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -51,8 +50,7 @@ def c45_row(case: str, data: str, rows: int = 100_000) -> Row:
     """A pruned C4.5 tree. J48's time is the one it reports: no start-up, no parsing."""
 
     def job(side: str, threads: int) -> Job:
-        split = load(data).split("pandas")
-        split = replace(split, X=split.X[: scaled(rows)], y=split.y[: scaled(rows)])
+        split = load(data).split("pandas").head(scaled(rows))
         if side == J48:
             return _j48_job(split, load(data).table)
         from treeforge import C45Classifier

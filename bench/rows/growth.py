@@ -17,7 +17,7 @@ def print_fit_memory(side: str, data: str, trees: int, threads: int) -> None:
     """In a fresh process: how far a fit raises the peak, with data loaded and code warm."""
     spec, split = forest(data, trees), load(data).split()
     with refusing_fallback():
-        fit(spec, side, replace(split, X=split.X[:2000], y=split.y[:2000]), threads)
+        fit(spec, side, split.head(2000), threads)
     before = reset_peak_memory()
     fitted = fit(spec, side, split, threads)
     growth = peak_memory() - before

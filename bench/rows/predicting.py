@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import treeforge
 from bench.datasets import load, scaled, text, varied_rows
 from bench.measure import ONNX, OURS, SKLEARN, YDF, Job, Reading, Row
 from bench.models import FOREST_PEERS, Fitted, Spec, forest, node_count, shared, tree, with_threads
@@ -33,7 +34,7 @@ def batch_row(case: str, spec: Spec, size: str, container: str, **options: Any) 
             with_threads(fitted.model, threads)
             return fitted.call(method, next(batches))
 
-        return Job(run, lambda output: fitted.facts(split))
+        return Job(run, lambda output: fitted.facts(split), lambda: fitted.call(method, pool[:100]))
 
     group = "predict" if from_array else "frame-predict"
     sides = {"peers": [*FOREST_PEERS, ONNX]}
@@ -103,10 +104,9 @@ def shap_row(case: str, spec: Spec, rows: int, floor: float) -> Row:
             return {"score": float(np.abs(values).mean()), "nodes": node_count(source)}
 
         if side == OURS:
-            from treeforge import from_sklearn
             from treeforge.explain import shap_values
 
-            model = with_threads(from_sklearn(source), threads)
+            model = with_threads(treeforge.from_sklearn(source), threads)
             return Job(lambda: shap_values(model, X).values, describe)
         import shap
 
