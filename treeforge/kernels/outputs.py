@@ -1,0 +1,128 @@
+"""What nodes answer, tabulated for adding up over trees.
+
+Each tree's table begins with one row per column that is 1 there and 0 elsewhere. All pure leaves
+of a class share that row, so a fully grown classifier's table stays in the first-level cache.
+"""
+
+from treeforge.kernels.jit import inline, kernel
+from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U16s
+from treeforge.kernels.scalars import pick
+from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, RECORDED, TreeArrays
+from treeforge.kernels.vectors import load, store
+
+
+class Outputs(Struct):
+    """A table of answers: compressed rows, and a dense copy where that is quicker."""
+
+    width: int
+    stride: int  # the width, padded for vector adds
+    first_row: I64s  # by tree
+    row_start: I64s
+    column: U16s
+    value: F64s
+    dense: F64s
+
+
+@inline
+def _append_entry(outputs: Outputs, row: int, column: int, value: float) -> None:
+    at = outputs.row_start[row + 1]
+    outputs.column[at], outputs.value[at] = column, value
+    outputs.row_start[row + 1] = at + 1
+
+
+@inline
+def _append_votes(outputs: Outputs, row: int, columns: U16s, shares: F64s, ends: I64s) -> None:
+    entry = 0
+    for output in range(len(ends)):
+        winner = entry
+        while entry < len(columns) and columns[entry] < ends[output]:
+            winner = entry if shares[entry] > shares[winner] else winner
+            entry += 1
+        if winner < entry:
+            _append_entry(outputs, row, columns[winner], 1.0)
+
+
+@kernel
+def tabulate(trees: TreeArrays, vote_ends: I64s, outputs: Outputs, row_of_node: I32s) -> int:
+    """Fill the compressed table and each answering node's row in its tree's part; count the rows.
+
+    For hard voting, `vote_ends` gives the column at which each output's classes end.
+    """
+    row = outputs.row_start[0] = 0
+    for tree in range(len(trees.node_start) - 1):
+        outputs.first_row[tree] = row
+        for column in range(outputs.width):
+            outputs.row_start[row + 1] = outputs.row_start[row]
+            _append_entry(outputs, row, column, 1.0)
+            row += 1
+        record, entry = trees.record_start[tree], trees.entry_start[tree]
+        for node in range(trees.node_start[tree], trees.node_start[tree + 1]):
+            flags = trees.flags[node]
+            if not flags & RECORDED:
+                continue
+            columns = trees.entry_column[entry : entry + trees.entry_count[record]]
+            values = trees.entry_value[entry : entry + len(columns)]
+            record, entry = record + 1, entry + len(columns)
+            if flags & KIND != LEAF and flags & KIND != MULTIWAY:
+                continue
+            start = outputs.row_start[row + 1] = outputs.row_start[row]
+            if len(vote_ends):
+                _append_votes(outputs, row, columns, values, vote_ends)
+            else:
+                for index in range(len(columns)):
+                    _append_entry(outputs, row, columns[index], values[index])
+            if outputs.row_start[row + 1] == start + 1 and outputs.value[start] == 1.0:
+                row_of_node[node] = outputs.column[start]
+            else:
+                row_of_node[node] = row - outputs.first_row[tree]
+                row += 1
+    return row
+
+
+@inline
+def add_outputs(outputs: Outputs, tree: int, answers: I32s, totals: F64s) -> None:
+    """Add row `answers[i]` of the tree's table to row `i` of `totals`."""
+    stride, first = outputs.stride, outputs.first_row[tree]
+    if len(outputs.dense) == 0:
+        starts, columns, values = outputs.row_start[first:], outputs.column, outputs.value
+        for row in range(len(answers)):
+            if answers[row] < outputs.width:
+                totals[row * stride + answers[row]] += 1.0
+            else:
+                for entry in range(starts[answers[row]], starts[answers[row] + 1]):
+                    totals[row * stride + columns[entry]] += values[entry]
+        return
+    table = outputs.dense[first * stride :]
+    if stride == 1:
+        for row in range(len(answers)):
+            totals[row] += table[answers[row]]
+    elif stride == 2:
+        for row in range(len(answers)):
+            store(totals, 2 * row, load(totals, 2 * row, 2) + load(table, 2 * answers[row], 2))
+    else:
+        for row in range(len(answers)):
+            for column in range(0, stride, 4):
+                at = row * stride + column
+                answer = load(table, answers[row] * stride + column, 4)
+                store(totals, at, load(totals, at, 4) + answer)
+
+
+@inline
+def first_largest(values: F64s) -> int:
+    """As `np.argmax`: ties go to the first."""
+    winner, best = 0, values[0]
+    for column in range(1, len(values)):
+        winner = pick(values[column] > best, column, winner)
+        best = max(best, values[column])
+    return winner
+
+
+@kernel
+def average(outputs: Outputs, totals: F64s, means: F64s, winners: I32s) -> None:
+    """Turn `totals` into means over trees; fill `winners`, unless empty, with the top column."""
+    width, stride, n_trees = outputs.width, outputs.stride, float(len(outputs.first_row))
+    for row in range(len(totals) // stride):
+        for column in range(width):
+            means[row * width + column] = totals[row * stride + column] / n_trees
+        if len(winners):
+            winners[row] = first_largest(means[row * width : (row + 1) * width])

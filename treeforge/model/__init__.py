@@ -1,0 +1,1 @@
+"""Fitted trees: their arrays, their predictions and their file. Needs no scikit-learn."""

@@ -1,0 +1,122 @@
+"""Batch prediction: a forest's fast layouts, and the threads that run them over a table."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
+from treeforge.kernels.lowering import lower_trees
+from treeforge.kernels.outputs import average
+from treeforge.kernels.walk import add_answers, find_leaves
+from treeforge.model.answers import tabulate_answers
+from treeforge.model.forest import Forest
+from treeforge.model.tiles import Tile, tiles
+from treeforge.progress import Progress, Verbose
+from treeforge.threads import ordered_map, thread_count
+
+_TASK_ROWS = 1 << 16
+_TASK_CELLS = 1 << 22  # of input or of output
+_WALKS_PER_THREAD = 20_000  # fewer (tree, row) pairs do not repay starting a thread
+_NO_WINNERS = np.empty(0, np.int32)
+
+
+class Predictor:
+    """Walks a forest. Derived from its arrays once, and safe to share between threads."""
+
+    def __init__(self, forest: Forest, hard_voting: bool = False) -> None:
+        self.forest = forest
+        self.outputs, answer_of_node = tabulate_answers(forest, hard_voting)
+        self.lowered = lower_trees(forest.native, answer_of_node)
+        self.fractional = None
+        if forest.fractional:
+            self.fractional = FractionalTrees(
+                trees=forest.native, outputs=self.outputs, answer_of_node=answer_of_node
+            )
+
+    @cached_property
+    def _tree_sizes(self) -> list[int]:
+        return np.diff(self.forest.arrays["node_start"]).tolist()
+
+    def add_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
+        """Add all trees' answers to `totals`, which has `outputs.stride` columns."""
+        if self.fractional is None:
+            add_answers(self.lowered, self.outputs, *tile[2:], totals)
+        else:
+            stack = np.empty(2 * max(self._tree_sizes) + 2)
+            add_fractional_answers(self.fractional, *tile[2:], totals, stack)
+
+    def _for_row_ranges(
+        self, source: Source, work: Callable[[int, int], None], n_jobs: int | None, verbose: Verbose
+    ) -> None:
+        n_rows = source.n_rows
+        widest = max(self.forest.width, 1 if source.is_sparse else source.n_columns)
+        size = max(256, min(_TASK_ROWS, _TASK_CELLS // widest))
+        worthwhile = n_rows * len(self.forest) // _WALKS_PER_THREAD
+        if worthwhile < 2 and n_rows <= size:
+            if n_rows:
+                work(0, n_rows)
+            return
+        n_threads = max(1, min(thread_count(n_jobs), worthwhile))
+        rounds = -(-n_rows // (size * n_threads))
+        size = -(-n_rows // (rounds * n_threads))
+
+        def run(start: int) -> int:
+            stop = min(start + size, n_rows)
+            work(start, stop)
+            return stop - start
+
+        with Progress(n_rows, "rows", verbose) as progress:
+            for done in ordered_map(run, range(0, n_rows, size), n_threads):
+                progress.advance(done)
+
+    def _average(
+        self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
+    ) -> None:
+        for tile in tiles(source, start, stop):
+            rows = slice(tile.start - start, tile.stop - start)
+            totals = np.zeros((tile.stop - tile.start, self.outputs.stride))
+            self.add_answers(tile, totals)
+            average(self.outputs, totals, means[rows], winners[rows])
+
+    def means(
+        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
+    ) -> NDArray[np.float64]:
+        """The trees' mean answer for each row, of shape (rows, `forest.width`)."""
+        means = np.empty((source.n_rows, self.forest.width))
+
+        def work(start: int, stop: int) -> None:
+            self._average(source, start, stop, means[start:stop], _NO_WINNERS)
+
+        self._for_row_ranges(source, work, n_jobs, verbose)
+        return means
+
+    def winners(
+        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
+    ) -> NDArray[np.int32]:
+        """The first largest column of `means`, without holding all of those."""
+        winners = np.empty(source.n_rows, np.int32)
+
+        def work(start: int, stop: int) -> None:
+            means = np.empty((stop - start, self.forest.width))
+            self._average(source, start, stop, means, winners[start:stop])
+
+        self._for_row_ranges(source, work, n_jobs, verbose)
+        return winners
+
+    def leaves(
+        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
+    ) -> NDArray[np.int32]:
+        """The node at which each row ends in each tree, of shape (rows, trees)."""
+        leaves = np.empty((len(self.forest), source.n_rows), np.int32)
+
+        def work(start: int, stop: int) -> None:
+            for tile in tiles(source, start, stop):
+                for tree, size in enumerate(self._tree_sizes):
+                    found = leaves[tree, tile.start : tile.stop]
+                    find_leaves(self.lowered, tree, size, *tile[2:], found)
+
+        self._for_row_ranges(source, work, n_jobs, verbose)
+        return leaves.T

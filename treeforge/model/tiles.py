@@ -1,0 +1,56 @@
+"""Encoded rows in pieces that fit the cache, in the one form that walking kernels take."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+
+_TILE_CELLS = 1 << 16
+_MIN_TILE_ROWS = 256
+_SPARSE_TILE_CELLS = 1 << 21
+
+
+class Tile(NamedTuple):
+    """Rows `start` to `stop`; `cells.flat[row * row_step + column * column_step]` is a value."""
+
+    start: int
+    stop: int
+    cells: NDArray[np.float64]
+    row_step: int
+    column_step: int
+
+
+def _sparse_tiles(block: Any, start: int) -> Iterator[Tile]:
+    n_rows, n_columns = block.shape
+    size = min(n_rows, max(1, _SPARSE_TILE_CELLS // n_columns))
+    cells = np.zeros(size * n_columns)
+    places = np.repeat(np.arange(n_rows) % size * n_columns, np.diff(block.indptr)) + block.indices
+    for first in range(0, n_rows, size):
+        last = min(first + size, n_rows)
+        stored = slice(block.indptr[first], block.indptr[last])
+        cells[places[stored]] = block.data[stored]
+        yield Tile(start + first, start + last, cells, n_columns, 1)
+        cells[places[stored]] = 0.0
+
+
+def tiles(source: Source, start: int, stop: int, min_rows: int = _MIN_TILE_ROWS) -> Iterator[Tile]:
+    """Rows `start` to `stop` of `source`. A tile is valid until the next one is asked for."""
+    block = source.block(start, stop)
+    if source.is_sparse:
+        yield from _sparse_tiles(block, start)
+        return
+    n_columns = source.n_columns
+    size = max(min_rows, _TILE_CELLS // n_columns // _MIN_TILE_ROWS * _MIN_TILE_ROWS)
+    for first in range(0, stop - start, size):
+        last = min(first + size, stop - start)
+        if type(block) is list:
+            cells, by_column = np.array([column[first:last] for column in block], np.float64), True
+        else:
+            rows = block[first:last]
+            by_column = rows.strides[0] < rows.strides[1]
+            cells = np.ascontiguousarray(rows.T if by_column else rows, np.float64)
+        steps = (1, last - first) if by_column else (n_columns, 1)
+        yield Tile(start + first, start + last, cells, *steps)

@@ -1,0 +1,46 @@
+"""A progress bar that appears only once work has proved long."""
+
+import sys
+import time
+from typing import Any, Self
+
+Verbose = bool | int | str
+
+_PATIENCE_SECONDS = 2.0
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Progress:
+    """A context manager that counts work done.
+
+    `verbose="auto"` shows a bar for long work on a terminal or in a notebook; otherwise `verbose`
+    is a truth value.
+    """
+
+    def __init__(self, total: int | None, unit: str, verbose: Verbose) -> None:
+        self._total, self._unit, self._verbose = total, unit, verbose
+        self._due = time.monotonic() + (_PATIENCE_SECONDS if verbose == "auto" else 0.0)
+        self._done = 0
+        self._bar: Any = None
+
+    def advance(self, amount: int) -> None:
+        """Count `amount` more units as done."""
+        self._done += amount
+        if self._bar is not None:
+            self._bar.update(amount)
+        elif self._verbose and time.monotonic() >= self._due:
+            if self._verbose != "auto" or _is_watched():
+                from tqdm import tqdm
+
+                self._bar = tqdm(total=self._total, initial=self._done, unit=f" {self._unit}")
+            self._verbose = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
