@@ -172,6 +172,16 @@ def _retire_slow_peers(races: Mapping[int, Mapping[str, Runner]]) -> None:
             )
 
 
+def _results(races: Mapping[int, Mapping[str, Runner]], threads: int) -> dict[str, Any]:
+    """Every side's result. A peer that threads only slow down gets its one-thread figure."""
+    sides = {side: runner.result() for side, runner in races[threads].items()}
+    for side, runner in races.get(1, {}).items():
+        alone = runner.result()
+        if side != OURS and alone.get("value", math.inf) < sides[side].get("value", 0):
+            sides[side] = alone | {"one_thread": True}
+    return sides
+
+
 def measure(row: Row, threads: Sequence[int], ours_only: bool = False) -> list[dict[str, Any]]:
     """Run the sides in turn, round after round; return a record for each thread count."""
     peers = [peer for peer in row.peers if not ours_only or peer.startswith(OURS)]
@@ -191,7 +201,4 @@ def measure(row: Row, threads: Sequence[int], ours_only: bool = False) -> list[d
             for runner in runners.values():
                 runner.again()
     shared = {key: getattr(row, key) for key in ("name", "about", "unit", "against", "floor")}
-    return [
-        shared | {"threads": count, "sides": {side: run.result() for side, run in race.items()}}
-        for count, race in races.items()
-    ]
+    return [shared | {"threads": count, "sides": _results(races, count)} for count in races]

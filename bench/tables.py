@@ -14,7 +14,8 @@ UNITS = {
 LEGEND = (
     "Each cell: time or size (held-out accuracy or R², nodes). Ratio: the best peer's figure "
     "over ours; for memory, scikit-learn's. ▼ below its floor. † over twice as slow as the "
-    "fastest peer in the first round, and timed once. ‡ kept more cores busy than it was given."
+    "fastest peer in the first round, and timed once. ‡ kept more cores busy than it was given. "
+    "¹ faster on one thread, so that figure counts."
 )
 
 
@@ -34,6 +35,7 @@ def _cell(result: dict[str, Any] | None, record: Record) -> str:
         return result["status"].replace("|", "/")
     cell = _amount(result["value"], record["unit"])
     cell += "†" * result["once"] + "‡" * (result.get("cores", 0) > record["threads"] + 0.25)
+    cell += "¹" * result.get("one_thread", False)
     if "p99" in result:
         cell += f", p99 {_amount(result['p99'], 's')}"
     return cell + (f" ({result['score']:.3f}, {result['nodes']:,.0f})" if "score" in result else "")

@@ -76,7 +76,6 @@ def _memory_growth(side: str, threads: int) -> Job:
 ROWS = [
     memory_row("adult", 40),
     memory_row("flights", 8),
-    memory_row("100k-rows", 8),
     Row(
         "scaling/time",
         f"{LARGE}, against a tenth of the rows times the growth in total path length",

@@ -117,7 +117,7 @@ def shap_row(case: str, spec: Spec, rows: int, floor: float) -> Row:
     return Row(f"shap/{case}", about, job, ["shap"], threads="one", floor=floor, quick=True)
 
 
-SLOW_AT_10M = [SKLEARN, YDF, ONNX]
+SLOW_AT_10M = [SKLEARN, ONNX]  # the rows of a million show where they stand
 
 ROWS = [
     *(
@@ -132,7 +132,7 @@ ROWS = [
     batch_row("regression", forest("regression", 8), "1m", "float64"),
     batch_row("many-class", forest("many-class", 8, max_depth=10), "1m", "float32"),
     batch_row("shallow", forest("adult", 8, max_depth=8), "10m", "float64", not_run=SLOW_AT_10M),
-    batch_row("full", forest("adult", 8), "10m", "float32", not_run=SLOW_AT_10M),
+    batch_row("full", forest("adult", 8), "10m", "float32", not_run=[*SLOW_AT_10M, YDF]),
     batch_row("full", FULL, "10k", "pandas", quick=True),
     batch_row("full", FULL, "10k", "polars"),
     batch_row("diamonds", forest("diamonds", 8, max_depth=10), "1m", "pandas"),

@@ -68,6 +68,11 @@ def test_a_serial_side_is_run_for_one_thread_count_only():
     assert [results.ratio(record) for record in records] == [4, 4]
 
 
+def test_a_peer_that_threads_slow_down_counts_at_its_best_but_we_do_not():
+    row = Row("predict/x", "", lambda side, threads: Job(lambda: Reading(threads)), ["peer"])
+    assert [results.ratio(record) for record in measure(row, [1, 2])] == [1, 0.5]
+
+
 @pytest.mark.parametrize(("criterion", "falls_back"), [("gini", False), ("entropy", True)])
 def test_intelex_falling_back_is_noticed(criterion, falls_back):
     pytest.importorskip("sklearnex")
