@@ -11,7 +11,7 @@ _KERNEL_DTYPES = FLOAT_DTYPES | frozenset(map(np.dtype, (np.int64, np.int32)))
 
 
 class Table(NamedTuple):
-    """Any input, seen as columns. `matrix` is set when one 2-D array, dense or sparse, holds all."""
+    """Any input, seen as columns. `matrix` is set if one 2-D array, dense or sparse, has all."""
 
     names: tuple[Any, ...] | None
     shape: tuple[int, int]
@@ -49,7 +49,10 @@ def open_table(X: Any) -> Table:
     if is_instance(X, "polars", "DataFrame"):
         return Table(tuple(X.columns), X.shape, X.get_columns().__getitem__)
     if is_instance(X, "pyarrow", "Table", "RecordBatch"):
-        return Table(tuple(X.schema.names), X.shape, X.column)
+        names = X.schema.names
+        while names and names[-1].startswith("__index_level_"):  # pandas' row labels
+            names.pop()
+        return Table(tuple(names), (X.num_rows, len(names)), X.column)
     if is_sparse(X):
         _require_two_dimensions(X.shape)
         return Table(None, X.shape, lambda position: np.empty(0, X.dtype), X)
@@ -76,6 +79,23 @@ def as_array(values: Any, name: str) -> Any:
     if array.dtype.kind in "USm" and isinstance(values, (list, tuple)):
         return np.array(values, dtype=object)
     return array
+
+
+def as_column(values: Any, name: str) -> Any:
+    """A series as its underlying column, and all else as an ndarray of any shape."""
+    if type(values) is np.ndarray:
+        return values
+    if is_instance(values, "pandas", "Series", "Index"):
+        return values._values
+    if (
+        is_instance(values, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(values, "polars", "Series")
+        or is_instance(values, "pyarrow", "Array", "ChunkedArray")
+    ):
+        return values
+    if is_sparse(values):
+        raise ValueError(f"Sparse {name} is not supported; pass {name}.toarray().")
+    return as_array(values, name)
 
 
 def is_kernel_ready(values: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treeforge.data.containers import as_array, is_frame, is_instance, is_sparse, open_table
+from treeforge.data.containers import as_column, is_frame, open_table
 from treeforge.data.scalars import family, match_key, sort_key
 
 MAX_CLASSES = 10_000
@@ -44,7 +44,7 @@ def encode_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """A fresh float64 array of one weight for each row, or None if none were given."""
     if sample_weight is None:
         return None
-    column = _as_column(sample_weight, "sample_weight")
+    column = as_column(sample_weight, "sample_weight")
     shape = getattr(column, "shape", None)
     if shape == ():
         column = np.full(n_rows, column)
@@ -67,22 +67,6 @@ def encode_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def _as_column(values: Any, name: str) -> Any:
-    if type(values) is np.ndarray:
-        return values
-    if is_instance(values, "pandas", "Series", "Index"):
-        return values._values
-    if (
-        is_instance(values, "pandas.api.extensions", "ExtensionArray")
-        or is_instance(values, "polars", "Series")
-        or is_instance(values, "pyarrow", "Array", "ChunkedArray")
-    ):
-        return values
-    if is_sparse(values):
-        raise ValueError(f"Sparse {name} is not supported; pass {name}.toarray().")
-    return as_array(values, name)
-
-
 def _outputs(y: Any, n_rows: int | None) -> list[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -90,7 +74,7 @@ def _outputs(y: Any, n_rows: int | None) -> list[Any]:
         table = open_table(y)
         outputs = [table.column(position) for position in range(table.shape[1])]
     else:
-        y = _as_column(y, "y")
+        y = as_column(y, "y")
         n_dimensions = getattr(y, "ndim", 1)
         if n_dimensions not in (1, 2):
             raise ValueError(f"y should be a 1d array, or 2d for several outputs; got {y.shape}.")

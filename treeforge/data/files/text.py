@@ -1,0 +1,72 @@
+"""Small helpers over Arrow arrays of text."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MARKERS = pa.array(
+    [
+        *("na", "n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "?"),
+        *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
+    ]
+)
+"""Common spellings of a gap, in lower case. Among numbers and dates they can mean nothing else."""
+
+
+def blank(cells: Any, where: Any) -> Any:
+    """`cells` with nulls where the mask holds."""
+    return pc.if_else(where, pa.scalar(None, cells.type), cells) if any_true(where) else cells
+
+
+def tidy(cells: Any, na_values: tuple[str, ...]) -> Any:
+    """Cells without surrounding space, and null if empty or in `na_values`."""
+    cells = pc.utf8_trim_whitespace(cells)
+    is_gap = pc.is_in(cells, pa.array(["", *na_values])) if na_values else pc.equal(cells, "")
+    return blank(cells, is_gap)
+
+
+def is_marker(cells: Any) -> Any:
+    """Which cells are in `MARKERS`, in any case."""
+    return pc.is_in(pc.utf8_lower(cells), MARKERS)
+
+
+def without_markers(cells: Any) -> Any:
+    """`cells` with nulls in place of `MARKERS`."""
+    return blank(cells, is_marker(cells))
+
+
+def matches(cells: Any, pattern: str) -> Any:
+    """Which cells match `pattern` from end to end, in any case; null for nulls."""
+    return pc.match_substring_regex(cells, f"(?i)^(?:{pattern})$")
+
+
+def any_true(mask: Any) -> bool:
+    """Whether a boolean array holds a true."""
+    return bool(pc.any(mask).as_py())
+
+
+def first(cells: Any, where: Any) -> str | None:
+    """The first cell where the mask holds, if there is one."""
+    return cells.filter(where)[0].as_py() if any_true(where) else None
+
+
+def first_misfit(cells: Any, pattern: str) -> str | None:
+    """The first cell that does not match `pattern`, if there is one."""
+    return first(cells, pc.invert(matches(cells, pattern)))
+
+
+def map_distinct(cells: Any, convert: Callable[[str], Any], result_type: Any = None) -> Any:
+    """Apply a Python function once to each distinct value."""
+    encoded = pc.dictionary_encode(cells)
+    results = [convert(value) for value in encoded.dictionary.to_pylist()]
+    return pa.array(results, result_type).take(encoded.indices)
+
+
+def misfit(name: str, value: Any, expected: str, remedy: str = "") -> ValueError:
+    """The error for a cell that does not belong in its column."""
+    return ValueError(
+        f"Column {name!r} holds {value[:60]!r}, which is not {expected}. If it marks a gap, pass "
+        f"--na-values {value[:60]!r}{remedy}."
+    )
