@@ -51,6 +51,7 @@ def one_column(values, separator=";"):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace(",y\n", ", Y\n"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
@@ -132,7 +133,8 @@ def test_doubt_names_column_value_and_the_option_that_mends_it(
         ("x,y", "no rows"),
         ("x,y\n\n", "no rows"),
         ("1,2\n3,4\n", "no header"),
-        ("x,Y\n1,2\n", "Did you mean 'Y'"),
+        ("x,ys\n1,2\n", "Did you mean 'ys'"),
+        ("id,x,y\na,1,u\nb,2,v\nTotal,3,\n", "row of totals"),
         ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
         ("x,y\n1,a\n1,5,b\n", "row 3 has 3 field"),
         ('x,y\n1,"a\n2,b\n', "quote"),
@@ -199,6 +201,12 @@ def test_streaming_targets_positions_and_lost_zeros(save):
     assert streamed(save("a,b\n"), unnamed).shape == (0, 2)
     with pytest.raises(ValueError, match="leading zeros"):
         streamed(save("c\n7\n"), Schema((Column("c", "category", ("007",)),), named=True))
+
+
+def test_typography_does_not_hide_a_category(save):
+    schema = Schema((Column("c", "category", ("O'Brien", "a b", "é")),), named=True)
+    path = save("C\nO’Brien\na\xa0b\ne\u0301\nnew\nNA\n")
+    assert_array_equal(streamed(path, schema)[:, 0], [0, 1, 2, -1, np.nan])
 
 
 def test_parquet_folder(tmp_path):

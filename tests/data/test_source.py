@@ -165,6 +165,12 @@ def test_intervals_periods_and_mixed_objects_are_categories():
     assert_array_equal(bind(schema, frame).dense(), [[0, 0, 2], [1, 1, 1], [0, 2, 0]])
 
 
+@pytest.mark.parametrize("other", [1, 2.5, True, b"a", date(2024, 1, 1), ("a",), 2**70])
+def test_one_object_among_text_keeps_its_type(other):
+    for values in ["a"] * 40 + [other], [other] + ["a"] * 40:
+        assert set(infer_schema(pandas_as(object)(values)).columns[0].categories) == {"a", other}
+
+
 @pytest.mark.parametrize("chosen", [["b"], [1], [-1], [False, True], np.array([False, True])])
 def test_categorical_features(chosen):
     schema = infer_schema(pd.DataFrame({"a": [1, 2], "b": [4, 3]}), chosen)

@@ -1,5 +1,6 @@
 """Bring a column of any library to one of three forms: an ndarray, an Arrow array or `Coded`."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow.compute as pc
 from treeforge.data.containers import is_instance
 from treeforge.data.scalars import plain
 
+FEW_CELLS = 32
+"""Up to this many cells, a Python loop beats the set-up of an Arrow kernel."""
 _NOT_ARROW = ("Interval", "Period")  # pandas stores these in Arrow as bare numbers
 _NUMBER_TYPES = {pa.float32(), pa.float64(), pa.bool_()} | {
     pa.type_for_alias(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -30,7 +33,8 @@ class Coded(NamedTuple):
 def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
     """The given rows of a column, in one of the three forms."""
     if type(column) is np.ndarray:
-        return column[start:stop]
+        cells = column[start:stop]
+        return _from_objects(cells) if cells.dtype.kind == "O" and len(cells) > FEW_CELLS else cells
     if is_instance(column, "pandas", "Categorical"):
         levels = cells_of(column.categories._values)
         return Coded(column.codes[start:stop], levels, column.ordered, declared=True)
@@ -47,6 +51,16 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
     if getattr(column, "tz", None) is not None:
         return pa.array(column)
     return np.asarray(column)
+
+
+def _from_objects(cells: np.ndarray) -> Any:
+    """Pure text as Arrow, which hashes it faster than a dict does, and without the GIL."""
+    if str in map(type, cells[:FEW_CELLS]):
+        with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+            converted = pa.array(cells, from_pandas=True)
+            if is_text(converted):
+                return _from_arrow(converted)
+    return cells
 
 
 def _from_arrow(column: Any) -> Any:

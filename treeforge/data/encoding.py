@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treeforge.data.cells import (
+    FEW_CELLS,
     Coded,
     cells_of,
     drop_unused,
@@ -24,7 +25,6 @@ from treeforge.data.containers import is_kernel_ready, to_floats
 from treeforge.data.scalars import ticks_to_microseconds
 from treeforge.data.schema import Column
 
-_FEW_CELLS = 32  # below this, a Python loop beats the set-up of an Arrow kernel
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}
 
 
@@ -41,7 +41,7 @@ def encode_cells(column: Column, cells: Any) -> np.ndarray:
         values = _encode_native(column, cells)
         if values is not None:
             return values
-    if len(cells) <= _FEW_CELLS:
+    if len(cells) <= FEW_CELLS:
         return _encode_each(column, cells)
     if is_text(cells) and column.families == {"text"}:
         return _encode_text(column, cells)
@@ -90,7 +90,7 @@ def _encode_native(column: Column, cells: Any) -> np.ndarray | None:
 
 
 def _encode_coded(column: Column, cells: Coded) -> np.ndarray:
-    if len(cells.levels) > max(len(cells.codes), _FEW_CELLS):
+    if len(cells.levels) > max(len(cells.codes), FEW_CELLS):
         cells = drop_unused(cells)
     try:
         level_values = encode_cells(column, cells.levels)

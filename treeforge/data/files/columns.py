@@ -1,5 +1,6 @@
 """Type a column of text: by its values for training, or by a model's schema for scoring."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -28,6 +29,7 @@ _PATTERNS = {
     "duration": dates.DURATION,
     "number": numbers.ANY_NUMBER,
 }
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 _SAMPLE_CELLS = 2_000
 _FEW_STRAYS = 10
 _MANY_LEVELS = 20
@@ -158,7 +160,9 @@ def _read_categories(column: Column, cells: Any, na_values: tuple[str, ...]) -> 
     """A spelling that the model knows is that category, be it "NA", "007" or " a"."""
     if "spellings" not in column.cache:
         exact = {str(value): value for value in column.categories}
-        column.cache["spellings"] = {text.strip(): value for text, value in exact.items()} | exact
+        column.cache["spellings"] = {
+            _untypeset(text): value for text, value in exact.items()
+        } | exact
     known = column.cache["spellings"]
     encoded = pc.dictionary_encode(cells)
     tidied = without_markers(tidy(encoded.dictionary, na_values)).to_pylist()
@@ -166,11 +170,17 @@ def _read_categories(column: Column, cells: Any, na_values: tuple[str, ...]) -> 
     for text, otherwise in zip(encoded.dictionary.to_pylist(), tidied, strict=True):
         bare = text.strip()
         is_gap = not bare or bare in na_values
-        levels.append(None if is_gap else known.get(text, known.get(bare, otherwise)))
+        spelling = text if text in known else _untypeset(bare)
+        levels.append(None if is_gap else known.get(spelling, otherwise))
     if column.families <= {"text"}:
         _refuse_stripped_zeros(column, levels)
         return pa.array(levels, pa.string()).take(encoded.indices)
     return objects([*levels, None])[encoded.indices.fill_null(-1).to_numpy()]
+
+
+def _untypeset(text: str) -> str:
+    """Text without what editors change unasked: curly quotes, hard spaces, composed accents."""
+    return unicodedata.normalize("NFKC", text).translate(_STRAIGHT).strip()
 
 
 def _refuse_stripped_zeros(column: Column, levels: list[str | None]) -> None:

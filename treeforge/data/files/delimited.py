@@ -20,6 +20,7 @@ _SEPARATORS = "\t;|,"  # the comma last: on a tie, it is more likely a decimal m
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _HEAD_LINES = 200
 _BLOCK_BYTES = 1 << 20  # also the longest row
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -43,7 +44,7 @@ class DelimitedFile:
                 raise UnicodeError
             if lines:
                 lines[0] = lines[0].removeprefix("\ufeff")
-            wanted = {name.strip() for name in expected}
+            wanted = {name.strip().casefold() for name in expected}
             header = max(
                 (
                     candidate
@@ -55,7 +56,7 @@ class DelimitedFile:
             )
         if header is None:
             raise ValueError(f"{path} is empty.")
-        self.separator, self.names = header.separator, header.names
+        self.separator, self.names = header.separator, _respelled(header.names, expected)
         self.untyped = set(self.names)
         self._header_lines = skipped + header.last_line
         self._has_rows = len(lines) > header.last_line
@@ -98,12 +99,16 @@ class DelimitedFile:
             )
             size = self._path.stat().st_size
             is_plain = self._path.suffix.lower() not in _COMPRESSIONS
-            n_blocks = 0
+            n_blocks, last = 0, None
             for n_blocks, batch in enumerate(reader, 1):
                 self._refuse_open_quote(batch)
-                table = pa.table(_without_empty_rows(batch)).select(positions)
+                rows = _without_empty_rows(batch)
+                last = rows if rows.num_rows else last
+                table = pa.table(rows).select(positions)
                 share = min(1.0, n_blocks * _BLOCK_BYTES / size) if is_plain else 0.0
                 yield table.rename_columns(list(names)), share
+            if last is not None:
+                self._refuse_total(last)
             if not n_blocks:
                 yield reader.schema.empty_table().select(positions).rename_columns(list(names)), 1.0
 
@@ -120,6 +125,16 @@ class DelimitedFile:
                 f"{self._path}: the quote before {first[:40]!r} in column {self.names[-1]!r} "
                 "takes in the rows below it. Close or remove it."
             )
+
+    def _refuse_total(self, rows: pa.RecordBatch) -> None:
+        """A spreadsheet's closing row has a label seen nowhere above, then numbers and blanks."""
+        cells = [column[-1].as_py().strip() for column in rows.columns]
+        label, *others = [cell for cell in cells if cell] or [""]
+        if not (_TOTAL.fullmatch(label) and "" in cells and rows.num_rows > 1):
+            return
+        is_new = label not in rows.column(cells.index(label))[:-1].to_pylist()
+        if is_new and others and not any(re.search(r"[^\W\d]", cell) for cell in others):
+            raise ValueError(f"{self._path} ends with a row of totals, {label!r}. Remove that row.")
 
     @contextmanager
     def _explained(self, ragged: Sequence[Any] = ()) -> Iterator[None]:
@@ -159,8 +174,20 @@ def _headers(lines: list[str], separator: str, wanted: set[str], search: bool) -
         # A spreadsheet pads its title rows with empty cells.
         is_full = len(row) == width and 2 * (sum(map(bool, row[1:])) + 1) > width
         is_full = is_full and (width == 1 or any(row[1:]))
-        fitness = (len(wanted.intersection(row)), is_full and width > 1, n_regular, is_full)
+        fitness = (
+            len(wanted.intersection(map(str.casefold, row))),
+            is_full and width > 1,
+            n_regular,
+            is_full,
+        )
         yield _Header(fitness, separator, row, last_line)
+
+
+def _respelled(names: list[str], expected: Sequence[str]) -> list[str]:
+    """The header, with each name that differs from an expected one only in case spelled like it."""
+    absent = {name.strip().casefold(): name for name in set(expected).difference(names)}
+    present = set(expected).intersection(names)
+    return [name if name in present else absent.get(name.casefold(), name) for name in names]
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

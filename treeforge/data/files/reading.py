@@ -154,8 +154,6 @@ def stream(
                 f"{path} has {len(names)} feature columns, but the model, which has no column "
                 f"names, takes {len(schema.columns)}. Leave columns out with --drop."
             )
-    present = set(file.names)
-    names = [name if name in present else name.strip() for name in names]
     _require(path, file, names + others)
     return _batches(file, options, list(zip(names, schema.columns, strict=True)), keep, target)
 
