@@ -1,0 +1,159 @@
+"""The model file: a zip of JSON and .npy arrays, described in docs/model-file.md."""
+
+import json
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tokenize import TokenError
+from typing import Any, NamedTuple
+from zipfile import BadZipFile, is_zipfile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.schema import Schema
+from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE
+from treeforge.model.archive import Archive, write_archive
+from treeforge.model.fitted import Model
+from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
+from treeforge.model.validation import require, validate
+from treeforge.model.values import value_from_json, value_to_json
+
+VERSION = 1
+_HEADER = "treeforge.json"
+_HEADER_OFFSET = 30  # where a zip names its first member
+_PICKLE_START = b"\x80"
+_PICKLE_ADVICE = " It looks like a pickle; treeforge.from_sklearn converts scikit-learn's forests."
+
+_DTYPES: dict[str, type] = dict.fromkeys(ARRAY_GROUPS, np.int64) | {
+    name: dtype for group in ARRAY_GROUPS.values() for name, dtype in group.items()
+}
+# The file holds these for inner nodes only.
+_AT_LEAVES = {"feature": NO_FEATURE, "threshold": NO_FEATURE, "left": NO_CHILD}
+_NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
+_SAMPLE = 1024
+
+# All that zipfile, json, NumPy's header parser and our own readers raise on wrong content.
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    BadZipFile,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
+
+Path = str | os.PathLike[str]
+
+
+class Saved(NamedTuple):
+    """A file's content: the model, and what its estimator stored beside it, if anything."""
+
+    model: Model
+    estimator: Any
+
+
+def _holds_exactly(dtype: np.dtype, array: NDArray[Any]) -> bool:
+    bits = f"u{array.itemsize}"
+    with np.errstate(all="ignore"):
+        return np.array_equal(array.astype(dtype).astype(array.dtype).view(bits), array.view(bits))
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """`array` in the smallest type that keeps every bit. Quicker than deflating the padding."""
+    for dtype in _NARROW_DTYPES:
+        is_narrower = dtype.itemsize < array.itemsize and np.can_cast(dtype, array.dtype)
+        if is_narrower and _holds_exactly(dtype, array[:_SAMPLE]) and _holds_exactly(dtype, array):
+            return array.astype(dtype)
+    return array
+
+
+def write_model(path: Path, model: Model, estimator: Any = None) -> None:
+    """Write the file whole or not at all. `estimator` may nest dicts, lists, scalars and arrays."""
+    try:
+        validate(model)
+    except ValueError as error:
+        raise ValueError(f"This model cannot be saved: {error}.") from None
+    forest = model.forest
+    members: dict[str, Any] = {}
+    header = {
+        "version": VERSION,
+        "schema": model.schema.to_json(),
+        "criterion": forest.criterion,
+        "n_classes": forest.n_classes,
+        "fractional": bool(forest.fractional),
+        "hard_voting": bool(model.hard_voting),
+        "classes": value_to_json(model.classes and list(model.classes), members),
+        "estimator": value_to_json(estimator, members),
+    }
+    inner = np.flatnonzero(forest.arrays["flags"] & KIND != LEAF)
+    for name in _DTYPES:
+        array = forest.arrays[name]
+        members[f"trees/{name}.npy"] = _narrowed(array[inner] if name in _AT_LEAVES else array)
+    write_archive(path, {_HEADER: json.dumps(header, allow_nan=False).encode(), **members})
+
+
+def _read_arrays(archive: Archive) -> Arrays:
+    arrays = {}
+    for name, dtype in _DTYPES.items():
+        stored = archive.array(f"trees/{name}.npy")
+        require(stored.ndim == 1 and np.can_cast(stored.dtype, dtype), f"{name} has the wrong type")
+        arrays[name] = stored if name in _AT_LEAVES else np.require(stored, dtype, "A")
+    inner = np.flatnonzero(arrays["flags"] & KIND != LEAF)
+    for name, at_leaves in _AT_LEAVES.items():
+        require(len(arrays[name]) == len(inner), f"{name} has the wrong length")
+        whole: NDArray[Any] = np.full(len(arrays["flags"]), at_leaves, _DTYPES[name])
+        whole[inner] = arrays[name]
+        arrays[name] = whole
+    return arrays
+
+
+def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
+    schema = Schema.from_json(header["schema"])
+    fractional, hard_voting = header["fractional"], header["hard_voting"]
+    require(type(fractional) is type(hard_voting) is bool, "a switch is neither true nor false")
+    task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
+    classes = value_from_json(header["classes"], archive)
+    classes = None if classes is None else tuple(classes)
+    model = Model(schema, Forest(_read_arrays(archive), *task), classes, hard_voting)
+    validate(model)
+    return Saved(model, value_from_json(header["estimator"], archive))
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Turn whatever wrong content causes into one ValueError that names the file."""
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = f"{error} is absent" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(f"{path} is damaged: {cause or 'it ends early'}.") from None
+
+
+def read_model(path: Path) -> Saved:
+    """Read and check a file. A damaged, foreign or newer one raises a ValueError that says so."""
+    with open(os.fspath(path), "rb") as file:
+        start = file.read(_HEADER_OFFSET + len(_HEADER))
+        if start[_HEADER_OFFSET:] != _HEADER.encode():
+            advice = _PICKLE_ADVICE if start.startswith(_PICKLE_START) else ""
+            raise ValueError(f"{path} is not a treeforge model file.{advice}")
+        with reporting_damage(path):
+            require(is_zipfile(file), "its end is cut off or altered")
+            archive = Archive(file)
+            header = json.loads(archive.read(_HEADER))
+            version = header["version"]
+            require(type(version) is int and version > 0, "its version is not a version")
+            if version <= VERSION:
+                return _read_content(header, archive)
+    raise ValueError(
+        f"{path} was written by a newer treeforge, in format {version}; this one reads formats up "
+        f"to {VERSION}. Upgrade treeforge."
+    )

@@ -1,0 +1,73 @@
+"""Check a model that came from outside, since kernels check nothing themselves."""
+
+import numpy as np
+
+from treeforge.kernels.checks import FAULTS, Audit, find_fault
+from treeforge.model.fitted import Model
+from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Forest
+
+CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
+MAX_LOWERED_NODES = 2**31 - 1
+MAX_TREES_TIMES_WIDTH = 2**27
+"""The table of answers has a row for each tree and column, however small the trees are."""
+
+
+def require(condition: object, fault: str) -> None:
+    """Raise `ValueError(fault)` unless `condition` holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def _check_shapes(forest: Forest) -> None:
+    arrays = forest.arrays
+    require(all(array.ndim == 1 for array in arrays.values()), "a tree array is not flat")
+    require(len(forest) > 0, "there are no trees")
+    for start_name, group in ARRAY_GROUPS.items():
+        starts = arrays[start_name]
+        is_ordered = len(starts) == len(forest) + 1 and (starts[:-1] <= starts[1:]).all()
+        require(is_ordered and starts[0] == 0, f"{start_name} does not mark out the trees")
+        for name in group:
+            require(len(arrays[name]) == starts[-1], f"{name} has the wrong length")
+    require(np.diff(arrays["node_start"]).all(), "a tree has no nodes")
+    lowered_nodes = forest.node_count + 4 * len(arrays["levels"])
+    require(lowered_nodes <= MAX_LOWERED_NODES, "there are more nodes than can be addressed")
+
+
+def _check_task(model: Model) -> None:
+    forest, classes = model.forest, model.classes
+    require(forest.criterion in CRITERIA, f"the criterion {forest.criterion!r:.40} is unknown")
+    require(forest.n_features == len(model.schema.columns), "the columns do not match the trees")
+    is_counted = all(type(count) is int and count > 0 for count in forest.n_classes)
+    require(is_counted and 0 < forest.width <= MAX_WIDTH, "the number of classes is out of range")
+    require(
+        len(forest) * forest.width <= MAX_TREES_TIMES_WIDTH,
+        f"trees × classes exceeds {MAX_TREES_TIMES_WIDTH:,}",
+    )
+    if classes is None:
+        require(max(forest.n_classes) == 1 and not model.hard_voting, "a regressor has classes")
+    else:
+        shapes = [labels.shape for labels in classes]
+        require(shapes == [(n,) for n in forest.n_classes], "the classes do not match the trees")
+
+
+def validate(model: Model) -> None:
+    """Raise a ValueError that names the fault, unless every kernel can safely read `model`."""
+    forest, columns = model.forest, model.schema.columns
+    _check_shapes(forest)
+    _check_task(model)
+    n_categories = np.array([len(column.categories) for column in columns], np.int32)
+    levels = forest.arrays["levels"]
+    # Lowering sizes its scratch by the largest entry, whether a node uses that entry or not.
+    require(levels.max(initial=0) <= n_categories.max(), "a category code is out of range")
+    audit = Audit(
+        trees=forest.native,
+        n_categories=n_categories,
+        is_unordered=np.array([column.kind == "category" for column in columns], np.uint8),
+        width=forest.width,
+        share_total=0 if model.classes is None else model.n_outputs,
+        fractional=forest.fractional,
+        has_parent=np.zeros(forest.node_count, np.uint8),
+        is_listed=np.zeros(len(levels), np.uint8),
+    )
+    if fault := find_fault(audit):
+        raise ValueError(f"in tree {audit.tree}, {FAULTS[fault]}")
