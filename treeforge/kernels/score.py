@@ -1,0 +1,199 @@
+"""Score one row, from the caller's own dict, list, tuple or array to the object that they get back.
+
+Each call has its own scratch memory, so threads share a plan freely.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from treeforge.kernels import objects as py
+from treeforge.kernels.fractional import FractionalTrees
+from treeforge.kernels.jit import brief_kernel, inline
+from treeforge.kernels.lowering import LOW_HALF, Lowered
+from treeforge.kernels.memory import F64s, I64s, Struct
+from treeforge.kernels.objects import NULL, Object, peek
+from treeforge.kernels.outputs import Outputs, first_largest
+from treeforge.kernels.scalars import on_stack
+from treeforge.kernels.vectors import load, store
+from treeforge.kernels.walk import BLOCK, add_trees, descend
+
+MEANS, LABEL, VALUE = range(3)
+_READ, _DECLINED, _RAISED = range(3)
+
+
+class Known(Struct):
+    """The addresses of objects that a row is compared with."""
+
+    none: int
+    float_type: int
+    numpy_float_type: int
+    int_type: int
+    bool_type: int
+    str_type: int
+    dict_type: int
+    list_type: int
+    tuple_type: int
+    array_type: int
+    float64: int
+    float32: int
+
+
+class Plan(Struct):
+    """A model ready for single rows. Python objects are given by address; the owner keeps them."""
+
+    known: Known
+    names: I64s  # by column, as are the next three
+    codes: I64s  # the dict from category to code, or NULL
+    is_numeric: I64s
+    encoders: I64s  # `Column.encode_value`, for all but the plainest cells
+    takes_arrays: bool
+    labels: I64s
+    new_array: int  # called with `array_size`
+    array_size: int
+    lowered: Lowered
+    outputs: Outputs
+    stack_size: int  # 0 unless the trees are fractional
+    fractional: FractionalTrees
+    add_fractional: Callable[[FractionalTrees, F64s, int, int, F64s, F64s], None]
+
+
+_plan_at = py.struct_finder(Plan)
+
+
+@inline
+def _encode(plan: Plan, column: int, value: int, cells: F64s) -> bool:
+    """Fill one cell as `Column.encode_value` would. False if that raised."""
+    known, kind = plan.known, peek(value + py.TYPE, np.int64)
+    if (kind == known.float_type) | (kind == known.numpy_float_type):
+        number = cells[column] = peek(value + py.FLOAT_VALUE, np.float64)
+        if plan.is_numeric[column] or number != number:
+            return True
+    elif value == known.none:
+        cells[column] = math.nan
+        return True
+    elif plan.is_numeric[column]:
+        if (kind == known.int_type) | (kind == known.bool_type):
+            number = cells[column] = py.int_as_float(value)
+            if number != -1.0:  # which also stands for an overflow
+                return True
+            py.clear_error()
+    elif plan.codes[column] and (kind == known.str_type) | (kind == known.int_type):
+        code = py.dict_item(plan.codes[column], value)
+        if code:
+            cells[column] = peek(code + py.FLOAT_VALUE, np.float64)
+            return True
+    py.retain(value)  # Python code is about to run, and other threads with it
+    code = py.call_one(plan.encoders[column], value)
+    py.release(value)
+    if code:
+        cells[column] = peek(code + py.FLOAT_VALUE, np.float64)
+        py.release(code)
+    return code != NULL
+
+
+@inline
+def _read_array(plan: Plan, row: int, cells: F64s) -> int:
+    if not plan.takes_arrays or peek(row + py.ARRAY_NDIM, np.int32) != 1:
+        return _DECLINED
+    if peek(peek(row + py.ARRAY_SHAPE, np.int64), np.int64) != len(cells):
+        return _DECLINED
+    data, dtype = peek(row + py.ARRAY_DATA, np.int64), peek(row + py.ARRAY_DTYPE, np.int64)
+    stride = peek(peek(row + py.ARRAY_STRIDES, np.int64), np.int64)
+    if dtype == plan.known.float64:
+        for column in range(len(cells)):
+            cells[column] = peek(data + column * stride, np.float64)
+    elif dtype == plan.known.float32:
+        for column in range(len(cells)):
+            cells[column] = peek(data + column * stride, np.float32)
+    else:
+        return _DECLINED
+    return _READ
+
+
+@inline
+def _read(plan: Plan, row: int, cells: F64s) -> int:
+    known, kind = plan.known, peek(row + py.TYPE, np.int64)
+    if kind == known.array_type:
+        return _read_array(plan, row, cells)
+    is_dict, is_list = kind == known.dict_type, kind == known.list_type
+    if not is_dict and not ((is_list or kind == known.tuple_type) and py.length(row) == len(cells)):
+        return _DECLINED
+    for column in range(len(cells)):
+        if is_dict:
+            value = py.dict_item(row, plan.names[column])
+        else:
+            value = py.list_item(row, column) if is_list else py.tuple_item(row, column)
+        if not value:
+            return _DECLINED if is_dict else _RAISED
+        if not _encode(plan, column, value, cells):
+            return _RAISED
+    return _READ
+
+
+@inline
+def _add_narrow(plan: Plan, cells: F64s, totals: F64s) -> None:
+    """`add_trees` for one or two columns, whose running sums then stay in a register."""
+    outputs, words, reached = plan.outputs, plan.lowered.words, on_stack(np.uint32, BLOCK)
+    for first in range(0, len(outputs.first_row), BLOCK):
+        count = min(BLOCK, len(outputs.first_row) - first)
+        descend(plan.lowered, first, count, cells, 1, 0, 1, reached)
+        first_row, table = outputs.first_row[first:], outputs.dense
+        if outputs.stride == 1:
+            total = totals[0]
+            for tree in range(count):
+                total += table[first_row[tree] + (words[2 * reached[tree]] & LOW_HALF)]
+            totals[0] = total
+        else:
+            pair = load(totals, 0, 2)
+            for tree in range(count):
+                answer = first_row[tree] + (words[2 * reached[tree]] & LOW_HALF)
+                pair += load(table, 2 * answer, 2)
+            store(totals, 0, pair)
+
+
+@inline
+def _answer(plan: Plan, cells: F64s, totals: F64s, stack: F64s, wanted: int) -> int:
+    outputs = plan.outputs
+    for column in range(len(totals)):
+        totals[column] = 0.0
+    if len(stack):
+        plan.add_fractional(plan.fractional, cells, 0, 1, totals, stack)
+    elif outputs.stride <= 2:
+        _add_narrow(plan, cells, totals)
+    else:
+        add_trees(plan.lowered, outputs, cells, 0, 1, totals)
+    means, result = totals[0 : outputs.width], NULL
+    if wanted == MEANS:
+        result = py.call_one(plan.new_array, plan.array_size)
+        if not result:
+            return NULL
+        means = py.floats_at(peek(result + py.ARRAY_DATA, np.int64), outputs.width)
+    for column in range(outputs.width):
+        means[column] = totals[column] / len(outputs.first_row)
+    if wanted == LABEL:
+        result = plan.labels[first_largest(means)]
+        py.retain(result)
+    return py.new_float(means[0]) if wanted == VALUE else result
+
+
+@brief_kernel
+def score_row(plan_address: int, row: Object, wanted: int) -> Object:
+    """The mean answers, the winning label or the one value; None if `row` is of another form."""
+    plan = _plan_at(plan_address)
+    n_cells, stride = len(plan.names), plan.outputs.stride
+    size = n_cells + stride + plan.stack_size
+    memory = py.allocate(8 * size)
+    if not memory:
+        return py.as_object(py.raise_no_memory())
+    scratch, result = py.floats_at(memory, size), NULL
+    cells, totals = scratch[0:n_cells], scratch[n_cells : n_cells + stride]
+    status = _read(plan, py.address_of(row), cells)
+    if status == _READ:
+        result = _answer(plan, cells, totals, scratch[n_cells + stride :], wanted)
+    elif status == _DECLINED:
+        result = plan.known.none
+        py.retain(result)
+    py.free(memory)
+    return py.as_object(result)
