@@ -36,6 +36,7 @@ def numeric_model(**options):
     return dataclasses.replace(random_model(1, n_trees=9, **options), schema=schema)
 
 
+@pytest.mark.parametrize("asks_is_missing", [False, True])
 @pytest.mark.parametrize("n_trees", [1, 300])
 @pytest.mark.parametrize(
     "kind",
@@ -49,8 +50,11 @@ def numeric_model(**options):
         {"fractional": True},
     ],
 )
-def test_rows_score_as_the_batch_does(kind, n_trees):
-    model = random_model(0, n_trees, n_splits=6, **kind)
+def test_rows_score_as_the_batch_does(kind, n_trees, asks_is_missing):
+    model = random_model(0, n_trees, n_splits=4 if n_trees > 1 else 80, **kind)
+    if not asks_is_missing:  # which rows with gaps take another walk for
+        threshold = model.forest.arrays["threshold"]
+        threshold[threshold == np.inf] = np.finfo(float).max
     scorer = Scorer(model)
     predictions = model.predict(bind(model.schema, FRAME)).tolist()
     assert [scorer.predict_one(row) for row in RECORDS] == predictions

@@ -11,13 +11,11 @@ import numpy as np
 from treeforge.kernels import objects as py
 from treeforge.kernels.fractional import FractionalTrees
 from treeforge.kernels.jit import brief_kernel, inline
-from treeforge.kernels.lowering import LOW_HALF, Lowered
+from treeforge.kernels.lowering import Lowered
 from treeforge.kernels.memory import F64s, I64s, Struct
 from treeforge.kernels.objects import NULL, Object, peek
 from treeforge.kernels.outputs import Outputs, first_largest
-from treeforge.kernels.scalars import on_stack
-from treeforge.kernels.vectors import load, store
-from treeforge.kernels.walk import BLOCK, add_trees, descend
+from treeforge.kernels.walk_row import add_row, settle_gaps
 
 MEANS, LABEL, VALUE = range(3)
 _READ, _DECLINED, _RAISED = range(3)
@@ -54,7 +52,11 @@ class Plan(Struct):
     array_size: int
     lowered: Lowered
     outputs: Outputs
-    stack_size: int  # 0 unless the trees are fractional
+    scratch_size: int
+    # Kernels that are compiled only for the models that need them:
+    asks_is_missing: bool
+    add_batch: Callable[[Lowered, Outputs, F64s, int, int, F64s], None]
+    is_fractional: bool
     fractional: FractionalTrees
     add_fractional: Callable[[FractionalTrees, F64s, int, int, F64s, F64s], None]
 
@@ -133,37 +135,20 @@ def _read(plan: Plan, row: int, cells: F64s) -> int:
 
 
 @inline
-def _add_narrow(plan: Plan, cells: F64s, totals: F64s) -> None:
-    """`add_trees` for one or two columns, whose running sums then stay in a register."""
-    outputs, words, reached = plan.outputs, plan.lowered.words, on_stack(np.uint32, BLOCK)
-    for first in range(0, len(outputs.first_row), BLOCK):
-        count = min(BLOCK, len(outputs.first_row) - first)
-        descend(plan.lowered, first, count, cells, 1, 0, 1, reached)
-        first_row, table = outputs.first_row[first:], outputs.dense
-        if outputs.stride == 1:
-            total = totals[0]
-            for tree in range(count):
-                total += table[first_row[tree] + (words[2 * reached[tree]] & LOW_HALF)]
-            totals[0] = total
-        else:
-            pair = load(totals, 0, 2)
-            for tree in range(count):
-                answer = first_row[tree] + (words[2 * reached[tree]] & LOW_HALF)
-                pair += load(table, 2 * answer, 2)
-            store(totals, 0, pair)
+def _add_trees(plan: Plan, cells: F64s, totals: F64s, scratch: F64s) -> None:
+    for column in range(len(totals)):
+        totals[column] = 0.0
+    if plan.is_fractional:
+        plan.add_fractional(plan.fractional, cells, 0, 1, totals, scratch)
+    elif settle_gaps(cells, scratch) and plan.asks_is_missing:
+        plan.add_batch(plan.lowered, plan.outputs, cells, 0, 1, totals)
+    else:
+        add_row(plan.lowered, plan.outputs, scratch, totals)
 
 
 @inline
-def _answer(plan: Plan, cells: F64s, totals: F64s, stack: F64s, wanted: int) -> int:
+def _answer(plan: Plan, totals: F64s, wanted: int) -> int:
     outputs = plan.outputs
-    for column in range(len(totals)):
-        totals[column] = 0.0
-    if len(stack):
-        plan.add_fractional(plan.fractional, cells, 0, 1, totals, stack)
-    elif outputs.stride <= 2:
-        _add_narrow(plan, cells, totals)
-    else:
-        add_trees(plan.lowered, outputs, cells, 0, 1, totals)
     means, result = totals[0 : outputs.width], NULL
     if wanted == MEANS:
         result = py.call_one(plan.new_array, plan.array_size)
@@ -183,7 +168,7 @@ def score_row(plan_address: int, row: Object, wanted: int) -> Object:
     """The mean answers, the winning label or the one value; None if `row` is of another form."""
     plan = _plan_at(plan_address)
     n_cells, stride = len(plan.names), plan.outputs.stride
-    size = n_cells + stride + plan.stack_size
+    size = n_cells + stride + plan.scratch_size
     memory = py.allocate(8 * size)
     if not memory:
         return py.as_object(py.raise_no_memory())
@@ -191,7 +176,8 @@ def score_row(plan_address: int, row: Object, wanted: int) -> Object:
     cells, totals = scratch[0:n_cells], scratch[n_cells : n_cells + stride]
     status = _read(plan, py.address_of(row), cells)
     if status == _READ:
-        result = _answer(plan, cells, totals, scratch[n_cells + stride :], wanted)
+        _add_trees(plan, cells, totals, scratch[n_cells + stride :])
+        result = _answer(plan, totals, wanted)
     elif status == _DECLINED:
         result = plan.known.none
         py.retain(result)

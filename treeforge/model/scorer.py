@@ -11,6 +11,8 @@ from treeforge.data.schema import Schema
 from treeforge.kernels.fractional import add_fractional_answers
 from treeforge.kernels.objects import NULL
 from treeforge.kernels.score import LABEL, MEANS, VALUE, Known, Plan, score_row
+from treeforge.kernels.trees import MISSING_RIGHT
+from treeforge.kernels.walk import add_answers
 from treeforge.model.file import Path, read_model
 from treeforge.model.fitted import model_of
 
@@ -152,8 +154,13 @@ class Scorer:
             array_size=array_size,
             lowered=predictor.lowered,
             outputs=predictor.outputs,
+            scratch_size=2 * len(columns),
         )
+        arrays = forest.arrays
         if predictor.fractional is not None:
-            plan.fractional, plan.add_fractional = predictor.fractional, add_fractional_answers
-            plan.stack_size = 2 * int(np.diff(forest.arrays["node_start"]).max()) + 2
+            plan.is_fractional, plan.add_fractional = True, add_fractional_answers
+            plan.fractional = predictor.fractional
+            plan.scratch_size = 2 * int(np.diff(arrays["node_start"]).max()) + 2
+        elif (arrays["flags"][arrays["threshold"] == np.inf] & MISSING_RIGHT).any():
+            plan.asks_is_missing, plan.add_batch = True, add_answers
         return plan

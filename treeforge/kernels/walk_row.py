@@ -1,0 +1,80 @@
+"""Walk one row through all lowered trees, about twice as fast as `walk` does for a batch of one.
+
+Gaps are settled before the walk, so that a step is one comparison. `pairs` has two values for each
+column, which a node's link indexes as it stands: one for nodes that send gaps left, where NaN stays
+and exceeds nothing; and one for nodes that send them right, where it becomes +inf. Only the "is
+missing" split, whose threshold is +inf too, cannot be served in this way.
+"""
+
+import math
+
+import numpy as np
+
+from treeforge.kernels.jit import inline
+from treeforge.kernels.lowering import LOW_HALF, NAN_BITS, Lowered
+from treeforge.kernels.memory import F64s, I32s, I64s
+from treeforge.kernels.outputs import Outputs, add_outputs
+from treeforge.kernels.scalars import bits_float, on_stack, pick
+from treeforge.kernels.vectors import load, store
+from treeforge.kernels.walk import BLOCK
+
+_LEVELS_PER_ROUND = 4
+
+
+@inline
+def settle_gaps(cells: F64s, pairs: F64s) -> bool:
+    """Fill `pairs`, and say whether the row has a gap."""
+    has_gap = False
+    for column in range(len(cells)):
+        value = cells[column]
+        pairs[2 * column], pairs[2 * column + 1] = value, pick(value != value, math.inf, value)
+        has_gap |= value != value
+    return has_gap
+
+
+@inline
+def _child(words: I64s, node: int, pairs: F64s) -> int:
+    link = words[2 * node + 1]
+    return ((link >> 32) & LOW_HALF) + (pairs[link & LOW_HALF] > bits_float(words[2 * node]))
+
+
+@inline
+def _find_answers(words: I64s, roots: I64s, pairs: F64s, answers: I32s) -> None:
+    """All trees advance a level at a time, so that their cache misses overlap."""
+    nodes, trees, count = on_stack(np.uint32, BLOCK), on_stack(np.uint32, BLOCK), len(roots)
+    for tree in range(count):
+        nodes[tree], trees[tree] = _child(words, roots[tree], pairs), tree
+    while count:
+        for _ in range(_LEVELS_PER_ROUND - 1):
+            for index in range(count):
+                nodes[index] = _child(words, nodes[index], pairs)
+        kept = 0
+        for index in range(count):
+            node, tree = nodes[index], trees[index]
+            word = words[2 * node]
+            nodes[kept], trees[kept] = _child(words, node, pairs), tree
+            answers[tree] = word & LOW_HALF  # the last one written is a leaf's
+            kept += word < NAN_BITS
+        count = kept
+
+
+@inline
+def add_row(lowered: Lowered, outputs: Outputs, pairs: F64s, totals: F64s) -> None:
+    """Add every tree's answer to `totals`, in tree order. Narrow sums stay in a register."""
+    answers, table = on_stack(np.int32, BLOCK), outputs.dense
+    for first in range(0, len(outputs.first_row), BLOCK):
+        count, first_row = min(BLOCK, len(outputs.first_row) - first), outputs.first_row[first:]
+        _find_answers(lowered.words, lowered.start[first : first + count], pairs, answers)
+        if outputs.stride == 1:
+            total = totals[0]
+            for tree in range(count):
+                total += table[first_row[tree] + answers[tree]]
+            totals[0] = total
+        elif outputs.stride == 2:
+            both = load(totals, 0, 2)
+            for tree in range(count):
+                both += load(table, 2 * (first_row[tree] + answers[tree]), 2)
+            store(totals, 0, both)
+        else:
+            for tree in range(count):
+                add_outputs(outputs, first + tree, answers[tree : tree + 1], totals)
