@@ -1,0 +1,134 @@
+"""Which values take which branch. Every text, picture and export is derived from this."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.schema import Column
+from treeforge.kernels.trees import LEAF, MULTIWAY, THRESHOLD
+from treeforge.model.tree import Tree
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """The values with `low < x <= high`, and gaps if `missing`. A `low` of None admits -inf."""
+
+    column: Column
+    missing: bool
+    low: float | None = None
+    high: float = inf
+
+    def __and__(self, other: Any) -> "Interval":
+        lows = [low for low in (self.low, other.low) if low is not None]
+        missing = self.missing and other.missing
+        return Interval(self.column, missing, max(lows, default=None), min(self.high, other.high))
+
+    @property
+    def admits_none(self) -> bool:
+        """Whether no value passes, gaps aside."""
+        return self.low is not None and self.low >= self.high
+
+    @property
+    def admits_all(self) -> bool:
+        """Whether every value passes, gaps aside."""
+        return self.low is None and self.high == inf
+
+    def matches(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which encoded values pass."""
+        inside = (values <= self.high) & (True if self.low is None else values > self.low)
+        return np.where(np.isnan(values), self.missing, inside)
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    """The categories in `codes` or, if `negated`, all others, unseen ones too; gaps if `missing`."""
+
+    column: Column
+    missing: bool
+    codes: frozenset[int]
+    negated: bool = False
+
+    def __and__(self, other: Any) -> "Levels":
+        if self.negated:
+            codes = self.codes | other.codes if other.negated else other.codes - self.codes
+        else:
+            codes = self.codes - other.codes if other.negated else self.codes & other.codes
+        missing, negated = self.missing and other.missing, self.negated and other.negated
+        return Levels(self.column, missing, codes, negated)
+
+    @property
+    def known(self) -> frozenset[int]:
+        """The codes that pass, of the categories that the model knows."""
+        if not self.negated:
+            return self.codes
+        return frozenset(range(len(self.column.categories))) - self.codes
+
+    @property
+    def admits_none(self) -> bool:
+        """Whether no value passes, gaps aside."""
+        return not (self.known if self.column.kind == "ordered" else self.negated or self.codes)
+
+    @property
+    def admits_all(self) -> bool:
+        """Whether every value passes, gaps aside."""
+        if self.column.kind == "ordered":
+            return len(self.known) == len(self.column.categories)
+        return self.negated and not self.codes
+
+    def matches(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which encoded values pass."""
+        inside = np.isin(values, list(self.codes), invert=self.negated)
+        return np.where(np.isnan(values), self.missing, inside)
+
+
+Condition = Interval | Levels
+
+
+class Branch(NamedTuple):
+    """Rows that meet `condition` go to `child`. If that is the node itself, they end there."""
+
+    child: int
+    condition: Condition
+
+
+def branches_of(tree: Tree, node: int, column: Column, fractional: bool) -> list[Branch]:
+    """The ways out of a node that tests `column`; every value takes exactly one.
+
+    In a `fractional` tree no branch claims the gaps, which are spread over all of them.
+    """
+    kind, left = int(tree.kind[node]), int(tree.left[node])
+    if kind == LEAF:
+        return []
+    gap = -1 if fractional else int(tree.missing_child[node])
+    if kind == THRESHOLD and not column.is_coded:
+        cut = float(tree.threshold[node])
+        return [
+            Branch(left, Interval(column, gap == left, high=cut)),
+            Branch(left + 1, Interval(column, gap == left + 1, low=cut)),
+        ]
+    if kind == THRESHOLD:
+        above = np.flatnonzero(np.arange(len(column.categories)) > tree.threshold[node])
+        codes = frozenset(above.tolist())
+        sets = [(left, codes, True), (left + 1, codes, False)]
+    else:
+        listed = tree.levels_at(node).tolist()
+        if kind == MULTIWAY:
+            sets = [(left + i, frozenset([code]), False) for i, code in enumerate(listed)]
+            sets.append((node, frozenset(listed), True))
+        else:
+            sets = [(left, frozenset(listed), False), (left + 1, frozenset(listed), True)]
+    return [
+        Branch(child, _settle_unseen(Levels(column, gap == child, codes, negated)))
+        for child, codes, negated in sets
+    ]
+
+
+def _settle_unseen(levels: Levels) -> Levels:
+    """An ordered column reads an unseen level as a gap, so the two must go the same way."""
+    if levels.column.kind != "ordered" or levels.negated == levels.missing:
+        return levels
+    others = frozenset(range(len(levels.column.categories))) - levels.codes
+    return replace(levels, codes=others, negated=levels.missing)

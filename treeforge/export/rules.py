@@ -1,0 +1,213 @@
+"""A tree as a table of rules, and the conditions behind one row's prediction."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treeforge.data.containers import is_frame, is_sparse
+from treeforge.data.scalars import match_key, plain
+from treeforge.data.source import Source, bind
+from treeforge.data.targets import encode_classes, encode_numbers, encode_weights
+from treeforge.export.conditions import Condition
+from treeforge.export.view import TreeView
+from treeforge.export.wording import Wording, name_of
+from treeforge.model.fitted import Model
+
+# Rows, the nodes where they end, and the part of each row that ends there.
+Arrivals = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
+
+
+def to_rules(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    tree: int | None = None,
+    show_missing: bool = True,
+) -> pd.DataFrame:
+    """A row for each leaf, indexed by node: `rule`, `rows`, `share` and `prediction`.
+
+    A classifier adds the `probability` of its prediction. Given `X`, `rows` and `share` count
+    those rows in place of the training rows. Given `y` too, a classifier adds `accuracy`, and a
+    regressor the `mean` of `y` and `rmse`. With several outputs, these names end in `_0`, `_1`...
+    """
+    view = TreeView(model, tree)
+    n_nodes, listed = view.tree.node_count, view.tree.is_leaf
+    rows, weight = view.rows, view.tree.weighted_n_node_samples / view.tree.weighted_n_node_samples[0]
+    outputs = _predicted(view)
+    if X is not None:
+        source = bind(view.model.schema, X)
+        weights = encode_weights(sample_weight, source.n_rows)
+        row, node, part = _arrivals(view, source)
+        rows = np.bincount(node, part if view.model.forest.fractional else None, n_nodes)
+        part = part if weights is None else part * weights[row]
+        weight = np.bincount(node, part, n_nodes) / (part.sum() or 1)
+        listed = listed | (rows > 0)  # an unlisted category ends at a multiway node
+        if y is not None:
+            scores = _scores(view, y, source.n_rows, (row, node, part))
+            outputs = [output | score for output, score in zip(outputs, scores, strict=True)]
+    elif y is not None or sample_weight is not None:
+        raise ValueError("y and sample_weight describe the rows of X, but X is None.")
+    wording = Wording(show_missing)
+    rules = {end: wording.conjunction(path) for end, path in merged_paths(view) if listed[end]}
+    return _table(list(rules), {"rule": list(rules.values())}, rows, {"share": weight}, outputs)
+
+
+def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataFrame:
+    """The steps that one row takes, indexed by the node reached. The last gives the prediction.
+
+    `row` is a mapping, a Series, a sequence or a table of one row. Each step has its `condition`,
+    the row's `value`, and the node's `rows` and `prediction`. In C4.5 a gap takes every branch:
+    `weight` is then the part of the row that takes each step.
+    """
+    view = TreeView(model, tree)
+    schema, fractional = view.model.schema, view.model.forest.fractional
+    source = bind(schema, _as_table(row))
+    if source.n_rows != 1:
+        raise ValueError(f"row must be one row, not {source.n_rows}.")
+    encoded = source.dense()
+    nodes = [0]
+    steps: dict[str, list[Any]] = {"condition": ["all rows"], "value": [None], "weight": [1.0]}
+    for parent, child, condition, _, part in _flow(view, encoded):
+        column, cell = condition.column, float(encoded[0, view.tree.feature[parent]])
+        is_gap = np.isnan(cell)
+        nodes.append(child)
+        steps["condition"].append(
+            f"{name_of(column)} is missing" if is_gap and not fractional
+            else Wording(show_missing=False).condition(condition)
+        )  # fmt: skip
+        value = column.decode_value(cell)
+        steps["value"].append("(unseen)" if value is None and not is_gap else value)
+        steps["weight"].append(float(part[0]))
+    if not fractional:
+        del steps["weight"]
+    by_step = steps | {"value": np.fromiter(steps["value"], object)}
+    return _table(nodes, by_step, view.rows, {}, _predicted(view))
+
+
+def merged_paths(view: TreeView) -> Iterator[tuple[int, list[Condition]]]:
+    """Each node where rows can end, with one condition for each column tested on the way."""
+    pending: list[tuple[int, bool, dict[int, Condition]]] = [(0, False, {})]
+    while pending:
+        node, ends_here, path = pending.pop()
+        if ends_here or view.tree.is_leaf[node]:
+            yield node, list(path.values())
+            continue
+        feature = int(view.tree.feature[node])
+        for child, condition in reversed(view.branches(node)):
+            merged = path[feature] & condition if feature in path else condition
+            pending.append((child, child == node, path | {feature: merged}))
+
+
+def _table(
+    nodes: list[int],
+    leading: Mapping[str, Any],
+    rows: NDArray[Any],
+    by_node: dict[str, NDArray[Any]],
+    outputs: list[dict[str, NDArray[Any]]],
+) -> pd.DataFrame:
+    columns = {"rows": rows, **by_node}
+    for position, output in enumerate(outputs):
+        suffix = f"_{position}" if len(outputs) > 1 else ""
+        columns |= {name + suffix: values for name, values in output.items()}
+    data = {**leading, **{name: values[nodes] for name, values in columns.items()}}
+    return pd.DataFrame(data, index=pd.Index(nodes, name="node"))
+
+
+def _predicted(view: TreeView) -> list[dict[str, NDArray[Any]]]:
+    outputs = [{"prediction": predictions} for predictions in view.predictions]
+    if view.model.classes is not None:
+        for output, shares in zip(outputs, view.shares, strict=True):
+            output["probability"] = shares.max(axis=1)
+    return outputs
+
+
+def _as_table(row: Any) -> Any:
+    if isinstance(row, Mapping | pd.Series):
+        return pd.DataFrame({name: pd.Series([row[name]], dtype=object) for name in row.keys()})  # noqa: SIM118
+    if is_frame(row) or is_sparse(row) or np.ndim(row) == 2:
+        return row
+    return row[None] if isinstance(row, np.ndarray) else [list(row)]
+
+
+def _flow(
+    view: TreeView, encoded: NDArray[np.float64]
+) -> Iterator[tuple[int, int, Condition, NDArray[np.intp], NDArray[np.float64]]]:
+    """Each branch that rows take, in reading order: its ends, its condition, rows and parts."""
+    weight = view.tree.weighted_n_node_samples
+
+    def steps_from(node: int, rows: NDArray[np.intp], parts: NDArray[np.float64]) -> Iterator[Any]:
+        for child, condition in reversed(view.branches(node)):
+            values = encoded[rows, view.tree.feature[node]]
+            taken = condition.matches(values).astype(np.float64)
+            if view.model.forest.fractional and child != node:
+                taken[np.isnan(values)] = weight[child] / weight[node]
+            if taken.any():
+                yield node, child, condition, rows[taken > 0], (parts * taken)[taken > 0]
+
+    pending = list(steps_from(0, np.arange(len(encoded)), np.ones(len(encoded))))
+    while pending:
+        node, child, _, rows, parts = step = pending.pop()
+        yield step
+        if child != node:
+            pending += steps_from(child, rows, parts)
+
+
+def _arrivals(view: TreeView, source: Source) -> Arrivals:
+    model = view.model
+    if model.forest.fractional and view.tree.node_count > 1 and source.n_rows:
+        ends = [
+            (rows, np.full(len(rows), child), parts)
+            for node, child, _, rows, parts in _flow(view, source.dense())
+            if child == node or view.tree.is_leaf[child]
+        ]
+        rows, nodes, parts = map(np.concatenate, zip(*ends, strict=True))
+        return rows, nodes, parts
+    if len(model.forest) > 1:
+        model = Model(model.schema, model.forest.select(view.index, view.index + 1), model.classes)
+    nodes = model.predictor.leaves(source)[:, 0].astype(np.intp)
+    return np.arange(source.n_rows), nodes, np.ones(source.n_rows)
+
+
+def class_positions(model: Model, y: Any, n_rows: int) -> list[NDArray[np.intp]]:
+    """For each output, each label's place among the model's classes; -1 if it has none."""
+    codes, found = encode_classes(y, n_rows)
+    _require_outputs(model, len(found))
+    positions = []
+    for output, (labels, classes) in enumerate(zip(found, model.classes or (), strict=True)):
+        place = {match_key(plain(label)): index for index, label in enumerate(classes)}
+        places = np.array([place.get(match_key(plain(label)), -1) for label in labels])
+        if (places < 0).all():
+            raise ValueError(
+                f"y holds labels such as {plain(labels[0])!r}, and none of the model's classes, "
+                f"such as {plain(classes[0])!r}."
+            )
+        positions.append(places[codes[:, output]])
+    return positions
+
+
+def _require_outputs(model: Model, n_outputs: int) -> None:
+    if n_outputs != model.n_outputs:
+        raise ValueError(f"y has {n_outputs} output(s), but the model has {model.n_outputs}.")
+
+
+def _scores(view: TreeView, y: Any, n_rows: int, arrivals: Arrivals) -> list[dict[str, Any]]:
+    row, node, part = arrivals
+    totals = np.bincount(node, part, view.tree.node_count)
+
+    def mean(values: NDArray[Any]) -> NDArray[np.float64]:
+        return np.bincount(node, part * values, len(totals)) / np.where(totals, totals, np.nan)
+
+    if view.model.classes is not None:
+        outputs = zip(class_positions(view.model, y, n_rows), view.shares, strict=True)
+        return [{"accuracy": mean(truth[row] == s.argmax(axis=1)[node])} for truth, s in outputs]
+    targets = encode_numbers(y, n_rows)
+    _require_outputs(view.model, targets.shape[1])
+    return [
+        {"mean": mean(truth), "rmse": np.sqrt(mean(np.square(truth - predicted[node])))}
+        for truth, predicted in zip(targets[row].T, view.predictions, strict=True)
+    ]
