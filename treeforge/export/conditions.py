@@ -44,7 +44,7 @@ class Interval:
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """The categories in `codes` or, if `negated`, all others, unseen ones too; gaps if `missing`."""
+    """The categories in `codes`, or if `negated` all others, even unseen; gaps if `missing`."""
 
     column: Column
     missing: bool

@@ -55,6 +55,10 @@ class Dialect:
         text = repr(value).replace("inf", "Infinity")
         return f"'{text}'::{self.double}"
 
+    def total(self, terms: list[str]) -> str:
+        """The sum, added from first to last."""
+        return "(" + "\n+ ".join(terms) + ")"
+
     def cell(self, column: str, sort: str) -> str:
         """A column's value, ready to compare. A NaN must count as a gap, so it becomes NULL."""
         if sort == "number":
@@ -96,6 +100,10 @@ class DuckDB(Dialect):
             return super().number(value)
         return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
+    def total(self, terms: list[str]) -> str:
+        # The time to plan a chain of + grows with the square of its length.
+        return "list_reduce([" + ",\n".join(terms) + "], lambda total, term: total + term)"
+
     def cell(self, column: str, sort: str) -> str:
         is_time = sort in ("datetime", "zoned datetime", "duration")
         return f"epoch_us({column})" if is_time else super().cell(column, sort)
@@ -127,7 +135,7 @@ class PostgreSQL(Dialect):
 class SQLite(Dialect):
     """Has no types for times, and before version 3.46 a parser stack of 100 entries."""
 
-    name, greatest, max_nesting = "SQLite", "max", 12
+    name, greatest, max_nesting = "SQLite", "max", 8
 
     def identifier(self, name: str) -> str:
         # In double quotes, the name of an absent column would silently be read as a string.
@@ -169,7 +177,8 @@ class SQLite(Dialect):
             # Its date functions round to milliseconds, so the fraction is read apart.
             tail = f"substr({column}, 20)"
             whole = f"substr({column}, 1, 19) || ltrim({tail}, '.0123456789')"
-            return f"(strftime('%s', {whole}) * 1000000 + CAST(round({tail} * 1e6) AS INTEGER))"
+            fraction = f"CAST(round(('0' || {tail}) * 1e6) AS INTEGER)"
+            return f"(strftime('%s', {whole}) * 1000000 + {fraction})"
         return column
 
 

@@ -13,7 +13,9 @@ _PIECE = 2000  # characters; Graphviz reads no quoted string over 16 kB, but joi
 def _label(*lines: str) -> str:
     text = "\n".join(lines)
     pieces = (text[start : start + _PIECE] for start in range(0, len(text) or 1, _PIECE))
-    return " + ".join('"' + piece.translate(_ESCAPES).replace("\n", "\\n") + '"' for piece in pieces)
+    return " + ".join(
+        '"' + piece.translate(_ESCAPES).replace("\n", "\\n") + '"' for piece in pieces
+    )
 
 
 def to_dot(

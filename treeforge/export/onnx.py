@@ -174,6 +174,8 @@ def _answer(graph: _Graph, model: Model, means: str) -> None:
 
 
 def _labels(classes: NDArray[Any]) -> NDArray[Any]:
+    if classes.dtype == object and set(map(type, classes)) in ({bool}, {int}, {float}):
+        classes = np.array(classes.tolist())
     if classes.dtype.kind in "biuf":
         return classes
     labels = [str(plain(label)) for label in classes]
@@ -201,7 +203,9 @@ class _Ensemble:
         def link(side: str, child: int, node: int) -> None:
             is_end = child == node or child not in test_of
             lists[f"nodes_{side}leafs"].append(int(is_end))
-            lists[f"nodes_{side}nodeids"].append(first_leaf + len(ends) if is_end else test_of[child])
+            lists[f"nodes_{side}nodeids"].append(
+                first_leaf + len(ends) if is_end else test_of[child]
+            )
             if is_end:
                 ends.append(child)
 

@@ -18,7 +18,10 @@ MISSING_INTEGER = np.iinfo(np.int64).min
 def input_type(column: Column) -> type:
     """The NumPy type of a column's input: float64 wherever that holds its cells."""
     sort = stored_as(column)
-    if sort == "integer" and MISSING_INTEGER < min(column.categories) <= max(column.categories) < 2**63:
+    if (
+        sort == "integer"
+        and MISSING_INTEGER < min(column.categories) <= max(column.categories) < 2**63
+    ):
         return np.int64
     return np.float64 if sort in ("number", "boolean", *TIMES) else np.object_
 

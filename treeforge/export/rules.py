@@ -37,7 +37,10 @@ def to_rules(
     """
     view = TreeView(model, tree)
     n_nodes, listed = view.tree.node_count, view.tree.is_leaf
-    rows, weight = view.rows, view.tree.weighted_n_node_samples / view.tree.weighted_n_node_samples[0]
+    rows, weight = (
+        view.rows,
+        view.tree.weighted_n_node_samples / view.tree.weighted_n_node_samples[0],
+    )
     outputs = _predicted(view)
     if X is not None:
         source = bind(view.model.schema, X)
@@ -85,7 +88,7 @@ def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataF
         steps["weight"].append(float(part[0]))
     if not fractional:
         del steps["weight"]
-    by_step = steps | {"value": np.fromiter(steps["value"], object)}
+    by_step = steps | {"value": pd.Series(steps["value"], pd.Index(nodes, name="node"), object)}
     return _table(nodes, by_step, view.rows, {}, _predicted(view))
 
 

@@ -138,7 +138,7 @@ class _Writer:
         terms = [self.cases(view, view.votes[:, column], self.number) for view in views]
         if len(terms) == 1:
             return terms[0]
-        return "((" + "\n+ ".join(terms) + f") / {self.number(float(len(terms)))})"
+        return f"({self.dialect.total(terms)} / {self.number(float(len(terms)))})"
 
     def winner(self, means: list[str], labels: list[str]) -> str:
         """The label of the first largest mean."""
@@ -147,7 +147,9 @@ class _Writer:
         self._count(sum(map(len, means)))
         largest = means
         while len(largest) > 1:
-            groups = (largest[i : i + _MAX_ARGUMENTS] for i in range(0, len(largest), _MAX_ARGUMENTS))
+            groups = (
+                largest[i : i + _MAX_ARGUMENTS] for i in range(0, len(largest), _MAX_ARGUMENTS)
+            )
             largest = [
                 f"{self.dialect.greatest}({', '.join(group)})" if len(group) > 1 else group[0]
                 for group in groups
@@ -159,7 +161,8 @@ class _Writer:
         """The entry of `values` for the node where a row ends.
 
         At each node, the branch that needs the most nesting carries on in the same CASE. So the
-        nesting is at most log2 of the leaves, however deep the tree is.
+        nesting is at most log2 of the leaves, however deep the tree is. Past the nesting that the
+        database parses, tests are joined by AND.
         """
         tests, answers = self.tests(view), values.tolist()
         nesting = [0] * len(answers)  # 0 for a subtree with one answer, which then needs no CASE
@@ -170,34 +173,32 @@ class _Writer:
                 nesting[node] = max(first, second + 1)
             else:
                 answers[node] = answers[children[0]]
-        if nesting[0] > self.dialect.max_nesting:
-            raise ValueError(
-                f"A tree needs {nesting[0]} nested CASEs, and {self.dialect.name} parses "
-                f"{self.dialect.max_nesting}. Fit a smaller tree, or use another dialect."
-            )
         if not nesting[0]:
             return spell(answers[0])
-        lines, pending = ["CASE"], [(0, 1, "")]
+        lines = ["CASE"]
+        # Finished lines, and subtrees with their level and the tests that guard their lines.
+        pending: list[str | tuple[int, int, str]] = [(0, 1, "")]
         while pending:
-            node, level, test = pending.pop()
-            indent = "  " * level
-            if node < 0:
-                lines.append(indent + test)
-            elif test:
-                lines.append(f"{indent}WHEN {test} THEN CASE")
-                pending.append((node, level + 1, ""))
-            else:
-                inner = {child: nesting[child] * (child != node) for child, _ in tests[node]}
-                last = max(reversed(inner), key=inner.__getitem__)
-                closing = f"ELSE {spell(answers[last])} END"
-                pending.append((last, level, "") if inner[last] else (-1, level, closing))
-                pending += [
-                    (child, level, test)
-                    if inner[child]
-                    else (-1, level, f"WHEN {test} THEN {spell(answers[child])}")
-                    for child, test in reversed(tests[node])
-                    if child != last
-                ]
+            item = pending.pop()
+            if isinstance(item, str):
+                lines.append(item)
+                continue
+            node, level, guard = item
+            inner = {child: nesting[child] * (child != node) for child, _ in tests[node]}
+            last, indent = max(reversed(inner), key=inner.__getitem__), "  " * level
+            closing = "WHEN {} THEN {}" if guard else "ELSE {1} END"
+            ending = indent + closing.format(guard, spell(answers[last]))
+            pending.append((last, level, guard) if inner[last] else ending)
+            for child, test in reversed(tests[node]):
+                if child == last:
+                    continue
+                guarded = f"{guard} AND ({test})" if guard else test
+                if not inner[child]:
+                    pending.append(f"{indent}WHEN {guarded} THEN {spell(answers[child])}")
+                elif level < self.dialect.max_nesting:
+                    pending += [(child, level + 1, ""), f"{indent}WHEN {test} THEN CASE"]
+                else:
+                    pending.append((child, level, guarded if guard else f"({test})"))
         text = "\n".join(lines)
         self._count(len(text))
         return text

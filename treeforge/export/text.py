@@ -27,7 +27,7 @@ def to_text(
         facts = answers.rows(node)
         if depth == max_depth and not view.tree.is_leaf[node]:
             facts += f", {answers.hidden(node)}"
-        lines.append(f"{lead}: {', '.join(answers.with_shares(node))} ({facts})")
+        lines.append(f"{lead}: {', '.join(answers.with_shares(node))}, {facts}")
     if view.model.forest.fractional and show_missing and len(lines) > 1:
         lines.append(FRACTIONAL_NOTE)
     return "\n".join(lines)

@@ -198,7 +198,7 @@ class Answers:
         if self._view.model.classes is None:
             return self.labels(node)
         outputs = zip(self.labels(node), self._view.shares, strict=True)
-        return [f"{label} {percent(shares[node].max())}" for label, shares in outputs]
+        return [f"{label} ({percent(shares[node].max())})" for label, shares in outputs]
 
     def rows(self, node: int) -> str:
         """How many training rows reached the node."""

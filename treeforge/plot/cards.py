@@ -1,0 +1,134 @@
+"""Which nodes a picture shows, and the words on each."""
+
+import heapq
+import textwrap
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treeforge.data.scalars import plain
+from treeforge.export.conditions import Condition
+from treeforge.export.view import TreeView
+from treeforge.export.wording import Answers, Wording, counted, name_of, percent, printable
+
+MAX_CARDS, MAX_LEVELS = 1000, 100
+FEW_CLASSES = 7  # more cannot be told apart by colour alone
+_AUTO_TIPS, _AUTO_DEPTH = 24, 5
+_TITLE_WIDTH, _EDGE_WIDTH, _MAX_LINES, _MAX_OUTPUTS = 22, 22, 3, 4
+
+
+class Words(NamedTuple):
+    """A line on a card."""
+
+    text: str
+    is_title: bool = False
+
+
+@dataclass
+class Card:
+    """A node as it is drawn. With a `node` of None, it stands for branches that are left out."""
+
+    node: int | None
+    depth: int
+    words: list[Words]
+    edge: list[str] = field(default_factory=list)
+    takes_gaps: bool = False
+    children: list["Card"] = field(default_factory=list)
+
+
+def is_wide(char: str) -> bool:
+    """Whether a character takes the room of two."""
+    return unicodedata.east_asian_width(char) in "WF"
+
+
+def wrapped(text: str, width: int = _TITLE_WIDTH, max_lines: int = _MAX_LINES) -> list[str]:
+    """A few short lines. What is too long loses its middle: names often differ only at the end."""
+    if sum(map(is_wide, text)) * 2 > len(text):
+        width //= 2
+    # The hyphen is where textwrap can break, so lend it the underscores' places.
+    breakable = textwrap.wrap(text.replace("_", "-"), width, drop_whitespace=False)
+    ends = np.cumsum([0, *map(len, breakable)])
+    lines = [line for a, b in zip(ends, ends[1:], strict=False) if (line := text[a:b].strip())]  # noqa: RUF007
+    if len(lines) > max_lines:
+        lines[max_lines - 1 :] = ["…" + text[1 - width :].lstrip()]
+    return lines
+
+
+def _automatic_depth(view: TreeView) -> int:
+    depth, is_leaf = view.tree.depth, view.tree.is_leaf
+    for level in range(2, _AUTO_DEPTH + 1):
+        if ((depth == level) | (is_leaf & (depth < level))).sum() > _AUTO_TIPS:
+            return level - 1
+    return _AUTO_DEPTH
+
+
+def _edge(condition: Condition) -> list[str]:
+    text = Wording(show_missing=False, abridge=True).condition(condition, with_name=False)
+    if not condition.column.is_coded or (condition.column.kind == "ordered" and text[:2] in "<=>="):
+        text = text.replace("<=", "≤", 1).replace(">=", "≥", 1)
+    return wrapped(text, _EDGE_WIDTH)
+
+
+def _leaf_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
+    if view.model.n_outputs > 1:
+        lines = [wrapped(text, max_lines=1)[0] for text in answers.with_shares(node)]
+        lines[_MAX_OUTPUTS:] = ["…"] * (len(lines) > _MAX_OUTPUTS)
+        return [*(Words(line, True) for line in lines), Words(answers.rows(node))]
+    words = [Words(line, True) for line in wrapped(answers.labels(node)[0])]
+    if view.model.classes is None:
+        return [*words, Words(answers.rows(node))]
+    shares, classes = view.shares[0][node], view.model.classes[0]
+    words.append(Words(f"{percent(shares.max())} of {answers.rows(node)}"))
+    others = [k for k in np.argsort(-shares, kind="stable")[1:3] if shares[k] >= 0.01]
+    if len(classes) > FEW_CLASSES and others:
+        names = ("".join(wrapped(printable(plain(classes[k])), 12, 1)) for k in others)
+        listed = (f"{name} {percent(shares[k])}" for name, k in zip(names, others, strict=True))
+        words.append(Words("then " + ", ".join(listed)))
+    return words
+
+
+def _split_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
+    name = name_of(view.model.schema.columns[view.tree.feature[node]])
+    facts = answers.rows(node)
+    if view.model.classes is None and view.model.n_outputs == 1:
+        facts = f"{answers.labels(node)[0]} · {facts}"
+    return [*(Words(line, True) for line in wrapped(name)), Words(facts)]
+
+
+def cards_of(view: TreeView, max_depth: Any) -> list[Card]:
+    """The cards down to `max_depth`, each before its children. "auto" keeps them to a page."""
+    is_automatic = isinstance(max_depth, str) and max_depth == "auto"
+    max_depth = _automatic_depth(view) if is_automatic else max_depth
+    tree, answers = view.tree, Answers(view)
+    cards: dict[int, Card] = {}
+    left_out: set[int] = set()
+    if is_automatic and len(branches := tree.children_of(0)) > _AUTO_TIPS:
+        left_out = set(branches) - set(heapq.nlargest(_AUTO_TIPS - 1, branches, view.rows.item))
+    for node, depth, condition, _ in view.walk(max_depth):
+        if node in left_out:
+            continue
+        if len(cards) == MAX_CARDS or depth > MAX_LEVELS:
+            raise ValueError(
+                f"A picture holds {MAX_CARDS:,} nodes and {MAX_LEVELS} levels; this tree has "
+                f"{tree.node_count:,} and {tree.max_depth:,}. Set a smaller max_depth, or use "
+                "treeforge.export.to_text or to_dot."
+            )
+        if tree.is_leaf[node]:
+            words = _leaf_words(view, answers, node)
+        elif depth == max_depth:
+            words = [*_leaf_words(view, answers, node), Words(answers.hidden(node))]
+        else:
+            words = _split_words(view, answers, node)
+        cards[node] = card = Card(node, depth, words)
+        if condition is not None:
+            card.edge, card.takes_gaps = _edge(condition), condition.missing
+            cards[int(tree.parent[node])].children.append(card)
+    if not left_out:
+        return list(cards.values())
+    rows = counted(view.rows[list(left_out)].sum(), "row")
+    rest = Card(None, 1, [Words(f"{len(left_out):,} more branches", True), Words(rows)])
+    rest.takes_gaps = tree.missing_child[0] in left_out and not view.model.forest.fractional
+    cards[0].children.append(rest)
+    return [*cards.values(), rest]
