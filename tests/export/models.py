@@ -142,7 +142,7 @@ _MAKERS = {
     "far datetime": lambda: _typed(_FAR),
     "zoned": lambda: _typed(_TIMES.tz_localize("UTC").tz_convert("Asia/Kolkata")),
     "duration": lambda: _typed(_TIMES - _TIMES[4]),
-    "integer categories": lambda: _typed([7, -1, 30, None], True, [8.0]),
+    "integer categories": lambda: _typed(pd.array([7, -1, 30, None]), True, [8]),
     "long categories": lambda: _typed([2**60, 2**60 + 1], True, [2**60 + 2]),
     "float categories": lambda: _typed([0.1, 0.1 + 0.2, 0.0, None], True, [0.3, -0.0]),
     "boolean categories": lambda: _typed([True, False, None], True),

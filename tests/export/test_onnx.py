@@ -45,7 +45,7 @@ def test_takes_raw_columns_by_name(name):
     np.testing.assert_array_equal(outputs["probabilities"], means(model, frame))
 
 
-@pytest.mark.parametrize("name", ["floats", "integer categories"])
+@pytest.mark.parametrize("name", ["floats", "float categories"])
 def test_a_model_fitted_on_an_array_takes_one_matrix(name):
     model, frame = case(name)
     model, matrix = (

@@ -22,6 +22,7 @@ from treeforge.plot.cards import wrapped
 _MAX_CELLS = 300  # along one axis
 _MAX_POINTS, _MAX_TICKS, _MAX_LEGEND = 5000, 30, 30
 _BATCH_CELLS = 1 << 22
+_FARTHEST = 1e300  # beyond this, an axis's own arithmetic overflows
 
 
 class _Axis:
@@ -39,7 +40,7 @@ class _Axis:
             self.edges = np.arange(len(self.levels) + 1) - 0.5
             self.probes = self.edges[1:] - 0.5
             return
-        finite = cells[np.isfinite(cells)]
+        finite = cells[np.abs(cells) < _FARTHEST]
         if not len(finite):
             raise ValueError(f"Column {self.column.name!r} has no finite value in X to plot.")
         margin = (finite.max() - finite.min()) * 0.04 or max(0.5, abs(finite[0]) * 1e-6)
