@@ -1,1 +1,51 @@
-"""Fast, exact decision trees and random forests."""
+"""Fast, exact decision trees and random forests. Names are imported on first use."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from treeforge.estimators.bagging import BaggingClassifier, BaggingRegressor
+    from treeforge.estimators.classic import C45Classifier, ID3Classifier
+    from treeforge.estimators.forests import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
+    from treeforge.estimators.importing import from_sklearn
+    from treeforge.estimators.persistence import load
+    from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+    from treeforge.model.scorer import Scorer
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "BaggingClassifier": "estimators.bagging",
+    "BaggingRegressor": "estimators.bagging",
+    "C45Classifier": "estimators.classic",
+    "DecisionTreeClassifier": "estimators.trees",
+    "DecisionTreeRegressor": "estimators.trees",
+    "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesRegressor": "estimators.forests",
+    "ID3Classifier": "estimators.classic",
+    "RandomForestClassifier": "estimators.forests",
+    "RandomForestRegressor": "estimators.forests",
+    "Scorer": "model.scorer",
+    "from_sklearn": "estimators.importing",
+    "load": "estimators.persistence",
+}
+_MODULES = ("distributed", "explain", "export", "information", "plot")
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"treeforge.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"treeforge.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'treeforge' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_MODULES]

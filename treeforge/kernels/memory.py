@@ -232,6 +232,11 @@ class Struct:
             value = value.address
         setattr(self._memory, name, value)
 
+    def allocate(self, sizes: dict[str, int]) -> None:
+        """Give span fields uninitialised arrays of these sizes."""
+        for name, size in sizes.items():
+            self.__setattr__(name, np.empty(size, self._fields[name].numpy_dtype))
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._memory, name)
 

@@ -107,6 +107,18 @@ def add_outputs(outputs: Outputs, tree: int, answers: I32s, totals: F64s) -> Non
                 store(totals, at, load(totals, at, 4) + answer)
 
 
+@kernel
+def add_chosen_outputs(
+    outputs: Outputs, tree: int, rows: I64s, answers: I32s, totals: F64s, votes: I32s
+) -> None:
+    """`add_outputs` for the given rows of `totals` only, counting a vote for each."""
+    for index in range(len(rows)):
+        add_outputs(
+            outputs, tree, answers[index : index + 1], totals[rows[index] * outputs.stride :]
+        )
+        votes[rows[index]] += 1
+
+
 @inline
 def first_largest(values: F64s) -> int:
     """As `np.argmax`: ties go to the first."""

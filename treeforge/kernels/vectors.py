@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from treeforge.kernels.memory import WORD, builtin, item_pointer
-from treeforge.kernels.scalars import primitive
+from treeforge.kernels.scalars import call_llvm, primitive
 
 _LANE = ir.IntType(32)
 
@@ -225,3 +225,15 @@ def load_quads(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     items = builder.load(_vector_pointer(context, builder, whole, *args), align=1)
     parts = [_shuffle(builder, items, items, range(part, 32, 4)) for part in range(4)]
     return context.make_tuple(builder, signature.return_type, parts)
+
+
+@primitive(lambda vector: vector(vector))
+def square_root(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`square_root(vector)`."""
+    return call_llvm(builder, f"llvm.sqrt.v{signature.args[0].lanes}f64", args[0].type, args)
+
+
+@primitive(lambda vector: vector(vector))
+def absolute(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`absolute(vector)`."""
+    return call_llvm(builder, f"llvm.fabs.v{signature.args[0].lanes}f64", args[0].type, args)

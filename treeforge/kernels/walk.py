@@ -26,26 +26,12 @@ def _step(words: I64s, node: int, row: F64s, column_step: int) -> int:
 
 
 @inline
-def descend(
-    lowered: Lowered,
-    first_tree: int,
-    n_trees: int,
-    cells: F64s,
-    n_rows: int,
-    row_step: int,
-    column_step: int,
-    reached: U32s,
-) -> None:
-    """Set `reached[tree * n_rows + row]` to a lowered leaf, for at most `BLOCK` pairs."""
-    words = lowered.words
-    nodes, pairs = on_stack(np.uint32, BLOCK), on_stack(np.uint32, BLOCK)
-    offsets = on_stack(np.int64, BLOCK)
-    count = 0
-    for tree in range(first_tree, first_tree + n_trees):
-        for row in range(n_rows):
-            nodes[count] = _step(words, lowered.start[tree], cells[row * row_step :], column_step)
-            pairs[count], offsets[count] = count, row * row_step
-            count += 1
+def _descend(words: I64s, cells: F64s, column_step: int, offsets: I64s, reached: U32s) -> None:
+    """Move each of at most `BLOCK` nodes in `reached` down to a leaf. Uses up the rows' `offsets`."""
+    nodes, pairs, count = on_stack(np.uint32, BLOCK), on_stack(np.uint32, BLOCK), len(reached)
+    for pair in range(count):
+        nodes[pair] = _step(words, reached[pair], cells[offsets[pair] :], column_step)
+        pairs[pair] = pair
     while count:
         for _ in range(_LEVELS_PER_ROUND - 1):
             for index in range(count):
@@ -58,6 +44,26 @@ def descend(
             pairs[kept], offsets[kept] = pair, offset
             kept += words[2 * node] < NAN_BITS
         count = kept
+
+
+@inline
+def descend(
+    lowered: Lowered,
+    first_tree: int,
+    n_trees: int,
+    cells: F64s,
+    n_rows: int,
+    row_step: int,
+    column_step: int,
+    reached: U32s,
+) -> None:
+    """Set `reached[tree * n_rows + row]` to a lowered leaf, for at most `BLOCK` pairs."""
+    offsets, count = on_stack(np.int64, BLOCK), 0
+    for tree in range(first_tree, first_tree + n_trees):
+        for row in range(n_rows):
+            reached[count], offsets[count] = lowered.start[tree], row * row_step
+            count += 1
+    _descend(lowered.words, cells, column_step, offsets, reached[:count])
 
 
 @inline
@@ -110,3 +116,24 @@ def find_leaves(
         for row in range(rows):
             node = reached[row] - base
             leaves[first_row + row] = node if node < tree_size else lowered.origin[base + node]
+
+
+@kernel
+def find_chosen_answers(
+    lowered: Lowered,
+    tree: int,
+    cells: F64s,
+    row_step: int,
+    column_step: int,
+    rows: I64s,
+    answers: I32s,
+) -> None:
+    """For each of `rows`, find its place in one tree's table of answers."""
+    reached, offsets = on_stack(np.uint32, BLOCK), on_stack(np.int64, BLOCK)
+    for first in range(0, len(rows), BLOCK):
+        count = min(BLOCK, len(rows) - first)
+        for pair in range(count):
+            reached[pair], offsets[pair] = lowered.start[tree], rows[first + pair] * row_step
+        _descend(lowered.words, cells, column_step, offsets, reached[:count])
+        for pair in range(count):
+            answers[first + pair] = lowered.words[2 * reached[pair]] & LOW_HALF

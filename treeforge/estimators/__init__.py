@@ -1,0 +1,1 @@
+"""Estimators in scikit-learn's style: thin classes over `treeforge.learn` and `treeforge.model`."""

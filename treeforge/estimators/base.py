@@ -1,0 +1,173 @@
+"""What every estimator made of treeforge trees can do once it is fitted."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from treeforge.data.source import Source, bind
+from treeforge.estimators.parameters import (
+    CLASSIFIER_RULES,
+    REGRESSOR_RULES,
+    Rule,
+    check_parameters,
+    make_recipe,
+)
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.training import Training, encode
+from treeforge.model.fitted import Model
+from treeforge.progress import Verbose
+from treeforge.threads import thread_count
+
+if TYPE_CHECKING:
+    from treeforge.model.scorer import Scorer
+
+
+class TreeEstimator(MultiOutputMixin, BaseEstimator):
+    """A fit works on local values and ends in `_restore`, so a failed one changes nothing."""
+
+    _rules: ClassVar[Mapping[str, tuple[Rule, ...]]]
+    _is_classifier: ClassVar[bool]
+    _fixed: ClassVar[Mapping[str, Any]] = {}
+    """Tree parameters that the class sets itself."""
+
+    model_: Model
+    n_jobs: int | None
+    verbose: Verbose
+
+    def _store(self, parameters: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes."""
+        vars(self).update(parameters)
+        del self.self
+        vars(self).pop("__class__", None)
+
+    def _tree_parameters(self) -> dict[str, Any]:
+        return {**vars(self), **self._fixed}
+
+    def _encode(self, X: Any, y: Any) -> Training:
+        check_parameters(self, self._rules)
+        parameters = self._tree_parameters()
+        return encode(
+            X,
+            y,
+            self._is_classifier,
+            parameters["categorical_features"],
+            declared_levels=parameters["categorical_split"] == "multiway",
+            n_threads=thread_count(self.n_jobs),
+        )
+
+    def _recipe(self, training: Training) -> Recipe:
+        n_rows, n_classes = training.source.n_rows, training.n_classes
+        return make_recipe(self._tree_parameters(), training.schema, n_rows, n_classes)
+
+    def _restore(self, model: Model, state: Mapping[str, Any]) -> None:
+        """Become fitted. `state` holds the further attributes, as `_saved_state` gives them."""
+        fitted = {"model_": model, "_state_names": tuple(state), **state}
+        names = model.schema.names
+        fitted.update(n_features_in_=len(names), n_outputs_=model.n_outputs)
+        if model.schema.named and all(isinstance(name, str) for name in names):
+            fitted["feature_names_in_"] = np.array(names, dtype=object)
+        if model.classes is not None:
+            is_single = model.n_outputs == 1
+            fitted["classes_"] = model.classes[0] if is_single else list(model.classes)
+            counts = model.forest.n_classes
+            fitted["n_classes_"] = counts[0] if is_single else np.array(counts)
+        for name in (*vars(self).get("_state_names", ()), "feature_names_in_"):
+            vars(self).pop(name, None)
+        vars(self).update(fitted, _views={})
+
+    def _saved_state(self) -> dict[str, Any]:
+        """The fitted attributes that do not follow from the model: numbers, text and arrays."""
+        return {name: vars(self)[name] for name in self._state_names}
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_views": {}} if "_views" in state else state
+
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self.model_
+
+    def _view(self, name: str, derive: Any) -> Any:
+        """Something derived from the model, on first use."""
+        self._fitted()
+        if name not in self._views:
+            self._views[name] = derive()
+        return self._views[name]
+
+    def _bind(self, X: Any) -> Source:
+        return bind(self._fitted().schema, X, type(self).__name__)
+
+    def _leaves(self, X: Any) -> NDArray[np.intp]:
+        source = self._bind(X)
+        return self.model_.predictor.leaves(source, self.n_jobs, self.verbose).astype(np.intp)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class or the value for each row of `X`."""
+        source = self._bind(X)
+        return self.model_.predict(source, self.n_jobs, self.verbose)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the impurity that splits remove, averaged over the trees."""
+
+        def derive() -> NDArray[np.float64]:
+            trees = map(self.model_.tree, range(len(self.model_.forest)))
+            total = np.sum([tree.compute_feature_importances() for tree in trees], axis=0)
+            return total / total.sum() if total.any() else total
+
+        return self._view("importances", derive).copy()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, which `treeforge.load` and `Scorer.load` read."""
+        from treeforge.estimators.persistence import save_estimator
+
+        save_estimator(self, path)
+
+    def scorer(self) -> "Scorer":
+        """An object that scores single rows in microseconds."""
+        from treeforge.model.scorer import Scorer
+
+        return Scorer(self._fitted())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class TreeClassifier(ClassifierMixin, TreeEstimator):
+    """A `TreeEstimator` whose leaves hold class shares."""
+
+    _rules = CLASSIFIER_RULES
+    _is_classifier = True
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's probability, in the order of `classes_`; a list for several outputs."""
+        source = self._bind(X)
+        return self.model_.by_output(self.model_.predictor.means(source, self.n_jobs, self.verbose))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [np.log(part) for part in shares] if isinstance(shares, list) else np.log(shares)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class TreeRegressor(RegressorMixin, TreeEstimator):
+    """A `TreeEstimator` whose leaves hold numbers."""
+
+    _rules = REGRESSOR_RULES
+    _is_classifier = False

@@ -1,0 +1,166 @@
+"""Check estimators' parameters, and resolve them against the data into a recipe."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from treeforge.data.schema import Schema
+from treeforge.learn.recipe import NO_LIMIT, Recipe
+
+Rule = tuple[str, Callable[[Any], bool]]
+"""What a parameter may be, in words and as a test."""
+
+
+def _is_integer(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+
+
+def _is_float(value: Any) -> bool:
+    return type(value) is float or (isinstance(value, Real) and not isinstance(value, Integral))
+
+
+def one_of(*options: str) -> Rule:
+    """One of these words."""
+    return ", ".join(map(repr, options)), lambda value: isinstance(value, str) and value in options
+
+
+def integer(lowest: int) -> Rule:
+    """An integer from `lowest` on."""
+    return f"an integer from {lowest}", lambda value: _is_integer(value) and value >= lowest
+
+
+def number(highest: float = math.inf) -> Rule:
+    """A number from 0 to `highest`."""
+    words = "a number from 0" + (f" to {highest}" if highest < math.inf else "")
+    return words, lambda value: (_is_float(value) or _is_integer(value)) and 0 <= value <= highest
+
+
+NONE: Rule = "None", lambda value: value is None
+FLAG: Rule = "True or False", lambda value: isinstance(value, (bool, np.bool_)) or value in (0, 1)
+SHARE: Rule = "a float above 0 and up to 1", lambda value: _is_float(value) and 0 < value <= 1
+RATE: Rule = "a float above 0", lambda value: _is_float(value) and 0 < value < math.inf
+FUNCTION: Rule = "a function", callable
+GENERATOR: Rule = "a RandomState", lambda value: isinstance(value, np.random.RandomState)
+BY_CLASS: Rule = "a dict or a list of dicts", lambda value: isinstance(value, (Mapping, list))
+
+RULES: dict[str, tuple[Rule, ...]] = {
+    "splitter": (one_of("best", "random"),),
+    "categorical_split": (one_of("one_vs_rest", "subset", "multiway"),),
+    "missing": (one_of("random", "learn"),),
+    "max_depth": (NONE, integer(1)),
+    "min_samples_split": (integer(2), SHARE),
+    "min_samples_leaf": (integer(1), SHARE),
+    "min_weight_fraction_leaf": (number(0.5),),
+    "max_features": (NONE, one_of("sqrt", "log2"), integer(1), SHARE),
+    "max_leaf_nodes": (NONE, integer(2)),
+    "min_impurity": (number(),),
+    "min_impurity_decrease": (number(),),
+    "ccp_alpha": (number(),),
+    "class_weight": (NONE, one_of("balanced"), BY_CLASS),
+    "random_state": (integer(0), NONE, GENERATOR),
+    "verbose": (one_of("auto"), FLAG, integer(0)),
+    "n_estimators": (integer(1),),
+    "bootstrap": (FLAG,),
+    "oob_score": (FLAG, FUNCTION),
+    "warm_start": (FLAG,),
+    "max_samples": (NONE, integer(1), RATE),
+    "voting": (one_of("soft", "hard"),),
+}
+CLASSIFIER_RULES = RULES | {"criterion": (one_of("gini", "entropy", "log_loss", "gain_ratio"),)}
+REGRESSOR_RULES = RULES | {
+    "criterion": (one_of("squared_error", "friedman_mse", "poisson", "absolute_error"),)
+}
+
+_SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
+
+def check_parameters(estimator: Any, rules: Mapping[str, tuple[Rule, ...]]) -> None:
+    """Raise a ValueError that names the first parameter to break its rules."""
+    for name, value in vars(estimator).items():
+        if name in rules:
+            for _, allows in rules[name]:
+                if allows(value):
+                    break
+            else:
+                allowed = ", or ".join(words for words, _ in rules[name])
+                raise ValueError(
+                    f"The {name!r} parameter of {type(estimator).__name__} must be {allowed}. "
+                    f"Got {value!r} instead."
+                )
+
+
+def resolve_seed(random_state: Any) -> int:
+    """An integer stands for itself; None and a RandomState give a new seed on each call."""
+    if _is_integer(random_state):
+        return int(random_state)
+    generator = np.random.mtrand._rand if random_state is None else random_state
+    return int(generator.randint(2**31 - 1))
+
+
+def _rows(size: Any, n_rows: int) -> int:
+    return min(int(size), NO_LIMIT // 2) if _is_integer(size) else math.ceil(size * n_rows)
+
+
+def resolve_max_features(max_features: Any, n_features: int) -> int:
+    """The number of features that a node draws."""
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))
+    return (
+        int(max_features) if _is_integer(max_features) else max(1, int(max_features * n_features))
+    )
+
+
+def _directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...]:
+    if constraints is None:
+        return ()
+    if len(n_classes) > 1 or n_classes[0] > 2:
+        task = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
+        raise ValueError(f"monotonic_cst: monotonicity constraints are not supported with {task}.")
+    if isinstance(constraints, Mapping):
+        if unknown := [name for name in constraints if name not in schema.names]:
+            raise ValueError(f"monotonic_cst names columns that X does not have: {unknown}.")
+        constraints = [constraints.get(name, 0) for name in schema.names]
+    if np.shape(constraints) != (len(schema.columns),):
+        raise ValueError(
+            f"monotonic_cst has shape {np.shape(constraints)} but the input data X has "
+            f"{len(schema.columns)} features."
+        )
+    for column, direction in zip(schema.columns, constraints, strict=True):
+        if direction not in (-1, 0, 1):
+            raise ValueError(
+                f"monotonic_cst must be -1, 0 or 1; {column.name!r} has {direction!r}."
+            )
+        if direction and column.kind == "category":
+            raise ValueError(
+                f"monotonic_cst constrains {column.name!r}, whose categories have no order. Make "
+                "it an ordered categorical, and do not use multiway splits."
+            )
+    return tuple(map(int, constraints)) if any(constraints) else ()
+
+
+def make_recipe(
+    parameters: Mapping[str, Any], schema: Schema, n_rows: int, n_classes: tuple[int, ...]
+) -> Recipe:
+    """The recipe that checked tree parameters stand for on a table of this size."""
+    limit = parameters["max_leaf_nodes"]
+    return Recipe(
+        criterion=_SAME_CRITERION.get(parameters["criterion"], parameters["criterion"]),
+        splitter=parameters["splitter"],
+        categorical_split=parameters["categorical_split"],
+        missing=parameters["missing"],
+        max_depth=min(int(parameters["max_depth"] or NO_LIMIT), NO_LIMIT),
+        min_samples_split=max(2, _rows(parameters["min_samples_split"], n_rows)),
+        min_samples_leaf=_rows(parameters["min_samples_leaf"], n_rows),
+        min_weight_fraction_leaf=float(parameters["min_weight_fraction_leaf"]),
+        max_features=resolve_max_features(parameters["max_features"], len(schema.columns)),
+        max_leaf_nodes=None if limit is None else min(int(limit), NO_LIMIT),
+        min_impurity=float(parameters["min_impurity"]),
+        min_impurity_decrease=float(parameters["min_impurity_decrease"]),
+        ccp_alpha=float(parameters["ccp_alpha"]),
+        monotonic_cst=_directions(parameters["monotonic_cst"], schema, n_classes),
+    )

@@ -1,0 +1,104 @@
+"""Single trees."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from treeforge.estimators.parameters import resolve_seed
+from treeforge.estimators.weights import row_weights
+from treeforge.learn.growing import grow_tree
+from treeforge.learn.sampling import Sampling
+from treeforge.model.fitted import Model
+from treeforge.model.tree import Tree
+from treeforge.progress import Verbose
+
+
+class SingleTree(TreeEstimator):
+    """What all estimators of one tree share."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree on a frame, array or sparse matrix `X`."""
+        training = self._encode(X, y)
+        recipe = self._recipe(training)
+        weights = row_weights(training, sample_weight, vars(self).get("class_weight"))
+        sampling = Sampling(resolve_seed(self.random_state), training.source.n_rows, None, weights)
+        forest = grow_tree(training, recipe, sampling, self.verbose)
+        model = Model(training.schema, forest, training.classes)
+        self._restore(model, {"max_features_": recipe.max_features})
+        return self
+
+    @property
+    def tree_(self) -> Tree:
+        """The fitted tree's arrays."""
+        return self._view("tree", lambda: self.model_.tree())
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """The node at which each row ends."""
+        return self._leaves(X)[:, 0]
+
+    def get_depth(self) -> int:
+        """The number of edges between the root and the deepest leaf."""
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return self.tree_.n_leaves
+
+
+class DecisionTreeClassifier(SingleTree, TreeClassifier):
+    """An exact CART classification tree. docs/parameters.md describes the parameters."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_split: str = "one_vs_rest",
+        categorical_features: Any = "from_dtype",
+        missing: str = "random",
+        class_weight: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: Verbose = "auto",
+    ) -> None:
+        self._store(locals())
+
+
+class DecisionTreeRegressor(SingleTree, TreeRegressor):
+    """An exact CART regression tree. docs/parameters.md describes the parameters."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_split: str = "one_vs_rest",
+        categorical_features: Any = "from_dtype",
+        missing: str = "random",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: Verbose = "auto",
+    ) -> None:
+        self._store(locals())

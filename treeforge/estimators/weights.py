@@ -1,0 +1,55 @@
+"""Each row's weight, from `sample_weight` and `class_weight`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.targets import encode_weights
+from treeforge.learn.sampling import balancing_weights
+from treeforge.learn.training import Training
+
+_MAX_WEIGHT = 1e40  # squares of sums of weight * target must stay within float64
+
+
+def _class_factors(by_class: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
+    if not isinstance(by_class, Mapping):
+        raise ValueError(f"class_weight must hold a dict for each output, not {by_class!r}.")
+    labels = classes.tolist()
+    unknown = [label for label in by_class if label not in labels]
+    # A fold of a cross-validation may lack a class; a misspelt class leaves one without a weight.
+    if unknown and any(label not in by_class for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels[:20]}.")
+    factors = np.array([by_class.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, but is {by_class}.")
+    return factors
+
+
+def row_weights(
+    training: Training, sample_weight: Any, class_weight: Any, balances_weights: bool = False
+) -> NDArray[np.float64] | None:
+    """The product of both weights, or None if neither is given.
+
+    "balanced" evens out the classes' rows or, with `balances_weights`, their sample weights.
+    """
+    given = weights = encode_weights(sample_weight, training.source.n_rows)
+    if class_weight is not None and training.classes is not None:
+        by_output = class_weight if isinstance(class_weight, list) else [class_weight]
+        if not isinstance(class_weight, str) and len(by_output) != len(training.classes):
+            raise ValueError(
+                f"class_weight needs one dict for each of {len(training.classes)} outputs."
+            )
+        for output, (codes, classes) in enumerate(zip(training.y.T, training.classes, strict=True)):
+            if isinstance(class_weight, str):
+                factors = balancing_weights(codes, given if balances_weights else None)
+            else:
+                factors = _class_factors(by_output[output], classes)[codes]
+            weights = factors if weights is None else weights * factors
+    if weights is not None and not 1 / _MAX_WEIGHT <= weights.max() <= _MAX_WEIGHT:
+        raise ValueError(
+            f"The largest weight from sample_weight and class_weight is {weights.max():g}; it must "
+            f"be non-zero, between {1 / _MAX_WEIGHT:g} and {_MAX_WEIGHT:g}."
+        )
+    return weights

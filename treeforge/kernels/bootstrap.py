@@ -1,0 +1,27 @@
+"""Draw rows with replacement, as a count for each row."""
+
+from treeforge.kernels.jit import kernel
+from treeforge.kernels.memory import F64s, I64s
+from treeforge.kernels.scalars import below, random_bits
+
+
+@kernel
+def draw_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
+    """Fill `counts`. Rows are equally likely if `running` is empty.
+
+    Otherwise it holds their running chances, ending at 1, and `guide[i]` is the first row whose
+    running chance exceeds `i / len(guide)`.
+    """
+    for row in range(len(counts)):
+        counts[row] = 0.0
+    if len(running) == 0:
+        for draw in range(n_draws):
+            counts[below(random_bits(seed, draw), len(counts))] += 1.0
+        return
+    for draw in range(n_draws):
+        point = (random_bits(seed, draw) >> 10) * 2.0**-53
+        row = guide[int(point * len(guide))]
+        row += running[row] <= point
+        while running[row] <= point:
+            row += 1
+        counts[row] += 1.0

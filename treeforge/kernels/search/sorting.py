@@ -1,0 +1,74 @@
+"""Sort items by key."""
+
+import numpy as np
+
+from treeforge.kernels.jit import inline, kernel
+from treeforge.kernels.memory import I64s, U32s
+from treeforge.kernels.scalars import bit_length, on_stack
+from treeforge.kernels.search.state import ITEM_BITS, Search
+from treeforge.kernels.vectors import load, splat, store, where
+
+MAX_DIGIT_BITS = 11
+_FEW_BITS = 7
+_FEW = 128
+
+
+@inline
+def _sort_few(order: I64s, spare: I64s, low: int) -> None:
+    """Each entry's place is the number of smaller ones, which is counted without a branch."""
+    short, places = on_stack(np.uint32, _FEW), on_stack(np.uint32, _FEW)
+    for index in range(len(order)):
+        spare[index] = order[index]
+        short[index] = ((order[index] >> ITEM_BITS) - low) << _FEW_BITS | index
+    for first in range(0, len(order), 16):
+        mine, smaller = load(short, first, 16), splat(np.uint32(0), 16)
+        for other in range(len(order)):
+            smaller = where(mine > short[other], smaller + 1, smaller)
+        store(places, first, smaller)
+    for index in range(len(order)):
+        order[places[index]] = spare[index]
+
+
+@inline
+def _radix_pass(source: I64s, target: I64s, counts: U32s, origin: int, shift: int) -> None:
+    mask = len(counts) - 1
+    for digit in range(0, len(counts), 16):
+        store(counts, digit, splat(np.uint32(0), 16))
+    for index in range(len(source)):
+        counts[(source[index] - origin) >> shift & mask] += 1
+    place = 0
+    for digit in range(len(counts)):
+        counts[digit], place = place, place + counts[digit]
+    for index in range(len(source)):
+        digit = (source[index] - origin) >> shift & mask
+        target[counts[digit]] = source[index]
+        counts[digit] += 1
+
+
+@kernel
+def sort_order(search: Search, count: int, low: int, high: int) -> None:
+    """Sort the first `count` of `search.order`, whose keys are within `low` and `high`. Stable."""
+    source, target = search.order[:count], search.spare_order[:count]
+    key_bits = bit_length(high - low)
+    if count <= _FEW and key_bits + _FEW_BITS <= 32:
+        _sort_few(source, target, low)
+        return
+    widest = max(4, min(MAX_DIGIT_BITS, bit_length(count)))
+    n_passes = max(1, (key_bits + widest - 1) // widest)
+    digit_bits = max(4, (key_bits + n_passes - 1) // n_passes)
+    counts = search.digit_counts[: 1 << digit_bits]
+    for digit in range(n_passes):
+        _radix_pass(source, target, counts, low << ITEM_BITS, ITEM_BITS + digit * digit_bits)
+        source, target = target, source
+    if n_passes & 1:
+        for index in range(count):
+            target[index] = source[index]
+
+
+@inline
+def sort_items(search: Search, low: int, high: int) -> None:
+    """Put all items into `search.order`, by key."""
+    keys, order = search.items.key, search.order
+    for item in range(search.items.count):
+        order[item] = keys[item] << ITEM_BITS | item
+    search.sort(search, search.items.count, low, high)

@@ -1,0 +1,210 @@
+"""Describe `search.items` in `search.summary`, for each kind of target."""
+
+import math
+
+from treeforge.kernels.jit import inline, kernel
+from treeforge.kernels.memory import F64s, I32s
+from treeforge.kernels.scalars import pick
+from treeforge.kernels.search.state import Items, Search, Summary
+from treeforge.kernels.vectors import splat, store, vector_of
+
+BITS_PER_NAT = 1 / math.log(2)
+_FEW_CLASSES = 24
+
+
+@inline
+def weighted_log(weight: float, ratio: float) -> float:
+    """`weight * log(ratio)`, and 0 for no weight."""
+    return weight * math.log(ratio) if weight > 0 and ratio > 0 else 0.0
+
+
+@inline
+def _set_residuals(items: Items, summary: Summary, origin: float, offset: float) -> float:
+    """Turn the numbers in `items.amount` into moments; return their squared error."""
+    weights, numbers, moments, squares, largest = (
+        items.weight,
+        items.amount,
+        items.moments,
+        0.0,
+        0.0,
+    )
+    for item in range(items.count):
+        residual = numbers[item] - origin - offset  # in two steps, to keep small differences
+        weighted = weights[item] * residual
+        store(moments, 4 * item, vector_of(weights[item], weighted, abs(weighted), 1.0))
+        squares += weighted * residual
+        largest = pick(abs(residual) > largest, abs(residual), largest)
+    summary.mean, summary.max_residual, summary.n_channels = origin + offset, largest, 0
+    return squares
+
+
+@inline
+def _describe_two_classes(search: Search, first: float, second: float) -> None:
+    summary = search.summary
+    first_share, second_share = first / summary.weight, second / summary.weight
+    summary.n_answers, summary.answer_value[0], summary.answer_value[1] = (
+        2,
+        first_share,
+        second_share,
+    )
+    summary.cost = 0.0
+    if summary.is_pure:
+        return
+    _set_residuals(search.items, summary, 0.0, second_share)
+    summary.cost, summary.scale = 2 * first * second_share, 2.0
+    if search.targets.is_logarithmic:
+        nats = -weighted_log(first, first_share) - weighted_log(second, second_share)
+        summary.cost = nats * BITS_PER_NAT
+        summary.scale = BITS_PER_NAT / max(first_share * second_share, 1e-100)
+
+
+@kernel
+def summarise_two_classes(search: Search) -> None:
+    """For one output with two classes."""
+    items, summary, labels = search.items, search.summary, search.targets.numbers
+    rows, weights, amounts, first, second = items.row, items.weight, items.amount, 0.0, 0.0
+    for item in range(items.count):
+        label = amounts[item] = labels[rows[item]]
+        first += weights[item] - weights[item] * label
+        second += weights[item] * label
+    summary.weight, summary.rows = first + second, items.count
+    summary.is_pure = (first == 0) | (second == 0)
+    summary.answer_column[0], summary.answer_column[1] = 0, 1
+    _describe_two_classes(search, first, second)
+
+
+@inline
+def _gather_output(search: Search, output: int) -> tuple[float, float, bool]:
+    """Put one output into `items.amount`; return its mean as a sum of two, and if it varies."""
+    items, stride, numbers = search.items, search.targets.n_outputs, search.targets.numbers[output:]
+    rows, weights, amounts = items.row, items.weight, items.amount[output:]
+    origin, weight, excess, varies = numbers[rows[0] * stride], 0.0, 0.0, False
+    for item in range(items.count):
+        number = amounts[item * stride] = numbers[rows[item] * stride]
+        weight += weights[item]
+        excess += weights[item] * (number - origin)
+        varies |= number != origin
+    summary = search.summary
+    summary.weight, summary.rows, summary.n_answers = weight, items.count, output + 1
+    summary.answer_column[output], summary.answer_value[output] = output, origin + excess / weight
+    return origin, excess / weight, varies
+
+
+@inline
+def _deviance(items: Items, numbers: F64s, stride: int, mean: float) -> float:
+    deviance = 0.0
+    for item in range(items.count):
+        number = numbers[item * stride]
+        deviance += weighted_log(items.weight[item] * number, number / mean)
+    return max(deviance, 0.0)
+
+
+@kernel
+def summarise_number(search: Search) -> None:
+    """For regression on one output."""
+    summary = search.summary
+    origin, offset, varies = _gather_output(search, 0)
+    summary.is_pure, summary.cost, summary.scale = not varies, 0.0, 1.0
+    if varies:
+        summary.cost = _set_residuals(search.items, summary, origin, offset)
+        if search.targets.is_logarithmic:
+            summary.cost = _deviance(search.items, search.items.amount, 1, summary.mean)
+            summary.scale = 1 / summary.mean
+
+
+@inline
+def _close_channels(search: Search, n_channels: int) -> None:
+    items, summary = search.items, search.summary
+    summary.n_channels = n_channels
+    store(summary.channel_total, n_channels, splat(0.0, 8))
+    store(summary.channel_mean, n_channels, splat(0.0, 8))
+    store(summary.channel_factor, n_channels, splat(0.0, 8))
+    weights, moments = items.weight, items.moments
+    for item in range(items.count):
+        store(moments, 4 * item, vector_of(weights[item], 0.0, 0.0, 1.0))
+
+
+@kernel
+def summarise_numbers(search: Search) -> None:
+    """For regression on several outputs."""
+    items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
+    is_poisson = search.targets.is_logarithmic
+    summary.is_pure, summary.cost, summary.scale = True, 0.0, 1 / n_outputs
+    for output in range(n_outputs):
+        origin, offset, varies = _gather_output(search, output)
+        summary.is_pure &= not varies
+        numbers, mean, cost, total = items.amount[output:], origin + offset, 0.0, 0.0
+        if is_poisson:
+            cost, origin, offset = _deviance(items, numbers, n_outputs, mean), 0.0, 0.0
+        for item in range(items.count):
+            residual = numbers[item * n_outputs] - origin - offset
+            amount = numbers[item * n_outputs] = items.weight[item] * residual
+            items.channel[item * n_outputs + output] = output
+            total += amount
+            cost += 0.0 if is_poisson else amount * residual
+        summary.cost += cost / n_outputs
+        summary.channel_total[output], summary.channel_mean[output] = total, total / summary.weight
+        summary.channel_factor[output] = 1 / max(mean, 1e-100) if is_poisson else 1.0
+    _close_channels(search, n_outputs)
+
+
+@inline
+def _sort_classes(classes: I32s, slot: I32s) -> None:
+    if len(classes) > _FEW_CLASSES:
+        count = 0
+        for column in range(len(slot)):
+            if slot[column]:
+                classes[count], count = column, count + 1
+        return
+    for unsorted in range(1, len(classes)):
+        column, place = classes[unsorted], unsorted
+        while place and classes[place - 1] > column:
+            classes[place], place = classes[place - 1], place - 1
+        classes[place] = column
+
+
+@kernel
+def summarise_classes(search: Search) -> None:
+    """For any number of classes and outputs. Only the classes that are present cost time."""
+    items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
+    rows, weights, channels, amounts = items.row, items.weight, items.channel, items.amount
+    present, slot, totals = summary.answer_column, search.class_slot, summary.channel_total
+    classes, n_present, weight = search.targets.classes, 0, 0.0
+    for output in range(n_outputs):
+        weight = 0.0
+        for item in range(items.count):
+            column = classes[rows[item] * n_outputs + output]
+            channels[item * n_outputs + output] = present[n_present] = column
+            amounts[item * n_outputs + output] = weights[item]
+            n_present += slot[column] == 0
+            slot[column] = 1
+            weight += weights[item]
+    _sort_classes(present[:n_present], slot)
+    for channel in range(n_present):
+        slot[present[channel]], totals[channel] = channel, 0.0
+    for place in range(items.count * n_outputs):
+        channel = channels[place] = slot[channels[place]]
+        totals[channel] += amounts[place]
+    for channel in range(n_present):
+        slot[present[channel]] = 0
+    summary.weight, summary.rows, summary.is_pure = weight, items.count, n_present == n_outputs
+
+    if n_present == 2 and n_outputs == 1:
+        for item in range(items.count):
+            amounts[item] = channels[item]
+        _describe_two_classes(search, totals[0], totals[1])
+        return
+    cost, largest_factor, is_entropy = 0.0, 1.0, search.targets.is_logarithmic
+    for channel in range(n_present):
+        share = summary.answer_value[channel] = totals[channel] / weight
+        factor = 1 / max(share, 1e-100) if is_entropy else 1.0
+        summary.channel_mean[channel], summary.channel_factor[channel] = share, factor
+        cost -= (
+            weighted_log(totals[channel], share) if is_entropy else totals[channel] * (share - 1)
+        )
+        largest_factor = max(largest_factor, factor)
+    summary.n_answers, summary.scale = n_present, (BITS_PER_NAT if is_entropy else 1.0) / n_outputs
+    summary.cost = cost * summary.scale
+    summary.max_residual = math.sqrt(n_outputs * (largest_factor + 1))
+    if not summary.is_pure:
+        _close_channels(search, n_present)

@@ -1,0 +1,83 @@
+"""Try each cut between sorted items. This works for every criterion; the other searches are faster.
+
+Each sweep offers the cuts within `search.order[start:stop]`, given a tally of all that lies before.
+The spread, which is cheap to keep up to date, rules out most cuts before their gain is worked out.
+"""
+
+from treeforge.kernels.jit import inline, kernel
+from treeforge.kernels.search.state import ITEM_BITS, ITEM_MASK, RESIDUAL, ROWS, WEIGHT, Search
+from treeforge.kernels.search.tally import move_item, offer_tally
+from treeforge.kernels.trees import THRESHOLD
+from treeforge.kernels.vectors import load, splat, total
+
+_ROUNDING = 1 + 2.0**-36
+
+
+@inline
+def _may_win(search: Search, position: int, squares: float, left_weight: float) -> bool:
+    """Whether a cut follows `position` whose spread does not rule it out."""
+    order, whole = search.order, search.summary.weight
+    is_cut = order[position] >> ITEM_BITS != order[position + 1] >> ITEM_BITS
+    needed = search.bar * (left_weight * (whole - left_weight))
+    return is_cut & (not squares * (search.summary.scale * whole) < needed)
+
+
+@kernel
+def sweep_moments(search: Search, start: int, stop: int) -> None:
+    """For a summary without channels."""
+    order, moments = search.order, search.items.moments
+    weight, residual, rows = search.left_weight, search.left_residual, search.left_rows
+    for position in range(start, stop - 1):
+        at = 4 * (order[position] & ITEM_MASK)
+        weight, residual = weight + moments[at + WEIGHT], residual + moments[at + RESIDUAL]
+        rows += moments[at + ROWS]
+        if _may_win(search, position, residual * residual, weight):
+            search.left_weight, search.left_residual, search.left_rows = weight, residual, rows
+            offer_tally(search, THRESHOLD, order[position] >> ITEM_BITS)
+
+
+@kernel
+def sweep_channels(search: Search, start: int, stop: int) -> None:
+    """Keeps Σ factor (left - weight mean)² as three sums, so an item costs the same for any width."""
+    items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
+    left, means, factors = search.left_channels, summary.channel_mean, summary.channel_factor
+    left_left = left_mean = mean_mean = splat(0.0, 8)
+    for channel in range(0, summary.n_channels, 8):
+        amounts, mean = load(left, channel, 8), load(means, channel, 8)
+        left_left += load(factors, channel, 8) * amounts * amounts
+        left_mean += load(factors, channel, 8) * amounts * mean
+        mean_mean += load(factors, channel, 8) * mean * mean
+    squares, products, mean_squares = total(left_left), total(left_mean), total(mean_mean)
+    order, weight, rows = search.order, search.left_weight, search.left_rows
+    for position in range(start, stop - 1):
+        item = order[position] & ITEM_MASK
+        weight += items.moments[4 * item + WEIGHT]
+        rows += items.moments[4 * item + ROWS]
+        for place in range(item * n_outputs, (item + 1) * n_outputs):
+            channel, amount = items.channel[place], items.amount[place]
+            squares += factors[channel] * amount * (2 * left[channel] + amount)
+            products += factors[channel] * amount * means[channel]
+            left[channel] += amount
+        deviations = squares * _ROUNDING - weight * (2 * products - weight * mean_squares)
+        if _may_win(search, position, deviations, weight):
+            search.left_weight, search.left_rows = weight, rows
+            offer_tally(search, THRESHOLD, order[position] >> ITEM_BITS)
+
+
+@kernel
+def sweep_every_cut(search: Search, start: int, stop: int) -> None:
+    """For a criterion that the spread does not bound."""
+    order = search.order
+    for position in range(start, stop - 1):
+        move_item(search, order[position] & ITEM_MASK, 1.0)
+        if order[position] >> ITEM_BITS != order[position + 1] >> ITEM_BITS:
+            offer_tally(search, THRESHOLD, order[position] >> ITEM_BITS)
+
+
+@inline
+def sweep(search: Search, start: int, stop: int) -> None:
+    """The sweep that suits the node."""
+    if search.summary.n_channels:
+        search.sweep_channels(search, start, stop)
+    else:
+        search.sweep_moments(search, start, stop)

@@ -1,0 +1,1 @@
+"""Learning: from encoded rows and a recipe to a forest."""

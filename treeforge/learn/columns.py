@@ -1,0 +1,103 @@
+"""Rank the training columns, once for all trees."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
+from treeforge.kernels.search.state import NO_KEY, Columns
+from treeforge.threads import ordered_map
+
+_BLOCK_CELLS = 1 << 16
+_SPARE_BYTES = 4  # keys are read four bytes at a time
+
+
+def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
+    n_columns, n_rows = cells.shape
+    block = RankedBlock(
+        n_rows=n_rows,
+        cells=cells,
+        lowest=np.empty(n_columns),
+        order=np.empty(cells.shape, np.int64),
+        ranks=np.empty(n_rows, np.uint32),
+        key_of_number=np.zeros(2 * n_rows + 2, np.uint32),
+        keys=np.empty(4 * cells.size + _SPARE_BYTES, np.uint8),
+        key_shift=np.empty(n_columns, np.int64),
+        values=np.empty(cells.size + 3 * n_columns),
+        n_values=np.empty(n_columns, np.int64),
+    )
+    if n_sorted := prepare_ranking(block):
+        block.order = block.order[:n_sorted].argsort(axis=1)
+    finish_ranking(block)
+    n_bytes, n_values = (n_rows << block.key_shift).sum(), block.n_values.sum()
+    return block.keys[:n_bytes], block.values[:n_values], block.key_shift, block.n_values
+
+
+def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=starts[1:])
+    return starts
+
+
+def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
+    n_rows, n_columns = source.n_rows, source.n_columns
+    whole = source.block(0, n_rows)
+    by_column = whole if isinstance(whole, list) else whole.T
+    size = max(1, _BLOCK_CELLS // n_rows)
+
+    def rank(first: int) -> tuple[NDArray[Any], ...]:
+        return _rank_block(np.ascontiguousarray(by_column[first : first + size], np.float64))
+
+    # Room for the worst case costs nothing until it is written to.
+    parts = (
+        np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8),
+        np.empty((n_rows + 1) * n_columns),
+        np.empty(n_columns, np.int64),
+        np.empty(n_columns, np.int64),
+    )
+    filled = [0] * len(parts)
+    for ranked in ordered_map(rank, range(0, n_columns, size), n_threads):
+        for index, array in enumerate(ranked):
+            parts[index][filled[index] : filled[index] + len(array)] = array
+            filled[index] += len(array)
+    keys, values, key_shift, n_values = parts
+    return {
+        "keys": keys[: filled[0] + _SPARE_BYTES],
+        "key_shift": key_shift,
+        "key_start": _starts(n_rows << key_shift),
+        "values": values[: filled[1]],
+        "value_start": _starts(n_values),
+    }
+
+
+def _sparse_fields(source: Source) -> dict[str, Any]:
+    matrix, n_columns = source.matrix.tocsc(), source.n_columns
+    every_column = np.arange(n_columns)
+    column = np.concatenate([every_column, every_column.repeat(np.diff(matrix.indptr))])
+    value = np.concatenate([np.zeros(n_columns), matrix.data])  # every column has a zero
+    distinct, rank = np.unique(value, return_inverse=True)
+    pairs, place = np.unique(column * len(distinct) + rank, return_inverse=True)
+    pair_column = pairs // len(distinct)
+    value_start = _starts(np.bincount(pair_column) + 1)
+    values = np.full(value_start[-1], np.nan)
+    values[np.arange(len(pairs)) + pair_column + 1] = distinct[pairs % len(distinct)]
+    key = place + column + 1 - value_start[column]
+    return {
+        "stored_row": matrix.indices.astype(np.uint32),
+        "stored_key": key[n_columns:].astype(np.uint32),
+        "zero_key": key[:n_columns],
+        "key_start": matrix.indptr.astype(np.int64),
+        "values": values,
+        "value_start": value_start,
+    }
+
+
+def rank_columns(source: Source, is_categorical: NDArray[np.bool_], n_threads: int) -> Columns:
+    """The columns of `source` as the split search reads them."""
+    fields = _sparse_fields(source) if source.is_sparse else _dense_fields(source, n_threads)
+    starts = fields["value_start"]
+    last = starts[1:] - 1
+    gap_key = np.where(np.isnan(fields["values"][last]), last - starts[:-1], NO_KEY)
+    return Columns(is_categorical=is_categorical.view(np.uint8), gap_key=gap_key, **fields)

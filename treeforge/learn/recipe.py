@@ -1,0 +1,41 @@
+"""What sets one kind of tree apart from another."""
+
+from dataclasses import dataclass
+
+NO_LIMIT = 2**62
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to grow a tree. Fields mean what the estimators' parameters do, with sizes in rows."""
+
+    criterion: str
+    splitter: str = "best"
+    categorical_split: str = "one_vs_rest"
+    missing: str = "random"
+    max_depth: int = NO_LIMIT
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: int = NO_LIMIT
+    max_leaf_nodes: int | None = None
+    min_impurity: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: tuple[int, ...] = ()
+    in_ensemble: bool = False
+    """Ties between features go by the seed, and inner nodes keep no record that can be derived."""
+
+    @property
+    def impurity(self) -> str:
+        """The measure that `criterion` is built on."""
+        return "entropy" if self.criterion == "gain_ratio" else self.criterion
+
+    @property
+    def records_inner_nodes(self) -> bool:
+        """Whether every node gets a record of its own."""
+        is_derivable = self.impurity in ("gini", "entropy", "squared_error")
+        may_become_leaves = self.max_leaf_nodes is not None or self.ccp_alpha > 0
+        return (
+            not (self.in_ensemble and is_derivable) or may_become_leaves or bool(self.monotonic_cst)
+        )

@@ -1,0 +1,81 @@
+"""Which rows each tree of an ensemble sees. Tree number k's draw depends only on the seed and k."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.kernels.bootstrap import draw_counts
+
+ROWS, SPLITS, FEATURES = range(3)
+"""The uses of a tree's seeds."""
+
+_WORD = 2**64
+
+
+def derive_seed(seed: int, number: int, use: int) -> int:
+    """An independent 63-bit seed for one use in tree or subtree `number`."""
+    state = (seed * 0xD1342543DE82EF95 + (4 * number + use + 1) * 0x9E3779B97F4A7C15) % _WORD
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % _WORD
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % _WORD
+    return (state ^ state >> 31) >> 1
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """With `n_draws`, a bootstrap in which `weights` are chances; otherwise all rows, weighted."""
+
+    seed: int
+    n_rows: int
+    n_draws: int | None = None
+    weights: NDArray[np.float64] | None = None
+    balances_classes: bool = False
+    """Whether each bootstrap is reweighted so that its classes weigh the same."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_chances"}
+
+    @cached_property
+    def _chances(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        if self.weights is None:
+            return np.empty(0), np.empty(0, np.int64)
+        running = self.weights.cumsum()
+        running /= running[-1]
+        size = 1 << self.n_rows.bit_length()  # a power of two, so that its fractions are exact
+        return running, running.searchsorted(np.arange(size) / size, side="right")
+
+    @property
+    def has_whole_weights(self) -> bool:
+        """Whether every tree's row weights are integers."""
+        if self.n_draws is not None or self.weights is None:
+            return not self.balances_classes
+        return bool((self.weights == np.floor(self.weights)).all())
+
+    def counts(self, tree: int) -> NDArray[np.float64]:
+        """How often the tree draws each row; without a bootstrap, each row's weight."""
+        if self.n_draws is None:
+            return np.ones(self.n_rows) if self.weights is None else self.weights
+        counts = np.empty(self.n_rows)
+        draw_counts(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
+        return counts
+
+    def row_weights(self, tree: int, y: NDArray[Any]) -> NDArray[np.float64]:
+        """Each row's weight in the tree."""
+        weights = counts = self.counts(tree)
+        if self.balances_classes:
+            for codes in y.T:
+                weights = weights * balancing_weights(codes, counts)
+        return weights
+
+    def features(self, tree: int, n_features: int) -> NDArray[np.int32]:
+        """The columns that the tree may split on."""
+        return np.arange(n_features, dtype=np.int32)
+
+
+def balancing_weights(codes: NDArray[Any], weights: NDArray[Any] | None) -> NDArray[np.float64]:
+    """A factor for each row that makes all classes with any weight weigh the same."""
+    totals = np.bincount(codes, weights)
+    factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    return factors[codes]

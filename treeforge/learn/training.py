@@ -1,0 +1,75 @@
+"""The data of one fit, encoded once for all its trees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.schema import Schema
+from treeforge.data.source import Source, encode_training
+from treeforge.data.targets import encode_classes, encode_numbers
+from treeforge.kernels.search.state import Columns
+from treeforge.learn.columns import rank_columns
+from treeforge.model.forest import MAX_WIDTH
+
+MAX_ROWS = 2**31 - 1
+_MAX_TARGET = 1e100  # squares of sums of weight * target must stay within float64
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Features and targets. `y` has a column for each output: class codes, or numbers."""
+
+    schema: Schema
+    source: Source
+    y: NDArray[Any]
+    classes: tuple[NDArray[Any], ...] | None
+    n_threads: int = 1
+
+    def __post_init__(self) -> None:
+        if self.source.n_rows > MAX_ROWS:
+            raise ValueError(f"X has {self.source.n_rows:,} rows; the limit is {MAX_ROWS:,}.")
+        if sum(self.n_classes) > MAX_WIDTH:
+            raise ValueError(
+                f"y has {sum(self.n_classes):,} outputs and classes in all; "
+                f"the limit is {MAX_WIDTH:,}."
+            )
+        if self.classes is None:
+            size = np.abs(self.y).max()
+            if size and not 1 / _MAX_TARGET <= size <= _MAX_TARGET:
+                raise ValueError(
+                    f"The largest magnitude in y is {size:g}, outside the range from "
+                    f"{1 / _MAX_TARGET:g} to {_MAX_TARGET:g}. Rescale y."
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "columns"}
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """The answer columns of each output."""
+        return (1,) * self.y.shape[1] if self.classes is None else tuple(map(len, self.classes))
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The features as ranks."""
+        is_categorical = np.array([column.kind == "category" for column in self.schema.columns])
+        return rank_columns(self.source, is_categorical, self.n_threads)
+
+
+def encode(
+    X: Any,
+    y: Any,
+    is_classification: bool,
+    categorical_features: Any = "from_dtype",
+    declared_levels: bool = False,
+    n_threads: int = 1,
+) -> Training:
+    """Check and encode what a user passed to `fit`."""
+    schema, source = encode_training(X, categorical_features, declared_levels)
+    if not is_classification:
+        return Training(schema, source, encode_numbers(y, source.n_rows), None, n_threads)
+    codes, classes = encode_classes(y, source.n_rows)
+    return Training(schema, source, codes, tuple(classes), n_threads)
