@@ -1,6 +1,7 @@
 """Exact SHAP values: how far each column moves a row's answer from the average answer."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from treeforge.threads import ordered_map, thread_count
 _TASK_VISITS = 1 << 24  # (node, row) pairs: short enough for Ctrl-C and the progress bar
 _VISITS_PER_THREAD = 1 << 18  # fewer do not repay starting a thread
 _TASK_CELLS = 1 << 20
+
+_gauss_legendre = lru_cache(maxsize=16)(leggauss)  # it costs more than explaining a few rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +102,7 @@ class _Explainer:
 
         # n points are exact for a path with up to 2n different columns.
         game.n_points = max(1, -(-min(self.depth, forest.n_features) // 2))
-        points, weights = leggauss(game.n_points)
+        points, weights = _gauss_legendre(game.n_points)
         padding = (0, -game.n_points % POINT_LANES)
         game.points = np.pad((points + 1) / 2, padding, "edge")
         game.point_weights = np.pad(weights / 2, padding)
