@@ -1,0 +1,57 @@
+"""Fitted scikit-learn trees and forests as treeforge estimators."""
+
+from copy import deepcopy
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from treeforge.estimators import forests, trees
+from treeforge.model.foreign import sklearn_model
+
+_SHARED_STATE = ("max_features_", "oob_score_", "oob_prediction_", "oob_decision_function_")
+_OWN_PARAMETERS = ("verbose", "warm_start")  # these belong to the run that trained the original
+
+
+def _counterpart(estimator: Any) -> Any:
+    """Our class for `estimator`. A subclass that predicts in its own way has none."""
+    from sklearn import ensemble, tree
+
+    given = type(estimator)
+    for theirs, ours in (
+        (tree.DecisionTreeClassifier, trees.DecisionTreeClassifier),
+        (tree.DecisionTreeRegressor, trees.DecisionTreeRegressor),
+        (ensemble.RandomForestClassifier, forests.RandomForestClassifier),
+        (ensemble.RandomForestRegressor, forests.RandomForestRegressor),
+        (ensemble.ExtraTreesClassifier, forests.ExtraTreesClassifier),
+        (ensemble.ExtraTreesRegressor, forests.ExtraTreesRegressor),
+    ):
+        if issubclass(given, theirs) and all(
+            getattr(given, method, None) is getattr(theirs, method, None)
+            for method in ("predict", "predict_proba")
+        ):
+            return ours
+    raise TypeError(
+        "from_sklearn takes one of scikit-learn's own DecisionTree, ExtraTree, RandomForest or "
+        f"ExtraTrees classifiers and regressors, not {given.__module__}.{given.__name__}. From a "
+        "pipeline or a search, pass the last step or best_estimator_."
+    )
+
+
+def from_sklearn(estimator: Any) -> Any:
+    """A treeforge estimator that predicts as the fitted scikit-learn tree or forest does."""
+    converted = _counterpart(estimator)(
+        missing="learn"
+    )  # scikit-learn's rule, should it be refitted
+    check_is_fitted(estimator)
+    try:
+        model = sklearn_model(estimator)
+    except ValueError as error:
+        raise ValueError(f"This {type(estimator).__name__} cannot be converted: {error}.") from None
+    theirs = estimator.get_params(deep=False)
+    shared = set(theirs).intersection(converted.get_params()).difference(_OWN_PARAMETERS)
+    converted.set_params(**{name: deepcopy(theirs[name]) for name in shared})
+    if "n_estimators" in shared:
+        converted.n_estimators = len(model.forest)
+    state = {name: vars(estimator)[name] for name in _SHARED_STATE if name in vars(estimator)}
+    converted._restore(model, deepcopy(state))
+    return converted
