@@ -102,6 +102,13 @@ def test_one_rows_conditions_hold_and_end_at_its_prediction():
     assert len(conditions_for(case("deep")[0], [2000])) == 1500
 
 
+def test_steps_show_the_rows_own_values():
+    model = case("tree")[0]
+    row = {"shape": "blob", "extra": 1, "colour": None, "y": 2.0, "x": 1.0}
+    assert conditions_for(model, row)["value"].tolist() == [None, "blob"]
+    assert conditions_for(model, row | {"shape": "b"})["value"].tolist()[:3] == [None, "b", 1.0]
+
+
 def test_bad_input():
     model, X = number_chain([0.5]), pd.DataFrame({"x": [0, 1]})
     with pytest.raises(ValueError, match="none of the model's classes"):

@@ -9,6 +9,7 @@ from treeforge.data.scalars import EPOCH, family, match_key
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 DURATION_UNITS = (*_MICROSECONDS, "ns")
+_FEW_NODES = 1000
 
 
 def _quoted(text: str, mark: str) -> str:
@@ -27,8 +28,8 @@ class Dialect:
     max_trees = 900
     """A sum is as deep as it is long, and regrouping it would change how ties round."""
 
-    def __init__(self, duration_unit: str | None = None) -> None:
-        self.duration_unit = duration_unit
+    def __init__(self, n_nodes: int, duration_unit: str | None) -> None:
+        self.n_nodes, self.duration_unit = n_nodes, duration_unit
 
     def identifier(self, name: str) -> str:
         """A column's name."""
@@ -148,6 +149,17 @@ class SQLite(Dialect):
         return f"'{text}'"
 
     def number(self, value: float) -> str:
+        return self._constant(self._exact(value))
+
+    def time(self, microseconds: int, sort: str) -> str:
+        return self._constant(str(microseconds))
+
+    def _constant(self, text: str) -> str:
+        # SQLite compares each new constant with all earlier ones, unless it is inside a function
+        # call. For a large model, that is minutes of preparing the statement.
+        return f"ifnull({text}, 0)" if self.n_nodes > _FEW_NODES else text
+
+    def _exact(self, value: float) -> str:
         # SQLite can misread the last bit of a decimal, but divides whole numbers exactly.
         if math.isinf(value):
             return "9e999" if value > 0 else "-9e999"

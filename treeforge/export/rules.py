@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treeforge.data.containers import is_frame, is_sparse
+from treeforge.data.cells import cells_of, factorize, plain_levels
+from treeforge.data.containers import is_frame, is_sparse, open_table
 from treeforge.data.scalars import match_key, plain
+from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
 from treeforge.data.targets import encode_classes, encode_numbers, encode_weights
 from treeforge.export.conditions import Condition
@@ -69,7 +71,8 @@ def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataF
     """
     view = TreeView(model, tree)
     schema, fractional = view.model.schema, view.model.forest.fractional
-    source = bind(schema, _as_table(row))
+    table = _as_table(row)
+    source = bind(schema, table)
     if source.n_rows != 1:
         raise ValueError(f"row must be one row, not {source.n_rows}.")
     encoded = source.dense()
@@ -83,8 +86,7 @@ def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataF
             f"{name_of(column)} is missing" if is_gap and not fractional
             else Wording(show_missing=False).condition(condition)
         )  # fmt: skip
-        value = column.decode_value(cell)
-        steps["value"].append("(unseen)" if value is None and not is_gap else value)
+        steps["value"].append(_given_value(table, schema, view.tree.feature[parent]))
         steps["weight"].append(float(part[0]))
     if not fractional:
         del steps["weight"]
@@ -135,6 +137,17 @@ def _as_table(row: Any) -> Any:
     if is_frame(row) or is_sparse(row) or np.ndim(row) == 2:
         return row
     return row[None] if isinstance(row, np.ndarray) else [list(row)]
+
+
+def _given_value(X: Any, schema: Schema, feature: int) -> Any:
+    """A cell as the caller gave it, since an unseen category cannot be decoded."""
+    if is_sparse(X):
+        return X.toarray()[0, feature].item()
+    table, name = open_table(X), schema.names[feature]
+    if schema.named and table.names is not None and name in table.names:
+        feature = table.names.index(name)
+    cells = factorize(cells_of(table.column(feature)))
+    return [*plain_levels(cells, f"Column {name!r}"), None][cells.codes[0]]
 
 
 def _flow(

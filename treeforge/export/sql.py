@@ -18,6 +18,7 @@ from treeforge.export.view import TreeView, is_index, require_single_paths
 from treeforge.model.fitted import Model, model_of
 
 MAX_NODES = 2_000_000
+_FREE_CLASSES = 20  # each class needs its own copy of the trees, so more lower the limit
 MAX_CHARACTERS = 200_000_000
 _MAX_ARGUMENTS = 100  # of one function call
 _RESULTS = ("prediction", "probability", "leaf")
@@ -48,7 +49,9 @@ def to_sql(
     if label is not None and result != "probability":
         raise ValueError("label picks the class for result='probability'; set both or neither.")
     require_single_paths(model, "SQL")
-    writer = _Writer(model, DIALECTS[dialect](duration_unit), columns or {})
+    writer = _Writer(
+        model, DIALECTS[dialect](model.forest.node_count, duration_unit), columns or {}
+    )
     if result == "leaf":
         view = TreeView(model, tree)
         return writer.cases(view, np.arange(view.tree.node_count), str)
@@ -126,9 +129,10 @@ class _Writer:
                 f"A sum of {len(forest):,} trees is nested too deeply for {self.dialect.name}; "
                 f"the limit is {self.dialect.max_trees}. Fit fewer trees, or use to_onnx."
             )
-        if forest.node_count > MAX_NODES:
+        limit = MAX_NODES * _FREE_CLASSES // max(_FREE_CLASSES, forest.width)
+        if forest.node_count > limit:
             raise ValueError(
-                f"The model has {forest.node_count:,} nodes; the limit for SQL is {MAX_NODES:,}. "
+                f"The model has {forest.node_count:,} nodes; its limit in SQL is {limit:,}. "
                 "Fit fewer or shallower trees, or use to_onnx."
             )
         return [TreeView(self.model, index) for index in range(len(forest))]

@@ -54,14 +54,13 @@ def _significant(text: str) -> int:
 
 
 def _abridged(number: float) -> str:
-    """Without the noise in its last bit; if still long, cut off with an ellipsis."""
+    """Without the noise in its last bit; if still long, rounded and marked with a tilde."""
     tidy = _digits(float(f"{number:.15g}")) if abs(number) < 1e12 else _digits(number)
-    mantissa, mark, exponent = tidy.partition("e")
-    if _significant(tidy) <= _SHORT_DIGITS or "." not in mantissa:
+    if _significant(tidy) <= _SHORT_DIGITS or "." not in tidy:
         return tidy
-    first = len(mantissa) - len(mantissa.lstrip("-0."))
-    kept = mantissa[: max(first + _CUT_DIGITS, mantissa.index(".") + 2)]
-    return tidy if kept == mantissa else f"{kept}…{mark}{exponent}"
+    digits = max(_CUT_DIGITS, len(str(int(abs(number)))) + 1 if abs(number) < 1e16 else 0)
+    rounded = float(f"{number:.{digits}g}")
+    return tidy if rounded == number else "~" + _digits(rounded)
 
 
 def _time(column: Column, microseconds: float) -> str:

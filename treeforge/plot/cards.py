@@ -93,7 +93,8 @@ def _split_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
     name = name_of(view.model.schema.columns[view.tree.feature[node]])
     facts = answers.rows(node)
     if view.model.classes is None and view.model.n_outputs == 1:
-        facts = f"{answers.labels(node)[0]} · {facts}"
+        average = "median" if view.model.forest.criterion == "absolute_error" else "mean"
+        facts = f"{average} {answers.labels(node)[0]} · {facts}"
     return [*(Words(line, True) for line in wrapped(name)), Words(facts)]
 
 
