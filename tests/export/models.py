@@ -106,7 +106,7 @@ def _typed(values, as_category=False, strangers=()):
     trees = [[(0, test, gaps_left) for test in tests] for gaps_left in (True, False)]
     model = chain_model(schema.columns, *trees, [(0, np.inf, False)], classes=(3, 5, 8))
     if strangers:
-        frame = pd.DataFrame({"v": pd.Series([*frame["v"], *strangers], dtype=object)})
+        frame = pd.DataFrame({"v": pd.Series([*frame["v"].tolist(), *strangers], dtype=object)})
     return model, frame
 
 
