@@ -26,7 +26,8 @@ def heap_pop(heap: F64s, size: int) -> int:
     """Remove the first of `size` entries and return its number."""
     first, place, last = int(heap[1]), 0, size - 1
     priority, number = heap[2 * last], heap[2 * last + 1]
-    while (child := 2 * place + 1) < last:
+    while 2 * place + 1 < last:
+        child = 2 * place + 1
         if child + 1 < last and _precedes(heap, child + 1, heap[2 * child], heap[2 * child + 1]):
             child += 1
         if not _precedes(heap, child, priority, number):

@@ -27,7 +27,7 @@ def _step(words: I64s, node: int, row: F64s, column_step: int) -> int:
 
 @inline
 def _descend(words: I64s, cells: F64s, column_step: int, offsets: I64s, reached: U32s) -> None:
-    """Move each of at most `BLOCK` nodes in `reached` down to a leaf. Uses up the rows' `offsets`."""
+    """Move each of at most `BLOCK` nodes in `reached` down to a leaf. Uses up `offsets`."""
     nodes, pairs, count = on_stack(np.uint32, BLOCK), on_stack(np.uint32, BLOCK), len(reached)
     for pair in range(count):
         nodes[pair] = _step(words, reached[pair], cells[offsets[pair] :], column_step)

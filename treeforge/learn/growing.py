@@ -106,7 +106,7 @@ def _as_forest(plan: Plan, arrays: Arrays) -> Forest:
 def grow_forest(
     training: Training, recipe: Recipe, sampling: Sampling, trees: range, verbose: Verbose = False
 ) -> Forest:
-    """Grow the trees with these numbers. A tree is the same whoever grows it, and with whichever."""
+    """Grow the trees with these numbers. A tree does not depend on which others are grown."""
     with _nursery(training, recipe, sampling) as nursery:
         n_threads = max(1, min(training.n_threads, nursery.cells * len(trees) // _CELLS_PER_THREAD))
         size = max(1, min(_ROWS_PER_BATCH // training.source.n_rows, -(-len(trees) // n_threads)))

@@ -133,7 +133,7 @@ def _assign_gaps_at_random(grower: Grower, n_branches: int) -> None:
 
 @inline
 def _put_heavier_group_right(grower: Grower, low: int, high: int) -> None:
-    """Mirror a subset split. Unlisted levels go right, so unseen ones then join the heavier side."""
+    """Mirror a subset split. Unlisted levels go right, so unseen ones join the heavier side."""
     search, best = grower.search, grower.search.best
     if best.missing_branch != ANY_BRANCH:
         best.missing_branch = 1 - best.missing_branch

@@ -50,7 +50,8 @@ def _place_output(search: Search, output: int) -> float:
         cost, balance = cost + weight * abs(values[place]), balance + weight * values[place]
     store(sums, 0, vector_of(summary.weight, balance, 0.0, 0.0))
     for node in range(1, items.count + 1):
-        if (above := node + (node & -node)) <= items.count:
+        above = node + (node & -node)
+        if above <= items.count:
             store(sums, 4 * above, load(sums, 4 * above, 4) + load(sums, 4 * node, 4))
     return cost
 

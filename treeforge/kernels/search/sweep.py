@@ -38,7 +38,7 @@ def sweep_moments(search: Search, start: int, stop: int) -> None:
 
 @kernel
 def sweep_channels(search: Search, start: int, stop: int) -> None:
-    """Keeps Σ factor (left - weight mean)² as three sums, so an item costs the same for any width."""
+    """Keeps Σ factor (left - weight mean)² as three sums, so that width costs nothing."""
     items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
     left, means, factors = search.left_channels, summary.channel_mean, summary.channel_factor
     left_left = left_mean = mean_mean = splat(0.0, 8)
