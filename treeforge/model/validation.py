@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from treeforge.data.scalars import is_missing
 from treeforge.kernels.checks import FAULTS, Audit, find_fault
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Forest
@@ -48,6 +49,7 @@ def _check_task(model: Model) -> None:
     else:
         shapes = [labels.shape for labels in classes]
         require(shapes == [(n,) for n in forest.n_classes], "the classes do not match the trees")
+        require(not any(any(map(is_missing, labels)) for labels in classes), "a class is missing")
 
 
 def validate(model: Model) -> None:
