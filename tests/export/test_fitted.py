@@ -1,0 +1,83 @@
+"""The exports of models that were really fitted, against the estimators' own methods."""
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import treeforge as tf
+from treeforge.export import onnx_inputs, to_dot, to_onnx, to_rules, to_sql, to_text
+from treeforge.plot import tree_svg
+
+
+def table(seed, plans):
+    rng, n = np.random.default_rng(seed), 300
+    frame = pd.DataFrame(
+        {
+            "distance, km": rng.normal(size=n).round(2),
+            "年齡": pd.array(rng.integers(18, 80, n)),
+            "plan": rng.choice(plans, n),
+            "size": pd.Categorical.from_codes(rng.integers(4, size=n), list("SMLX"), ordered=True),
+            "member": pd.array(rng.random(n) < 0.5),
+            "since": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(9999, size=n), "h"),
+        }
+    )
+    return frame.mask(rng.random(frame.shape) < 0.1)
+
+
+PLANS = ["O'Brien", "a", "b", "c", "d"]
+X, Y = table(0, PLANS), np.random.default_rng(0).integers(3, size=300)
+NEW = pd.concat([X, table(1, [*PLANS, "unseen"])], ignore_index=True)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        tf.DecisionTreeClassifier(),
+        tf.DecisionTreeClassifier(categorical_split="multiway", missing="learn"),
+        tf.DecisionTreeRegressor(categorical_split="subset", missing="learn"),
+        tf.RandomForestClassifier(4, max_depth=5, voting="hard", categorical_split="subset"),
+        tf.ExtraTreesRegressor(4, max_depth=6),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def fitted(request):
+    return request.param.fit(X, Y)
+
+
+def test_sql(fitted, database):
+    database.load(NEW)
+    assert database.select(to_sql(fitted, database.dialect)) == fitted.predict(NEW).tolist()
+
+
+def test_onnx(fitted):
+    session = onnxruntime.InferenceSession(to_onnx(fitted).SerializeToString())
+    predicted = session.run(["prediction"], onnx_inputs(fitted, NEW))[0]
+    np.testing.assert_array_equal(predicted, fitted.predict(NEW))
+
+
+def test_rules_count_the_rows_that_apply_sends_there(fitted):
+    rules = to_rules(fitted, NEW, tree=0).query("rows > 0")
+    ends = pd.Series(fitted.apply(NEW).reshape(len(NEW), -1)[:, 0])
+    assert rules["rows"].to_dict() == ends.value_counts().to_dict()
+
+
+def test_a_split_on_gaps_prints_as_one():
+    x = pd.DataFrame({"x": [5, 5, 5, np.nan, np.nan]})
+    model = tf.DecisionTreeClassifier(missing="learn").fit(x, [0, 0, 0, 1, 1])
+    assert to_rules(model)["rule"].tolist() == ["x is not missing", "x is missing"]
+
+
+def test_a_printed_threshold_separates_the_rows():
+    model = tf.DecisionTreeClassifier().fit([[0.001], [0.003]], [0, 1])
+    assert to_rules(model, show_missing=False)["rule"].tolist() == ["x0 <= 0.002", "x0 > 0.002"]
+
+
+@pytest.mark.parametrize("estimator", [tf.DecisionTreeClassifier(), tf.DecisionTreeRegressor()])
+def test_one_row_gives_valid_exports(estimator, database):
+    model = estimator.fit(X[:1], [7])
+    database.load(X[:2])
+    assert database.select(to_sql(model, database.dialect)) == [7, 7]
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    assert session.run(["prediction"], onnx_inputs(model, X[:2]))[0].tolist() == [7, 7]
+    assert all("1 row" in view(model) for view in (to_text, to_dot, tree_svg))
