@@ -6,10 +6,13 @@ points to itself, and its threshold is a NaN (which nothing exceeds) that carrie
 A tree's own nodes keep their positions; the added ones follow them.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from treeforge.kernels.descent import NAN_BITS, descend
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import I32s, I64s, Struct
+from treeforge.kernels.memory import F64s, I32s, I64s, Struct
 from treeforge.kernels.scalars import float_bits
 from treeforge.kernels.trees import (
     KIND,
@@ -21,9 +24,6 @@ from treeforge.kernels.trees import (
     level_list,
 )
 
-NAN_BITS = 0x7FF8 << 48
-LOW_HALF = 0xFFFFFFFF
-
 
 class Lowered(Struct):
     """Two words a node: the threshold's bits; and child << 32 | feature << 1 | gaps go right."""
@@ -31,6 +31,7 @@ class Lowered(Struct):
     start: I64s  # by tree
     words: I64s
     origin: I32s  # for a leaf added to stand for a multiway node: that node
+    descend: Callable[[I64s, F64s, int, I64s, I64s, bool, I32s], None]
 
 
 @inline
@@ -119,6 +120,7 @@ def lower_trees(trees: TreeArrays, answer_of_node: I32s) -> Lowered:
         start=np.empty(len(trees.node_start), np.int64),
         words=np.empty(2 * capacity, np.int64),
         origin=np.empty(capacity, np.int32),
+        descend=descend,
     )
     longest_list = int(trees.levels.max(initial=0))
     lower(trees, answer_of_node, lowered, np.empty(6 * longest_list + 3, np.int64))

@@ -94,6 +94,7 @@ for _functions, _names in {
     (operator.and_, operator.iand): ("", "and_"),
     (operator.or_,): ("", "or_"),
     (operator.rshift,): ("", "lshr"),
+    (operator.lshift,): ("", "shl"),
     (operator.lt,): ("<",),
     (operator.le,): ("<=",),
     (operator.gt,): (">",),
@@ -214,17 +215,34 @@ def mask_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.zext(builder.bitcast(args[0], ir.IntType(signature.args[0].lanes)), WORD)
 
 
-def _transposed_signature(span: Any, index: Any) -> Any:
-    return types.UniTuple(VectorType(span.item, 8), 4)(span, types.int64)
+def _groups_signature(span: Any, index: Any, size: Any) -> Any:
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    return types.UniTuple(VectorType(span.item, 8), size.literal_value)(span, types.int64, size)
 
 
-@primitive(_transposed_signature)
-def load_quads(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`load_quads(span, index)`: eight groups of four, as the firsts, seconds, thirds, fourths."""
-    whole = VectorType(signature.args[0].item, 32)
-    items = builder.load(_vector_pointer(context, builder, whole, *args), align=1)
-    parts = [_shuffle(builder, items, items, range(part, 32, 4)) for part in range(4)]
+@primitive(_groups_signature)
+def load_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`load_groups(span, index, SIZE)`: eight groups, as a vector of firsts, one of seconds, ..."""
+    size = len(signature.return_type)
+    whole = VectorType(signature.args[0].item, 8 * size)
+    items = builder.load(_vector_pointer(context, builder, whole, *args[:2]), align=1)
+    parts = [_shuffle(builder, items, items, range(part, 8 * size, size)) for part in range(size)]
     return context.make_tuple(builder, signature.return_type, parts)
+
+
+@primitive(lambda vector, mask: vector(vector, mask))
+def compress(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`compress(integers, mask)`: the chosen lanes, moved to the front; the rest is arbitrary."""
+    vector, result = signature.return_type, args[0].type
+    name = f"llvm.experimental.vector.compress.v{vector.lanes}i{vector.item.bitwidth}"
+    return call_llvm(builder, name, result, [*args, result(None)])
+
+
+@primitive(lambda vector: VectorType(types.float64, vector.lanes)(vector))
+def as_floats(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`as_floats(vector)`: the floats with the bits of these int64."""
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 
 @primitive(lambda vector: vector(vector))

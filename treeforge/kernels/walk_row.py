@@ -10,13 +10,13 @@ import math
 
 import numpy as np
 
+from treeforge.kernels.descent import BLOCK, LOW_HALF, NAN_BITS
 from treeforge.kernels.jit import inline
-from treeforge.kernels.lowering import LOW_HALF, NAN_BITS, Lowered
+from treeforge.kernels.lowering import Lowered
 from treeforge.kernels.memory import F64s, I32s, I64s
 from treeforge.kernels.outputs import Outputs, add_outputs
 from treeforge.kernels.scalars import bits_float, on_stack, pick
 from treeforge.kernels.vectors import load, store
-from treeforge.kernels.walk import BLOCK
 
 _LEVELS_PER_ROUND = 4
 

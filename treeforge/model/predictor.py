@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
+from treeforge.kernels.crown import Crown, add_crowned_answers, encode_bytes
+from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
 from treeforge.kernels.lowering import lower_trees
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
+from treeforge.model.crowns import build_crown
 from treeforge.model.forest import Forest
 from treeforge.model.tiles import Tile, tiles
 from treeforge.progress import Progress, Verbose
@@ -20,6 +23,12 @@ from treeforge.threads import ordered_map, thread_count
 _TASK_ROWS = 1 << 16
 _TASK_CELLS = 1 << 22  # of input or of output
 _WALKS_PER_THREAD = 20_000  # fewer (tree, row) pairs do not repay starting a thread
+_WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
+_MIN_CROWN_TREES = 3
+_FEATURES_PER_CROWN = 6  # a crown saves about as much as encoding so many features costs
+_ROWS_TO_BUILD_CROWN = 4096
+_CACHED_NODES = 40_000
+_TILE_BYTES = 6 << 20
 _NO_WINNERS = np.empty(0, np.int32)
 
 
@@ -30,7 +39,7 @@ class Predictor:
         self.forest = forest
         self.outputs, answer_of_node = tabulate_answers(forest, hard_voting)
         self.lowered = lower_trees(forest.native, answer_of_node)
-        self.fractional = None
+        self._answer_of_node, self.fractional = answer_of_node, None
         if forest.fractional:
             self.fractional = FractionalTrees(
                 trees=forest.native, outputs=self.outputs, answer_of_node=answer_of_node
@@ -72,13 +81,46 @@ class Predictor:
             for done in ordered_map(run, range(0, n_rows, size), n_threads):
                 progress.advance(done)
 
+    @cached_property
+    def _crown(self) -> Crown:
+        return build_crown(self.forest, self.lowered, self._answer_of_node)
+
+    def _uses_crown(self, source: Source) -> bool:
+        """Encoding a row as bytes must be shared by enough trees, and building by enough rows."""
+        if self.fractional is not None or source.is_sparse or len(self.forest) < _MIN_CROWN_TREES:
+            return False
+        if source.n_rows < (BLOCK // 2 if "_crown" in vars(self) else _ROWS_TO_BUILD_CROWN):
+            return False
+        return len(self._crown.feature) <= _FEATURES_PER_CROWN * len(self.forest)
+
+    def _add_crowned_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
+        crown, n_rows, n_trees = self._crown, len(totals), len(self.forest)
+        blocks = np.empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
+        encode_bytes(crown, *tile[2:], n_rows, blocks)
+        group = max(1, _WALKS_BETWEEN_PAUSES // n_rows)
+        for first in range(0, n_trees, group):
+            trees = (first, min(first + group, n_trees))
+            add_crowned_answers(
+                crown, self.lowered, self.outputs, *trees, blocks, *tile[2:], totals
+            )
+
+    def _tile_rows(self, source: Source, uses_crown: bool) -> int:
+        """A forest too large for the cache is read once for each tile, so that needs many rows."""
+        if len(self.forest) == 1 or self.forest.node_count < _CACHED_NODES:
+            return BLOCK
+        row_bytes = 8 * (source.n_columns + self.outputs.stride)
+        row_bytes += len(self._crown.first_rank) if uses_crown else 0
+        return max(BLOCK, min(self.forest.node_count // len(self.forest), _TILE_BYTES // row_bytes))
+
     def _average(
         self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
     ) -> None:
-        for tile in tiles(source, start, stop):
+        uses_crown = self._uses_crown(source)
+        add = self._add_crowned_answers if uses_crown else self.add_answers
+        for tile in tiles(source, start, stop, self._tile_rows(source, uses_crown)):
             rows = slice(tile.start - start, tile.stop - start)
             totals = np.zeros((tile.stop - tile.start, self.outputs.stride))
-            self.add_answers(tile, totals)
+            add(tile, totals)
             average(self.outputs, totals, means[rows], winners[rows])
 
     def means(

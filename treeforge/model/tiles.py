@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
+from treeforge.kernels.descent import BLOCK
 
 _TILE_CELLS = 1 << 16
-_MIN_TILE_ROWS = 256
 _SPARSE_TILE_CELLS = 1 << 21
 
 
@@ -36,14 +36,14 @@ def _sparse_tiles(block: Any, start: int) -> Iterator[Tile]:
         cells[places[stored]] = 0.0
 
 
-def tiles(source: Source, start: int, stop: int, min_rows: int = _MIN_TILE_ROWS) -> Iterator[Tile]:
+def tiles(source: Source, start: int, stop: int, min_rows: int = BLOCK) -> Iterator[Tile]:
     """Rows `start` to `stop` of `source`. A tile is valid until the next one is asked for."""
     block = source.block(start, stop)
     if source.is_sparse:
         yield from _sparse_tiles(block, start)
         return
     n_columns = source.n_columns
-    size = max(min_rows, _TILE_CELLS // n_columns // _MIN_TILE_ROWS * _MIN_TILE_ROWS)
+    size = max(min_rows, _TILE_CELLS // n_columns // BLOCK * BLOCK)
     for first in range(0, stop - start, size):
         last = min(first + size, stop - start)
         if type(block) is list:

@@ -19,7 +19,7 @@ from treeforge.kernels.vectors import (
     absolute,
     largest,
     load,
-    load_quads,
+    load_groups,
     mask_bits,
     maximum,
     splat,
@@ -107,12 +107,12 @@ def _score(search: Search, shift: int, n_buckets: int, one_level: bool) -> tuple
     whole, scale, has_channels = summary.weight, summary.scale, summary.n_channels > 0
     top_edge = top_inner = splat(NO_GAIN, 8)
     for first in range(0, n_buckets, 8):
-        left, residual, magnitude, rows = load_quads(prefix, 4 * first + 4)
+        left, residual, magnitude, rows = load_groups(prefix, 4 * first + 4, 4)
         right = maximum(whole - left, whole * LEAST_SHARE)
         squares = load(search.edge_scores, first, 8) if has_channels else residual * residual
         allowed = (rows >= search.min_rows) & (summary.rows - rows >= search.min_rows)
         allowed &= (left >= search.min_weight) & (right >= search.min_weight)
-        start, start_residual, start_magnitude, start_rows = load_quads(prefix, 4 * first)
+        start, start_residual, start_magnitude, start_rows = load_groups(prefix, 4 * first, 4)
         if not one_level:
             allowed &= rows > start_rows
         edge = where(allowed, squares * (scale * whole) / (left * right), NO_GAIN)

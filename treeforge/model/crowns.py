@@ -1,0 +1,66 @@
+"""Build the byte layout with which `treeforge.kernels.crown` predicts large batches."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.kernels.crown import FAN, Crown
+from treeforge.kernels.crown_layout import EXITS, CrownLayout, lay_out_crowns
+from treeforge.kernels.lowering import Lowered
+from treeforge.model.forest import Forest
+
+_RANKS_PER_BYTE = 255
+
+
+def _search_levels(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """A search tree over sorted thresholds, root first. Each level ends in +inf: nothing is above."""
+    levels = [thresholds]
+    while True:
+        padding = np.full(FAN - len(levels[0]) % FAN, np.inf)
+        levels[0] = np.concatenate([levels[0], padding])
+        if len(levels[0]) == FAN:
+            return levels
+        levels.insert(0, levels[0][FAN - 1 : -1 : FAN])
+
+
+def _lay_out(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]) -> CrownLayout:
+    layout, n_trees = CrownLayout(), len(forest)
+    by_test = ("first_exit", "right_exit", "feature", "value", "is_level", "gaps_go_right")
+    layout.allocate(dict.fromkeys((*by_test, "exit_node", "exit_answer"), n_trees * EXITS))
+    layout.allocate({"test_start": n_trees + 1, "is_whole": n_trees})
+    weights = np.empty(np.diff(forest.arrays["node_start"]).max())
+    lay_out_crowns(forest.native, lowered.start, answer_of_node, layout, weights)
+    return layout
+
+
+def build_crown(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]) -> Crown:
+    """The crowns of all trees."""
+    layout = _lay_out(forest, lowered, answer_of_node)
+    tests = slice(layout.test_start[-1])
+    value, is_level = layout.value[tests], layout.is_level[tests].view(bool)
+    features, index = np.unique(layout.feature[tests], return_inverse=True)
+    by_feature = np.split(index.argsort(), np.bincount(index).cumsum())[: len(features)]
+
+    rank, levels, search_start = np.empty(len(value), np.int64), [], [0]
+    for chosen in by_feature:
+        # A level is the one code above the threshold before it and up to its own.
+        thresholds = np.union1d(value[chosen], value[chosen][is_level[chosen]] - 1)
+        rank[chosen] = thresholds.searchsorted(value[chosen])
+        levels += _search_levels(thresholds)
+        search_start.append(len(levels))
+
+    byte = np.where(is_level, 0, rank % _RANKS_PER_BYTE)
+    keys = index << 34 | (rank - byte) << 2 | is_level << 1 | layout.gaps_go_right[tests]
+    columns, test_column = np.unique(keys, return_inverse=True)
+    return Crown(
+        layout=layout,
+        test_column=test_column.astype(np.int32),
+        test_byte=byte.astype(np.uint8),
+        feature=features.astype(np.int64),
+        search_start=np.array(search_start),
+        column_start=(columns >> 34).searchsorted(np.arange(len(features) + 1)),
+        search_trees=np.concatenate([np.empty(0), *levels]),
+        level_start=np.cumsum([0, *map(len, levels)]),
+        first_rank=columns >> 2 & 0xFFFFFFFF,
+        is_level=(columns >> 1 & 1).astype(np.uint8),
+        gaps_go_right=(columns & 1).astype(np.uint8),
+    )
