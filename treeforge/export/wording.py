@@ -54,13 +54,13 @@ def _significant(text: str) -> int:
 
 
 def _abridged(number: float) -> str:
-    """Without the noise in its last bit; if still long, rounded and marked with a tilde."""
+    """Without the noise in its last bit; if still long, rounded, and said to be."""
     tidy = _digits(float(f"{number:.15g}")) if abs(number) < 1e12 else _digits(number)
     if _significant(tidy) <= _SHORT_DIGITS or "." not in tidy:
         return tidy
     digits = max(_CUT_DIGITS, len(str(int(abs(number)))) + 1 if abs(number) < 1e16 else 0)
     rounded = float(f"{number:.{digits}g}")
-    return tidy if rounded == number else "~" + _digits(rounded)
+    return tidy if rounded == number else f"about {_digits(rounded)}"
 
 
 def _time(column: Column, microseconds: float) -> str:
