@@ -23,6 +23,7 @@ from numba.extending import NativeValue, lower_builtin, models, register_model, 
 from numpy.typing import NDArray
 
 WORD = ir.IntType(64)
+_CACHE_LINE = 64
 
 
 def builtin(function: Any, signature_for: Any, *patterns: Any) -> Any:
@@ -47,6 +48,7 @@ class SpanType(types.Type):
     def __init__(self, item: Any) -> None:
         self.item = item
         self.numpy_dtype = np.dtype(item.name)
+        self.item_size = self.numpy_dtype.itemsize
         self.read_as = types.float64 if isinstance(item, types.Float) else types.int64
         super().__init__(f"Span[{item}]")
 
@@ -80,7 +82,7 @@ def _unbox_span(span: SpanType, array: Any, c: Any) -> Any:
     with c.builder.if_then(c.builder.not_(failed)):
         c.pyapi.release_buffer(buffer)  # the caller's reference keeps the data alive
     data = c.builder.inttoptr(data, c.context.get_value_type(span).elements[0])
-    size = c.builder.udiv(size, WORD(span.numpy_dtype.itemsize))
+    size = c.builder.udiv(size, WORD(span.item_size))
     return NativeValue(cgutils.make_anonymous_struct(c.builder, [data, size]), is_error=failed)
 
 
@@ -135,6 +137,16 @@ def _write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @builtin(len, lambda span: types.int64(span) if isinstance(span, SpanType) else None, SpanType)
 def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.extract_value(args[0], 1)
+
+
+def aligned_empty(size: int, dtype: Any) -> NDArray[Any]:
+    """An uninitialised array that starts on a cache line, so that no vector straddles two."""
+    block = np.empty(size * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.frombuffer(block, dtype, size, -_address(block) % _CACHE_LINE)
+
+
+def _address(block: NDArray[np.uint8]) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes`
 
 
 class RoutineType(types.Callable):
@@ -217,7 +229,9 @@ class Struct:
     def __init__(self, **values: Any) -> None:
         fields, memory_class = _layout(type(self))  # type: ignore[arg-type]
         memory = memory_class()
-        self.__dict__.update(_fields=fields, _memory=memory, address=ctypes.addressof(memory))
+        self.__dict__.update(
+            _fields=fields, _memory=memory, _blocks={}, address=ctypes.addressof(memory)
+        )
         for name, value in values.items():
             self.__setattr__(name, value)
 
@@ -226,19 +240,36 @@ class Struct:
         if kind is SpanType:
             check_span(name, value, field)
             self.__dict__[name] = value
+            self._blocks.pop(name, None)
             value = (value.ctypes.data, value.size)
         elif kind is StructType or kind is RoutineType:
             self.__dict__[name] = value
             value = value.address
         setattr(self._memory, name, value)
 
-    def allocate(self, sizes: dict[str, int]) -> None:
-        """Give span fields uninitialised arrays of these sizes."""
+    def allocate(self, sizes: dict[str, int], zeroed: bool = False) -> None:
+        """Give span fields this many places each, aligned for vectors, in one new block."""
+        fields, memory, attributes = self._fields, self._memory, self.__dict__
+        starts, end = [], 0
         for name, size in sizes.items():
-            self.__setattr__(name, np.empty(size, self._fields[name].numpy_dtype))
+            starts.append(end)
+            end += size * fields[name].item_size + _CACHE_LINE - 1 & -_CACHE_LINE
+        block = (np.zeros if zeroed else np.empty)(end + _CACHE_LINE, np.uint8)
+        address = _address(block) + _CACHE_LINE - 1 & -_CACHE_LINE
+        for (name, size), start in zip(sizes.items(), starts, strict=True):
+            setattr(memory, name, (address + start, size))
+            attributes.pop(name, None)
+        self._blocks.update(dict.fromkeys(sizes, block))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._memory, name)
+        value = getattr(self._memory, name)
+        if name in self._blocks:  # most allocated spans are never looked at from Python
+            block, (address, size) = self._blocks[name], value
+            offset = address - _address(block)
+            value = self.__dict__[name] = np.frombuffer(
+                block, self._fields[name].numpy_dtype, size, offset
+            )
+        return value
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be pickled or copied")

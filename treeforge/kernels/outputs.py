@@ -134,7 +134,9 @@ def average(outputs: Outputs, totals: F64s, means: F64s, winners: I32s) -> None:
     """Turn `totals` into means over trees; fill `winners`, unless empty, with the top column."""
     width, stride, n_trees = outputs.width, outputs.stride, float(len(outputs.first_row))
     for row in range(len(totals) // stride):
-        for column in range(width):
+        for column in range(0, width & -8, 8):
+            store(means, row * width + column, load(totals, row * stride + column, 8) / n_trees)
+        for column in range(width & -8, width):
             means[row * width + column] = totals[row * stride + column] / n_trees
         if len(winners):
             winners[row] = first_largest(means[row * width : (row + 1) * width])

@@ -54,8 +54,8 @@ class Plan:
         return int(np.diff(columns.value_start)[columns.is_categorical.view(bool)].max()) + 1
 
 
-def _allocate(struct: Struct, **sizes: int) -> None:
-    struct.allocate({name: size + PADDING for name, size in sizes.items()})
+def _allocate(struct: Struct, zeroed: bool = False, **sizes: int) -> None:
+    struct.allocate({name: size + PADDING for name, size in sizes.items()}, zeroed)
 
 
 def _items_and_summary(plan: Plan, owns_rows: bool) -> tuple[Items, Summary]:
@@ -81,17 +81,24 @@ def _make_search(plan: Plan) -> Search:
     search = Search(columns=training.columns, targets=plan.targets, best=Split(), **parts)
     search.items, search.summary = _items_and_summary(plan, owns_rows=False)
     n_buckets = min(MAX_BUCKETS, 2 * n_rows)
-    search.buckets = np.zeros(4 * max(n_buckets, COPIES * MAX_COPIED_BUCKETS) + PADDING)
-    search.prefix = np.zeros(4 * n_buckets + PADDING)
-    _allocate(search, edge_scores=n_buckets, inner_scores=n_buckets, is_open=n_buckets)
-    _allocate(search, order=n_rows, spare_order=n_rows, digit_counts=1 << MAX_DIGIT_BITS)
-    _allocate(search, level_heap=2 * n_keys)
+    n_copied = COPIES * min(MAX_COPIED_BUCKETS, n_buckets)
+    _allocate(search, zeroed=True, buckets=4 * max(n_buckets, n_copied), prefix=4 * n_buckets)
+    _allocate(
+        search,
+        edge_scores=n_buckets,
+        inner_scores=n_buckets,
+        is_open=n_buckets,
+        order=n_rows,
+        spare_order=n_rows,
+        digit_counts=1 << MAX_DIGIT_BITS,
+        level_heap=2 * n_keys,
+    )
     if "search_gaps" in parts or training.source.is_sparse:
         search.spare_items, search.spare_summary = _items_and_summary(plan, owns_rows=True)
         search.place_of_row = np.zeros(n_rows * training.source.is_sparse, np.uint32)
     if has_channels(training):
-        cells = max(MAX_CHANNEL_CELLS, LANES * width) + PADDING
-        search.channel_buckets, search.class_slot = np.zeros(cells), np.zeros(width, np.int32)
+        cells = max(min(MAX_CHANNEL_CELLS, 16 * n_rows), LANES * width)
+        _allocate(search, zeroed=True, channel_buckets=cells, class_slot=width)
         _allocate(search, channel_prefix=cells + width, left_channels=width)
     if "search_levels" in parts:
         _allocate(search, level_table=LEVEL_COLUMNS * n_keys, level_order=n_rows, key_table=n_keys)

@@ -29,8 +29,8 @@ def tabulate_answers(forest: Forest, hard_voting: bool) -> tuple[Outputs, NDArra
     starts = outputs.row_start[: n_rows + 1]
     stride = width if width <= 2 else -(-width // 4) * 4
     if width <= _NARROW or n_rows * stride <= _CELLS_PER_ENTRY * starts[-1]:
-        dense = np.zeros(n_rows * stride)
+        outputs.allocate({"dense": n_rows * stride}, zeroed=True)
+        dense, outputs.stride = outputs.dense, stride
         places = np.repeat(np.arange(0, len(dense), stride), np.diff(starts))
         dense[places + outputs.column[: starts[-1]]] = outputs.value[: starts[-1]]
-        outputs.stride, outputs.dense = stride, dense
     return outputs, answer_of_node

@@ -11,6 +11,7 @@ from treeforge.kernels.crown import Crown, add_crowned_answers, encode_bytes
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
 from treeforge.kernels.lowering import lower_trees
+from treeforge.kernels.memory import aligned_empty
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
@@ -95,7 +96,7 @@ class Predictor:
 
     def _add_crowned_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
         crown, n_rows, n_trees = self._crown, len(totals), len(self.forest)
-        blocks = np.empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
+        blocks = aligned_empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
         encode_bytes(crown, *tile[2:], n_rows, blocks)
         group = max(1, _WALKS_BETWEEN_PAUSES // n_rows)
         for first in range(0, n_trees, group):
@@ -110,16 +111,25 @@ class Predictor:
             return BLOCK
         row_bytes = 8 * (source.n_columns + self.outputs.stride)
         row_bytes += len(self._crown.first_rank) if uses_crown else 0
-        return max(BLOCK, min(self.forest.node_count // len(self.forest), _TILE_BYTES // row_bytes))
+        return max(
+            BLOCK, min(4 * self.forest.node_count // len(self.forest), _TILE_BYTES // row_bytes)
+        )
 
     def _average(
         self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
     ) -> None:
         uses_crown = self._uses_crown(source)
         add = self._add_crowned_answers if uses_crown else self.add_answers
+        stride, room = self.outputs.stride, np.empty(0)
         for tile in tiles(source, start, stop, self._tile_rows(source, uses_crown)):
-            rows = slice(tile.start - start, tile.stop - start)
-            totals = np.zeros((tile.stop - tile.start, self.outputs.stride))
+            rows, size = (
+                slice(tile.start - start, tile.stop - start),
+                (tile.stop - tile.start) * stride,
+            )
+            if len(room) < size:
+                room = aligned_empty(size, np.float64) if size > BLOCK else np.empty(size)
+            totals = room[:size].reshape(-1, stride)
+            totals.fill(0.0)
             add(tile, totals)
             average(self.outputs, totals, means[rows], winners[rows])
 
