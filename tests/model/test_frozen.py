@@ -5,6 +5,7 @@ import pytest
 
 from tests.model.frozen.make import FOLDER, KINDS, scores, table
 from treeforge import Scorer, load
+from treeforge.model.file import VERSION
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("v*/*.tforge")), ids=lambda path: path.stem)
@@ -15,3 +16,7 @@ def test_a_file_saved_in_the_past_scores_the_same(path):
     scorer, rows = Scorer.load(path), table(60, 84).to_dict("records")
     answers = [scorer.predict_one(row) for row in rows]
     assert np.array(answers).tolist() == expected["predict"]
+
+
+def test_every_kind_is_frozen():
+    assert {path.stem for path in FOLDER.glob(f"v{VERSION}/*.tforge")} == set(KINDS)
