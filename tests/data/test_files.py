@@ -9,7 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from treeforge.data.files import ReadOptions, delimited, read_training, stream, write_table
+from treeforge.data.files import (
+    ReadOptions,
+    delimited,
+    read_training,
+    stream,
+    streaming,
+    write_table,
+)
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind, encode_training, infer_schema
 
@@ -162,8 +169,24 @@ def test_a_marker_among_numbers_is_a_gap_in_text_too(save):
     assert data.features["sex"].to_pylist() == [None, "male"]
 
 
+def test_space_that_is_part_of_a_value_is_kept_and_layout_is_not(save):
+    path = save("sale,job,y\nWD , a,1\nWD , b,0\nWD, a,1\nNew, b,0\nNew , a,0\nCOD, b,1\n")
+    features = read_training(path, "y").features
+    assert features["sale"].to_pylist() == ["WD "] * 3 + ["New", "New", "COD"]
+    assert features["job"].to_pylist() == ["a", "b"] * 3
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_parquet_text_matches_categories_despite_space(tmp_path, dtype):
+    schema = Schema((Column("c", "category", (" a", "WD ", "a", "b")),), named=True)
+    cells = pd.Series(["WD", "WD ", " b ", "a", " a", "NA", None], dtype=dtype)
+    cells.to_frame("c").to_parquet(tmp_path / "c.parquet")
+    assert_array_equal(streamed(tmp_path / "c.parquet", schema)[:, 0], [1, 1, 3, 2, 0, -1, np.nan])
+
+
 def test_late_evidence_settles_early_batches(save, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(streaming, "_MAX_BATCH_BYTES", 256)
     schema = Schema((Column("x", "number"), Column("d", "datetime")), named=True)
     rows = "".join(f"{i:04};1.234;02/01/1970\n" for i in range(200))
     path = save(f"id;x;d\n{rows} x ;0,5;13/01/1970\n")

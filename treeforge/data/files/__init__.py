@@ -13,7 +13,8 @@ which names options by their command-line flags.
 """
 
 from treeforge.data.files.options import ReadOptions
-from treeforge.data.files.reading import Batch, TrainingData, read_training, stream
+from treeforge.data.files.streaming import Batch, stream
+from treeforge.data.files.training import TrainingData, read_training
 from treeforge.data.files.writing import refuse_overwrite, write_table
 
 __all__ = [

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treeforge.data.cells import objects
+from treeforge.data.cells import is_text, objects
 from treeforge.data.files import dates, numbers
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.text import (
@@ -176,6 +176,32 @@ def _read_categories(column: Column, cells: Any, na_values: tuple[str, ...]) -> 
         _refuse_stripped_zeros(column, levels)
         return pa.array(levels, pa.string()).take(encoded.indices)
     return objects([*levels, None])[encoded.indices.fill_null(-1).to_numpy()]
+
+
+def match_spacing(column: Column, cells: Any) -> Any:
+    """Typed text, in which a value that differs from a category only in outer space is that one."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.combine_chunks()
+        if not is_text(cells.dictionary):
+            return cells
+        levels = match_spacing(column, cells.dictionary)
+        return (
+            cells
+            if levels is cells.dictionary
+            else pa.DictionaryArray.from_arrays(cells.indices, levels)
+        )
+    if not is_text(cells):
+        return cells
+    if "spacing" not in column.cache:
+        known = pa.array(column.categories, pa.large_string())
+        column.cache["spacing"] = known, pc.utf8_trim_whitespace(known)
+    known, bare = column.cache["spacing"]
+    distinct = cells.unique().cast(known.type)
+    strangers = distinct.filter(pc.invert(pc.is_in(distinct, known)))
+    meant = known.take(pc.index_in(pc.utf8_trim_whitespace(strangers), bare))
+    if meant.null_count == len(meant):
+        return cells
+    return pc.coalesce(meant.take(pc.index_in(cells, strangers)), cells.cast(known.type))
 
 
 def _untypeset(text: str) -> str:

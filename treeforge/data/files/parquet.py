@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-_BATCH_CELLS = 1 << 21
+_BATCH_CELLS = 1 << 22
 _MAX_BATCH_ROWS = 1 << 17
 _MISSING_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -21,37 +21,41 @@ def is_parquet(path: Path) -> bool:
         return path.suffix.lower() in (".parquet", ".pq") or file.read(5) == b"PAR1\x15"
 
 
+def batch_rows(n_columns: int) -> int:
+    """The rows of a batch: enough to keep all threads busy, unless the table is very wide."""
+    return max(1, min(_MAX_BATCH_ROWS, _BATCH_CELLS // n_columns))
+
+
 class ParquetFiles:
     """Files are read in name order, part-2 before part-10. Folders like `year=2024` add columns."""
 
     separator = None
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, only: Path | None = None) -> None:
         self._root = path
-        self._files = _parts(path) if path.is_dir() else [path]
-        self._n_rows = 0
-        for file in self._files:
-            with _opened(file) as parquet:
-                self._n_rows += parquet.metadata.num_rows
-        with _opened(self._files[0]) as parquet:
+        self.files = [only] if only else _parts(path) if path.is_dir() else [path]
+        self.n_rows = 0
+        for file in self.files:
+            with opened(file) as parquet:
+                self.n_rows += parquet.metadata.num_rows
+        with opened(self.files[0]) as parquet:
             stored = parquet.schema_arrow.names
-        keys = [key for key in self._partition(self._files[0]) if key not in stored]
+        keys = [key for key in self.partition(self.files[0]) if key not in stored]
         self.names = stored + keys
         self.untyped = set(keys)
 
     def batches(self, names: Sequence[str]) -> Iterator[tuple[pa.Table, float]]:
         """The named columns, and the share of the rows read."""
-        batch_rows = max(1, min(_MAX_BATCH_ROWS, _BATCH_CELLS // len(names)))
         n_read = 0
-        for file in self._files:
-            partition = self._partition(file)
-            with _opened(file) as parquet:
+        for file in self.files:
+            partition = self.partition(file)
+            with opened(file) as parquet:
                 present = set(parquet.schema_arrow.names)
                 for name in set(names).difference(present, partition):
-                    raise ValueError(f"{file} has no column {name!r}, unlike {self._files[0]}.")
+                    raise ValueError(f"{file} has no column {name!r}, unlike {self.files[0]}.")
                 stored = [name for name in names if name in present]
-                batches = parquet.iter_batches(batch_rows, columns=stored)
-                for batch in batches if self._n_rows else [parquet.schema_arrow.empty_table()]:
+                batches = parquet.iter_batches(batch_rows(len(names)), columns=stored)
+                for batch in batches if self.n_rows else [parquet.schema_arrow.empty_table()]:
                     n_read += batch.num_rows
                     columns = {
                         name: batch[name]
@@ -59,9 +63,10 @@ class ParquetFiles:
                         else pa.repeat(partition[name], batch.num_rows)
                         for name in names
                     }
-                    yield pa.table(columns), n_read / self._n_rows if self._n_rows else 1.0
+                    yield pa.table(columns), n_read / self.n_rows if self.n_rows else 1.0
 
-    def _partition(self, file: Path) -> dict[str, str]:
+    def partition(self, file: Path) -> dict[str, str]:
+        """The columns that the folders above `file` stand for, as text."""
         folders = file.relative_to(self._root).parts[:-1]
         pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
         return {
@@ -71,7 +76,8 @@ class ParquetFiles:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Any]:
+def opened(file: Path) -> Iterator[Any]:
+    """Arrow's reader for `file`; damage raises a ValueError that names it."""
     with pa.OSFile(str(file)) as handle:
         try:
             # Without a buffer size, Arrow loads whole row groups.

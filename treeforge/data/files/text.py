@@ -27,6 +27,29 @@ def tidy(cells: Any, na_values: tuple[str, ...]) -> Any:
     return blank(cells, is_gap)
 
 
+def respelled(written: Any, tidied: Any) -> Any:
+    """`tidied` text, with the surrounding space put back where it is part of a value.
+
+    Space around most of a column's values is layout. Otherwise a value keeps its commonest
+    spelling, such as "WD ", which is how other readers will hand it to the model.
+    """
+    if not any_true(pc.not_equal(written, tidied)):
+        return tidied
+    counts = pc.value_counts(written.filter(pc.is_valid(tidied)))
+    spellings = counts.field("values")
+    ranked = zip(
+        counts.field("counts").to_pylist(),
+        pc.negate(pc.utf8_length(spellings)).to_pylist(),
+        spellings.to_pylist(),
+        pc.utf8_trim_whitespace(spellings).to_pylist(),
+        strict=True,
+    )
+    commonest = {bare: spelling for _, _, spelling, bare in sorted(ranked)}
+    if 2 * sum(bare != spelling for bare, spelling in commonest.items()) >= len(commonest):
+        return tidied
+    return map_distinct(tidied, commonest.__getitem__, tidied.type)
+
+
 def is_marker(cells: Any) -> Any:
     """Which cells are in `MARKERS`, in any case."""
     return pc.is_in(pc.utf8_lower(cells), MARKERS)

@@ -50,10 +50,11 @@ def write_table(
 
         def write(columns: Mapping[str, Any]) -> None:
             nonlocal writer, schema
-            table = pa.table({name: _to_arrow(cells) for name, cells in columns.items()})
+            table = pa.table({name: to_arrow(cells) for name, cells in columns.items()})
             if separator and escape_formulas:
                 names = _escape(pa.array(table.column_names, pa.string())).to_pylist()
                 table = pa.table([_escape(cells) for cells in table.columns], names)
+            table = pa.table(list(map(_decoded, table.columns)), table.column_names)
             if writer is None:
                 schema = table.schema
                 writer = stack.enter_context(_writer(file, schema, separator))
@@ -77,7 +78,8 @@ def _writer(file: Any, schema: pa.Schema, separator: str | None) -> Any:
     )
 
 
-def _to_arrow(cells: Any) -> Any:
+def to_arrow(cells: Any) -> Any:
+    """An array as it is written."""
     if not isinstance(cells, (pa.Array, pa.ChunkedArray)):
         # Object labels are written as text: a batch alone cannot show the type of them all.
         if getattr(cells, "dtype", None) == np.dtype(object):
@@ -85,8 +87,15 @@ def _to_arrow(cells: Any) -> Any:
                 return pa.array(cells, pa.string())
             return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
         return pa.array(cells)
+    return cells
+
+
+def _decoded(cells: Any) -> Any:
     return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 
 def _escape(cells: Any) -> Any:
+    if pa.types.is_dictionary(cells.type):  # each label once, not once for each row
+        cells = cells.combine_chunks()
+        return _escape(cells.dictionary).take(cells.indices)
     return pc.replace_substring_regex(cells, _FORMULA, r"'\1") if is_text(cells) else cells

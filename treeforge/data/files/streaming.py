@@ -1,0 +1,127 @@
+"""Read a table file in batches, by the schema of a model."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from treeforge.data.atomic import FilePath
+from treeforge.data.cells import is_text
+from treeforge.data.files.columns import (
+    Parser,
+    expected_kind,
+    match_spacing,
+    read_for_column,
+)
+from treeforge.data.files.delimited import DelimitedFile
+from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
+from treeforge.data.files.options import ReadOptions
+from treeforge.data.files.parquet import ParquetFiles, batch_rows
+from treeforge.data.files.text import tidy
+from treeforge.data.schema import Column, Schema
+
+_MAX_BATCH_BYTES = 1 << 25
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of a file.
+
+    `features` is a frame for `predict`. `kept` maps each passed-through column to its cells as
+    written. `target` holds the true values, if asked for. `progress` is the share of the file read
+    so far; it stays 0 for compressed text.
+    """
+
+    features: Any
+    kept: dict[str, Any]
+    target: Any
+    progress: float
+
+
+def stream(
+    path: FilePath,
+    schema: Schema,
+    options: ReadOptions = DEFAULTS,
+    keep: Sequence[str] = (),
+    target: Column | None = None,
+    only: Path | None = None,
+) -> Iterator[Batch]:
+    """The rows of a file in order, in batches of bounded size, typed as `schema` expects.
+
+    `keep` names columns to pass through untouched. `target` describes a column of true values:
+    `Column(name, "number")`, or `Column(name, "category", classes)` with plain Python classes.
+    A model without column names takes, by position, all columns but those kept, dropped or the
+    target. A file with no rows gives one empty batch. An absent column raises at the call.
+    `only` picks one file of a folder.
+    """
+    names = [str(name) for name in schema.names]
+    others = [*keep, *([str(target.name)] if target else [])]
+    file = ParquetFiles(Path(path), only) if only else open_file(path, options, names + others)
+    if not schema.named and not set(names).issubset(file.names):
+        names = [name for name in file.names if name and name not in (*others, *options.drop)]
+        if len(names) != len(schema.columns):
+            raise ValueError(
+                f"{path} has {len(names)} feature columns, but the model, which has no column "
+                f"names, takes {len(schema.columns)}. Leave columns out with --drop."
+            )
+    require_columns(path, file, names + others)
+    return _batches(file, options, list(zip(names, schema.columns, strict=True)), keep, target)
+
+
+def _batches(
+    file: File,
+    options: ReadOptions,
+    features: list[tuple[str, Column]],
+    keep: Sequence[str],
+    target: Column | None,
+) -> Iterator[Batch]:
+    wanted = features + ([(str(target.name), target)] if target else [])
+
+    def scan(kind: str) -> Iterator[Any]:
+        names = list({name: 0 for name, column in wanted if expected_kind(column) == kind})
+        for table, _ in file.batches(names) if names else ():
+            for cells in filter(is_text, table.columns):
+                yield tidy(cells, options.na_values)
+
+    parser = Parser(options, file.separator == ",", scan)
+
+    def typed(table: pa.Table, name: str, column: Column) -> Any:
+        cells = table[name]
+        if name in file.untyped or (is_text(cells) and "text" not in column.families):
+            return read_for_column(column, cells.combine_chunks(), parser, options.na_values)
+        return match_spacing(column, cells) if column.families == {"text"} else cells
+
+    blocks = file.batches(list(dict.fromkeys([*dict(wanted), *keep])))
+    for table, progress in _gathered(blocks) if isinstance(file, DelimitedFile) else blocks:
+        values = [typed(table, name, column) for name, column in wanted]
+        truth = values.pop() if target else None
+        frame = _frame([column.name for _, column in features], values)
+        yield Batch(frame, {name: table[name] for name in keep}, truth, progress)
+
+
+def _gathered(blocks: Iterator[tuple[pa.Table, float]]) -> Iterator[tuple[pa.Table, float]]:
+    """Blocks of text joined into batches that are worth starting threads for."""
+    waiting, n_rows, n_bytes = [], 0, 0
+    for table, progress in blocks:
+        waiting.append(table)
+        n_rows, n_bytes = n_rows + table.num_rows, n_bytes + table.nbytes
+        if n_rows >= batch_rows(table.num_columns) or n_bytes >= _MAX_BATCH_BYTES:
+            yield pa.concat_tables(waiting), progress
+            waiting, n_rows, n_bytes = [], 0, 0
+    if waiting:
+        yield pa.concat_tables(waiting), progress
+
+
+def _frame(names: list[Any], columns: list[Any]) -> Any:
+    """An Arrow table, unless a name or a column needs Python objects."""
+    is_arrow = [isinstance(cells, (pa.Array, pa.ChunkedArray)) for cells in columns]
+    if all(is_arrow) and all(isinstance(name, str) for name in names):
+        return pa.table(columns, names)
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            name: pd.arrays.ArrowExtensionArray(cells) if arrow else pd.Series(cells, dtype=object)
+            for name, cells, arrow in zip(names, columns, is_arrow, strict=True)
+        }
+    )
