@@ -1,0 +1,199 @@
+"""The client's side of a fit: decide who grows which trees on which rows."""
+
+import copy
+from collections.abc import Iterator
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, TypeVar
+
+import dask.dataframe as dd
+from dask import delayed
+from distributed import as_completed, get_client
+from sklearn.base import clone
+
+from treeforge.distributed import sizing, tasks
+from treeforge.distributed.pieces import Draw, cut_piece
+from treeforge.distributed.survey import survey
+from treeforge.estimators.ensemble import ForestEstimator
+from treeforge.estimators.parameters import check_parameters, resolve_seed
+from treeforge.model.forest import Forest, join
+from treeforge.progress import Progress
+
+Estimator = TypeVar("Estimator", bound=ForestEstimator)
+
+_MAX_JUDGES = 200_000  # the standard error of an accuracy is then 0.001 at most
+_WORKER_WAIT_SECONDS = 120
+
+
+def fit(
+    estimator: Estimator,
+    frame: Any,
+    target: Any,
+    *,
+    sample_weight: Any = None,
+    sample_rows: int | None = None,
+    groups: int = 10,
+    client: Any = None,
+) -> Estimator:
+    """Fit a forest on a Dask DataFrame, and return it as an ordinary fitted estimator.
+
+    `target` names a column, or is a list of names; `sample_weight` names a column; all other
+    columns are features. If the frame has at most `sample_rows` rows, by default as many as fit
+    the smallest worker, the forest equals a local one. Otherwise each of `groups` groups of trees
+    grows on its own sample of all partitions. `client` defaults to the current one.
+    """
+    _check(estimator, frame, groups=groups, sample_rows=1 if sample_rows is None else sample_rows)
+    client = client or get_client()
+    workers = _workers(client)
+    targets = target if isinstance(target, list) else [target]
+    layout = survey(client, estimator, frame, targets, sample_weight)
+    seed = resolve_seed(vars(estimator)["random_state"])
+    run = _Run(client, frame, tasks.Job(clone(estimator), layout, seed))
+    capacity = sample_rows or sizing.rows_that_fit(estimator, layout, workers)
+    n_draws = _requested_draws(estimator, layout.n_rows)
+    if layout.n_rows <= capacity:
+        fitted = run.on_all_rows()
+        model, state = fitted.model_, fitted._saved_state()
+        estimator.__dict__.update(fitted.__getstate__() | estimator.get_params(deep=False))
+    else:
+        if n_draws is None and sample_rows is None:
+            capacity = min(capacity, sizing.rows_for_scorable_forest(estimator, workers))
+        n_draws = n_draws or capacity
+        if n_draws > capacity:
+            raise ValueError(
+                f"max_samples asks for {n_draws:,} rows for each tree, but a worker holds "
+                f"{capacity:,}. Lower it, or give the workers more memory."
+            )
+        if vars(estimator).get("quantiles"):
+            raise ValueError(
+                f"quantiles=True needs all {layout.n_rows:,} rows on one worker, which holds "
+                f"{capacity:,}."
+            )
+        forest, state = run.on_samples(capacity, n_draws, groups)
+        model = run.job.model(forest)
+    rate = (n_draws or layout.n_rows) / layout.n_rows
+    estimator._restore(model, state | {"sampling_rate_": rate})
+    return estimator
+
+
+def _check(estimator: Any, frame: Any, **counts: Any) -> None:
+    if not isinstance(estimator, ForestEstimator):
+        raise TypeError(
+            "Dask fits treeforge's random forests and extra trees, not "
+            f"{type(estimator).__name__}. Fit that on frame.compute(), or on a sample."
+        )
+    if not isinstance(frame, dd.DataFrame):
+        raise TypeError(f"Expected a Dask DataFrame, not {type(frame).__name__}.")
+    check_parameters(estimator, estimator._rules)
+    if vars(estimator)["warm_start"]:
+        raise ValueError("warm_start=True is not available on Dask.")
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or int(count) < 1:
+            raise ValueError(f"{name} must be a whole number >= 1, not {count!r}.")
+
+
+def _requested_draws(estimator: ForestEstimator, n_rows: int) -> int | None:
+    size = vars(estimator)["max_samples"]
+    if size is None:
+        return None
+    return int(size) if isinstance(size, Integral) else max(1, int(size * n_rows))
+
+
+def _workers(client: Any) -> dict[str, Any]:
+    client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+    return client.scheduler_info(n_workers=-1)["workers"]
+
+
+def _shares(trees: range, n_shares: int) -> list[range]:
+    n_shares = min(n_shares, len(trees))
+    edges = [len(trees) * share // n_shares for share in range(n_shares + 1)]
+    return [trees[start:stop] for start, stop in pairwise(edges)]
+
+
+class _Run:
+    """Everything is a task with its recipe, never scattered, so a lost result is made again."""
+
+    def __init__(self, client: Any, frame: Any, job: tasks.Job) -> None:
+        self.job, self._client, self._parts = job, client, frame.to_delayed()
+        self._trees = range(vars(job.estimator)["n_estimators"])
+        self._layout = delayed(job.layout, traverse=False)
+
+    def _pieces(self, draws: list[Draw]) -> list[list[Any]]:
+        """The futures of each draw's pieces, from one pass over the partitions."""
+        cut, n_draws = delayed(cut_piece), len(draws)
+        futures = self._client.compute(
+            [
+                cut(part, partition, self._layout, draw)
+                for partition, part in enumerate(self._parts)
+                for draw in draws
+            ]
+        )
+        return [futures[number::n_draws] for number in range(n_draws)]
+
+    def _spread(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+        """One call of `grow` on each worker. They are only preferred, in case one is lost."""
+        workers = list(_workers(self._client))
+        return [
+            self._client.submit(
+                tasks.grow,
+                *call,
+                workers=[workers[position % len(workers)]],
+                allow_other_workers=True,
+                pure=False,
+            )
+            for position, call in enumerate(calls)
+        ]
+
+    def _progress(self) -> Progress:
+        return Progress(len(self._trees), "trees", self.job.estimator.verbose)
+
+    def on_all_rows(self) -> ForestEstimator:
+        """Every worker gets all rows, and grows its share of the trees."""
+        (pieces,) = self._pieces([Draw(self.job.seed, 0, 1.0)])
+        shares = _shares(self._trees, len(_workers(self._client)))
+        grown = self._spread([(self.job, pieces, trees, []) for trees in shares])
+        fitted = self._client.submit(tasks.complete, self.job, pieces, grown, pure=False)
+        with self._progress() as progress:
+            for future in as_completed(grown, loop=self._client.loop):
+                progress.advance(len(shares[grown.index(future)]))
+        return fitted.result()
+
+    def on_samples(self, capacity: int, n_draws: int, groups: int) -> tuple[Forest, dict[str, Any]]:
+        """Each group of trees gets a sample, from which each of its trees draws `n_draws` rows."""
+        job = copy.deepcopy(self.job)
+        parameters, n_rows = vars(job.estimator), job.layout.n_rows
+        if parameters["bootstrap"]:
+            job.estimator.set_params(max_samples=n_draws)
+        grouped = _shares(self._trees, groups)
+        rate = min(capacity, n_draws * len(grouped[0])) / n_rows
+        judges = []
+        if parameters["oob_score"]:
+            size = min(_MAX_JUDGES, max(capacity // 4, min(capacity, 10_000)))
+            (judges,) = self._pieces([Draw(job.seed, len(grouped), size / n_rows)])
+        forests, votes = zip(*self._in_waves(job, grouped, rate, judges), strict=True)
+        state = {}
+        if judges:
+            total = tasks.Votes(*map(sum, zip(*votes, strict=True)))  # type: ignore[arg-type]
+            no_trees = forests[0].select(0, 0)
+            state = self._client.submit(tasks.judge, job, judges, total, no_trees).result()
+        return join(forests), state
+
+    def _in_waves(
+        self, job: tasks.Job, grouped: list[range], rate: float, judges: list[Any]
+    ) -> Iterator[tuple[Forest, tasks.Votes | None]]:
+        """As many samples at a time as there are workers, so that none has to spill."""
+        waiting = list(enumerate(grouped))
+        with self._progress() as progress:
+            while waiting:
+                n_workers = len(_workers(self._client))
+                wave, waiting = waiting[:n_workers], waiting[n_workers:]
+                samples = self._pieces([Draw(job.seed, number, rate) for number, _ in wave])
+                calls = [
+                    (job, pieces, share, judges)
+                    for (_, trees), pieces in zip(wave, samples, strict=True)
+                    for share in _shares(trees, n_workers // len(wave))
+                ]
+                results = self._client.gather(self._spread(calls))
+                del samples, calls  # frees the workers' memory before the next wave
+                progress.advance(sum(len(trees) for _, trees in wave))
+                yield from results

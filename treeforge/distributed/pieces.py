@@ -1,0 +1,98 @@
+"""Encoded rows of one partition, and the training set that many such pieces make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treeforge.data.schema import Column, Schema
+from treeforge.data.source import bind
+from treeforge.data.targets import encode_classes, encode_numbers
+from treeforge.distributed.survey import Layout
+from treeforge.learn.training import Training
+
+_ROW_BITS = 36
+
+
+class Piece(NamedTuple):
+    """`ids` ascend, and tell each row from all others in the frame."""
+
+    ids: NDArray[np.int64]
+    columns: list[NDArray[Any]]
+    y: NDArray[Any]
+    weights: NDArray[Any] | None
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Sample number `number`: a share `rate` of each partition, without replacement."""
+
+    seed: int
+    number: int
+    rate: float
+
+    def rows(self, partition: int, n_rows: int) -> NDArray[np.int64]:
+        """The rows that it takes from a partition, in order. A task run twice takes the same."""
+        generator = np.random.default_rng([self.seed, self.number, partition])
+        size = min(n_rows, int(n_rows * self.rate + generator.random()))  # unbiased rounding
+        return np.sort(generator.choice(n_rows, size, replace=False, shuffle=False))
+
+
+def cut_piece(part: pd.DataFrame, partition: int, layout: Layout, draw: Draw) -> Piece | None:
+    """The rows that `draw` takes from a partition, if any."""
+    rows = np.arange(len(part)) if draw.rate >= 1 else draw.rows(partition, len(part))
+    if not len(rows):
+        return None
+    if len(rows) < len(part):
+        part = part.take(rows)
+    block = bind(layout.schema, part).block(0, len(rows))
+    # Copies, since a view would keep the whole partition alive.
+    columns = [np.array(cells) for cells in (block if isinstance(block, list) else block.T)]
+    weights = None
+    if layout.weight is not None:
+        weights = part[layout.weight].to_numpy(np.float64, na_value=np.nan, copy=True)
+    return Piece(rows + (partition << _ROW_BITS), columns, _targets(part, layout), weights)
+
+
+def _targets(part: pd.DataFrame, layout: Layout) -> NDArray[Any]:
+    y = part[list(layout.targets)]
+    if layout.classes is None:
+        return encode_numbers(y)
+    codes, found = encode_classes(y)
+    for output, classes in enumerate(layout.classes):
+        known = Column(layout.targets[output], "category", tuple(classes.tolist()))
+        positions = np.array([known.encode_value(label) for label in found[output]], np.int32)
+        if positions.min() < 0:
+            raise ValueError(
+                f"The target {known.name!r} changed between two passes over the frame."
+            )
+        codes[:, output] = positions[codes[:, output]]
+    return codes
+
+
+class Assembly(NamedTuple):
+    """Pieces end to end."""
+
+    training: Training
+    ids: NDArray[np.int64]
+    weights: NDArray[np.float64] | None
+
+
+def assemble(pieces: Sequence[Piece | None], layout: Layout, n_threads: int) -> Assembly:
+    """Join the pieces in order."""
+    found = [piece for piece in pieces if piece is not None]
+    if not found:
+        raise ValueError("A sample came out empty. Raise sample_rows or max_samples.")
+    ids = np.concatenate([piece.ids for piece in found])
+    is_narrow = all(cells.dtype == np.float32 for piece in found for cells in piece.columns)
+    matrix = np.empty((len(found[0].columns), len(ids)), np.float32 if is_narrow else np.float64)
+    for position, cells in enumerate(matrix):
+        np.concatenate([piece.columns[position] for piece in found], out=cells)
+    as_numbers = Schema(tuple(Column(name, "number") for name in layout.schema.names), named=False)
+    y = np.concatenate([piece.y for piece in found])
+    weights = [piece.weights for piece in found if piece.weights is not None]
+    training = Training(layout.schema, bind(as_numbers, matrix.T), y, layout.classes, n_threads)
+    return Assembly(training, ids, np.concatenate(weights) if weights else None)

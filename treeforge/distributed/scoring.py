@@ -1,0 +1,90 @@
+"""Lazy predictions for a Dask DataFrame."""
+
+import uuid
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask import delayed
+from distributed import get_client
+
+from treeforge.data.source import bind
+from treeforge.model.fitted import Model, model_of
+
+
+def predict(model: Any, frame: Any) -> Any:
+    """A lazy Series named "prediction", with the index of `frame`; a frame for several outputs."""
+    return _map(_predictions, model_of(model), frame)
+
+
+def predict_proba(model: Any, frame: Any) -> Any:
+    """A lazy frame with a column for each class; for several outputs, each (output, class)."""
+    model = model_of(model)
+    if model.classes is None:
+        raise ValueError("predict_proba needs a classifier, but this model is a regressor.")
+    return _map(_probabilities, model, frame)
+
+
+def share(model: Model, client: Any) -> Any:
+    """A future of `model`, which each worker fetches once.
+
+    It is the result of a task, since scattered data would be lost with its worker.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_Parcel(model), key=f"model-{uuid.uuid4().hex}")
+
+
+class _Parcel:
+    """Keeps Dask from taking the model apart in search of its own collections."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __call__(self) -> Model:
+        return self._model
+
+
+def _map(score: Callable[[pd.DataFrame, Model], Any], model: Model, frame: Any) -> Any:
+    if not isinstance(frame, dd.DataFrame):
+        raise TypeError(f"Expected a Dask DataFrame, not {type(frame).__name__}.")
+    bind(model.schema, frame._meta)  # an absent column raises now
+    names = list(model.schema.names)
+    if model.schema.named and set(names).issubset(frame.columns):
+        frame = frame[names]  # so that Parquet readers skip the others
+    try:
+        shared = delayed(share(model, get_client()))
+    except ValueError:  # no cluster: Dask's own threads
+        shared = delayed(_Parcel(model), name="model")()
+    meta = score(frame._meta, model)
+    return dd.map_partitions(score, frame, shared, meta=meta, enforce_metadata=False)
+
+
+def _means(part: pd.DataFrame, model: Model) -> Any:
+    if not len(part):  # its dtypes may be anything
+        return np.empty((0, model.forest.width))
+    # One thread: Dask already runs a task on each of a worker's threads.
+    return model.predictor.means(bind(model.schema, part), n_jobs=1)
+
+
+def _predictions(part: pd.DataFrame, model: Model) -> Any:
+    if len(part):
+        values = model.predict(bind(model.schema, part), n_jobs=1)
+    else:
+        values = model.decide(_means(part, model))
+    if model.n_outputs > 1:
+        names = [f"prediction_{output}" for output in range(model.n_outputs)]
+        return pd.DataFrame(values, part.index, names)
+    # Labels decide the dtype, so that every partition has the same.
+    dtype = None if model.classes is None else pd.Series(model.classes[0]).dtype
+    return pd.Series(values, part.index, dtype, "prediction")
+
+
+def _probabilities(part: pd.DataFrame, model: Model) -> pd.DataFrame:
+    classes = model.classes or ()
+    pairs = [(output, label) for output, labels in enumerate(classes) for label in labels]
+    columns = pd.Index(classes[0]) if model.n_outputs == 1 else pd.MultiIndex.from_tuples(pairs)
+    return pd.DataFrame(_means(part, model), part.index, columns, copy=False)

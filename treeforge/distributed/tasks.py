@@ -1,0 +1,117 @@
+"""What a worker does in a fit. A task gives the same result wherever and whenever it runs."""
+
+import copy
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from distributed import get_worker
+from numpy.typing import NDArray
+
+from treeforge.distributed.pieces import Assembly, Piece, assemble
+from treeforge.distributed.survey import Layout
+from treeforge.estimators.ensemble import ForestEstimator
+from treeforge.learn.growing import grow_forest
+from treeforge.learn.out_of_bag import running_totals
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.sampling import Sampling
+from treeforge.model.fitted import Model
+from treeforge.model.forest import Forest, join
+
+_Pieces = Sequence[Piece | None]
+_LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that the tasks of one fit share."""
+
+    estimator: ForestEstimator
+    layout: Layout
+    seed: int
+
+    def plan(self, data: Assembly) -> tuple[Recipe, Sampling]:
+        """The estimator's plan for these rows."""
+        recipe, sampling = self.estimator._plan(data.training, data.weights)
+        return recipe, replace(sampling, seed=self.seed)
+
+    def model(self, forest: Forest) -> Model:
+        """The model that these trees make."""
+        is_hard = vars(self.estimator).get("voting") == "hard"
+        return Model(self.layout.schema, forest, self.layout.classes, is_hard)
+
+
+class Votes(NamedTuple):
+    """For each row, the summed answers of the trees that never drew it, and their number."""
+
+    totals: NDArray[np.float64]
+    counts: NDArray[np.int32]
+
+
+@contextmanager
+def _whole_worker() -> Iterator[int]:
+    """The worker's threads. One task has them at a time, as it has the worker's memory."""
+    worker = get_worker()
+    with _LOCKS.setdefault(worker, threading.Lock()):
+        yield worker.state.nthreads
+
+
+def grow(job: Job, pieces: _Pieces, trees: range, judges: _Pieces) -> tuple[Forest, Votes | None]:
+    """Grow the trees with these numbers, and let them vote on the rows of `judges`, if any."""
+    with _whole_worker() as n_threads:
+        data = assemble(pieces, job.layout, n_threads)
+        recipe, sampling = job.plan(data)
+        forest = grow_forest(data.training, recipe, sampling, trees)
+        if not judges:
+            return forest, None
+        judged = assemble(judges, job.layout, n_threads)
+        overlap: Any = _Overlap(sampling, trees, data.ids, judged.ids)
+        *_, votes = running_totals(job.model(forest), judged.training.source, overlap, n_threads)
+        return forest, Votes(*votes)
+
+
+class _Overlap:
+    """Stands in for a `Sampling`: how often each tree drew the rows of another sample."""
+
+    def __init__(
+        self, sampling: Sampling, trees: range, ids: NDArray[Any], other_ids: NDArray[Any]
+    ) -> None:
+        self._sampling, self._trees = sampling, trees
+        self._places = np.minimum(ids.searchsorted(other_ids), len(ids) - 1)
+        self._is_shared = ids[self._places] == other_ids
+
+    def counts(self, tree: int) -> NDArray[np.float64]:
+        return self._sampling.counts(self._trees[tree])[self._places] * self._is_shared
+
+
+def complete(job: Job, pieces: _Pieces, grown: Sequence[tuple[Forest, None]]) -> ForestEstimator:
+    """End a fit on all rows as a local one ends, so that out-of-bag sums keep their order."""
+    with _whole_worker() as n_threads:
+        data = assemble(pieces, job.layout, n_threads)
+        forest = join(part for part, _ in grown)
+        return copy.copy(job.estimator)._complete(data.training, job.plan(data)[1], forest)
+
+
+def judge(job: Job, judges: _Pieces, votes: Votes, any_tree: Forest) -> dict[str, Any]:
+    """The out-of-bag score of the rows of `judges`, and the number of them that had a vote."""
+    from sklearn.metrics import r2_score
+
+    seen, model = votes.counts > 0, job.model(any_tree)
+    y = np.concatenate([piece.y for piece in judges if piece is not None])[seen]
+    means = votes.totals[seen] / votes.counts[seen, None]
+    if model.classes is not None:  # as codes, which every metric takes
+        model = replace(model, classes=tuple(np.arange(len(labels)) for labels in model.classes))
+    metric = vars(job.estimator)["oob_score"]
+    if not callable(metric):
+        metric = r2_score if model.classes is None else _accuracy
+    truth = y[:, 0] if model.n_outputs == 1 else y
+    score = float(metric(truth, model.decide(means))) if seen.sum() > 1 else np.nan
+    return {"oob_score_": score, "oob_rows_": int(seen.sum())}
+
+
+def _accuracy(truth: NDArray[Any], predicted: NDArray[Any]) -> float:
+    return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
