@@ -1,0 +1,125 @@
+"""`--scheduler`: the workers of a Dask cluster read the Parquet files, by the same paths."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from treeforge import distributed as on_dask
+from treeforge.cli import fitting, scoring
+from treeforge.cli.choices import MAX_NUMBERED_CLASSES, choose_task, make_estimator
+from treeforge.cli.options import Algorithm
+from treeforge.data.files import write_table
+from treeforge.data.files.opening import open_file
+from treeforge.data.files.slices import Slice, require_parquet, slice_training
+from treeforge.distributed.scoring import share
+from treeforge.model.fitted import Model
+from treeforge.progress import Progress
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address)
+    except OSError:
+        raise OSError(f"No Dask scheduler answers at {address}.") from None
+    with client:
+        try:
+            yield client
+        except KilledWorker:
+            raise OSError(
+                "Workers kept dying, likely for lack of memory. See their logs."
+            ) from None
+
+
+def _read(piece: Slice, names: list[str], columns: list[str] | None = None) -> pd.DataFrame:
+    """Dask passes `columns` if it needs only some. Arrow's types keep dates and big integers."""
+    return piece.read(columns or names).to_pandas(
+        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
+    )
+
+
+def _glance(cells: pd.Series) -> tuple[int, Any]:
+    """The number of gaps, and enough distinct values to choose the task."""
+    values = pa.array(cells.dropna().drop_duplicates().head(MAX_NUMBERED_CLASSES + 1))
+    return int(cells.isna().sum()), values
+
+
+def fit_on_cluster(request: fitting.Request, address: str) -> fitting.Fitted:
+    """Fit a forest with `treeforge.distributed.fit`."""
+    import dask
+    import dask.dataframe as dd
+
+    target, wish = request.target, request.wish
+    if wish.algorithm not in (Algorithm.RANDOM_FOREST, Algorithm.EXTRA_TREES):
+        raise ValueError(f"--scheduler fits random-forest and extra-trees, not {wish.algorithm}.")
+    slices, names, n_rows, notes = slice_training(request.data, target, request.options)
+    meta = dd.utils.clear_known_categories(_read(slices[0]._replace(row_groups=[]), names))
+    frame = dd.from_map(partial(_read, names=names), slices, meta=meta, enforce_metadata=False)
+    with _connected(address) as client:
+        glances = list(map(dask.delayed(_glance), frame[target].to_delayed()))
+        gaps, values = zip(*client.compute(glances, sync=True), strict=True)
+        if unlabelled := request.note_unlabelled(sum(gaps), n_rows):
+            frame, n_rows = frame.dropna(subset=[target]), n_rows - sum(gaps)
+        seen = pa.concat_tables(
+            [pa.table({target: part}) for part in values if len(part)], promote_options="permissive"
+        )
+        task, reason = choose_task(wish, target, seen[target], n_rows)
+        estimator = on_dask.fit(make_estimator(wish, task, None), frame, target, client=client)
+    notes += unlabelled
+    if estimator.sampling_rate_ < 1:
+        notes.append(f"Each tree drew {estimator.sampling_rate_ * n_rows:,.0f} of the rows.")
+    if wish.wants_score and not estimator.oob_score:
+        notes.append("No score: without a bootstrap, no row is out of bag. Use evaluate.")
+    return fitting.Fitted(estimator, n_rows, f"{task} ({reason})", notes)
+
+
+def _score_file(model: Model, request: scoring.Request, file: Path, output: Path) -> int:
+    answers, n_rows = scoring.Answers(model, request, jobs=1), 0
+    with write_table(output) as write:
+        for batch in request.batches(model, only=file):
+            n_rows += len(batch.features)
+            for columns in answers.of(batch):
+                write(columns)
+    return n_rows
+
+
+def predict_on_cluster(model: Model, request: scoring.Request, output: Path, address: str) -> int:
+    """Write a file for each of the input's, in a folder that appears once all are done."""
+    from distributed import as_completed
+
+    if output.exists():
+        raise ValueError(f"{output} exists. With --scheduler, the output is a new folder.")
+    if output.suffix.lower() in (".csv", ".tsv"):
+        raise ValueError(f"With --scheduler, the output is a folder of Parquet, not {output}.")
+    if not output.resolve().parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {output}: the folder above it does not exist.")
+    request = replace(request, data=request.data.resolve())
+    files = require_parquet(request.data, open_file(request.data, request.options, ())).files
+    draft, n_rows = output.resolve().with_name(f".{secrets.token_hex(8)}.part"), 0
+    draft.mkdir()
+    try:
+        with _connected(address) as client, Progress(len(files), "files", "auto") as progress:
+            shared, digits = share(model, client), len(str(len(files)))
+            parts = [draft / f"part-{number:0{digits}}.parquet" for number in range(len(files))]
+            counts = client.map(
+                _score_file, [shared] * len(files), [request] * len(files), files, parts
+            )
+            for count in as_completed(counts):
+                n_rows += count.result()
+                progress.advance(1)
+        for leftover in draft.glob(".*"):  # of a worker that died while writing
+            leftover.unlink()
+        draft.rename(output)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return n_rows
