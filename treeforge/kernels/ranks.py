@@ -8,10 +8,11 @@ import math
 
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I64s, Struct, U8s, U32s
-from treeforge.kernels.scalars import float_bits, pick, write_four_bytes
+from treeforge.kernels.scalars import bits_float, float_bits, pick, write_four_bytes
 from treeforge.kernels.vectors import largest, load, mask_bits, maximum, minimum, smallest, splat
 
 _LARGEST = (1 << 63) - 1
+_MOVES_PER_ROW = 16
 _ROUNDER = 1.5 * 2.0**52  # adding and subtracting it rounds to a whole number
 
 
@@ -21,7 +22,11 @@ class RankedBlock(Struct):
     n_rows: int
     cells: F64s
     lowest: F64s  # by column: its minimum if it can be ranked by counting, else NaN
-    order: I64s  # for each other column in turn: sort keys, and then the order that sorts them
+    # For each other column in turn: sort keys, whose lowest bits give way to the row's number
+    # because a plain sort is several times faster than an indirect one; and then those, sorted.
+    order: I64s
+    row_mask: int
+    sorted_keys: I64s
     ranks: U32s
     key_of_number: U32s
     keys: U8s
@@ -45,20 +50,24 @@ def _lowest_if_countable(cells: F64s, limit: int) -> float:
     return smallest(low) if 0 <= largest(high) - smallest(low) < limit else math.nan
 
 
+@inline
+def _sort_key(value: float) -> int:
+    """An integer that sorts as the value does, gaps last."""
+    bits = float_bits(value + 0.0)  # -0.0 becomes 0.0
+    return pick(value == value, bits ^ (bits >> 63 & _LARGEST), _LARGEST)
+
+
 @kernel
 def prepare_ranking(block: RankedBlock) -> int:
     """Fill `lowest` and the sort keys; return how many columns need sorting."""
-    n_rows, n_sorted = block.n_rows, 0
+    n_rows, n_sorted, row_mask = block.n_rows, 0, block.row_mask
     for column in range(len(block.lowest)):
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
         block.lowest[column] = _lowest_if_countable(cells, len(block.key_of_number) - 1)
         if math.isnan(block.lowest[column]):
             order = block.order[n_sorted * n_rows :]
             for row in range(n_rows):
-                bits = float_bits(cells[row] + 0.0)  # -0.0 becomes 0.0
-                order[row] = pick(
-                    cells[row] == cells[row], bits ^ (bits >> 63 & _LARGEST), _LARGEST
-                )
+                order[row] = _sort_key(cells[row]) & ~row_mask | row & row_mask
             n_sorted += 1
     return n_sorted
 
@@ -87,26 +96,45 @@ def _rank_by_counting(block: RankedBlock, cells: F64s, lowest: float, values: F6
 
 
 @inline
-def _rank_by_order(block: RankedBlock, cells: F64s, order: I64s, values: F64s) -> int:
-    ranks, key, previous = block.ranks, 0, 0
+def _complete_sort(block: RankedBlock, cells: F64s, order: I64s) -> bool:
+    """Mend the order of values that differ only in the bits that gave way, unless they are many."""
+    keys, row_mask, budget = block.sorted_keys, block.row_mask or -1, _MOVES_PER_ROW * len(cells)
     for position in range(len(cells)):
-        value = cells[order[position]] + 0.0
-        bits = pick(value == value, float_bits(value), _LARGEST)
-        key, previous = key + ((bits != previous) | (position == 0)), bits
-        values[key], ranks[order[position]] = value, key
-    return key + 1
+        order[position] &= row_mask
+        keys[position] = _sort_key(cells[order[position]])
+    for position in range(1, len(cells)):
+        if keys[position] < keys[position - 1]:
+            key, row, place = keys[position], order[position], position
+            while place and keys[place - 1] > key:
+                keys[place], order[place], place = keys[place - 1], order[place - 1], place - 1
+            keys[place], order[place], budget = key, row, budget - (position - place)
+            if budget < 0:
+                return False
+    return True
+
+
+@inline
+def _rank_by_order(block: RankedBlock, order: I64s, values: F64s) -> int:
+    ranks, keys, rank, previous = block.ranks, block.sorted_keys, 0, -_LARGEST
+    for position in range(block.n_rows):
+        key = keys[position]
+        rank, previous = rank + (key != previous), key
+        values[rank], ranks[order[position]] = bits_float(key ^ (key >> 63 & _LARGEST)), rank
+    return rank + 1
 
 
 @kernel
-def finish_ranking(block: RankedBlock) -> None:
-    """Fill the keys and values, given the sorting `order`."""
+def finish_ranking(block: RankedBlock) -> bool:
+    """Fill the keys and values. False means that `order` must come from an indirect sort."""
     n_rows, n_sorted, keys, values = block.n_rows, 0, block.keys, block.values
     for column in range(len(block.lowest)):
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
         values[0] = math.nan
         if math.isnan(block.lowest[column]):
-            count = _rank_by_order(block, cells, block.order[n_sorted * n_rows :], values)
-            n_sorted += 1
+            order, n_sorted = block.order[n_sorted * n_rows :], n_sorted + 1
+            if not _complete_sort(block, cells, order):
+                return False
+            count = _rank_by_order(block, order, values)
         else:
             count = _rank_by_counting(block, cells, block.lowest[column], values)
         shift, ranks = (count > 1 << 8) + (count > 1 << 16), block.ranks
@@ -114,3 +142,4 @@ def finish_ranking(block: RankedBlock) -> None:
             write_four_bytes(keys, row << shift, ranks[row])  # the next key overwrites the excess
         block.key_shift[column], block.n_values[column] = shift, count
         keys, values = keys[n_rows << shift :], values[count:]
+    return True

@@ -9,7 +9,8 @@ import operator
 from typing import Annotated, Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core import cgutils
 from numba.extending import models, register_model
 
 from treeforge.kernels.memory import WORD, builtin, item_pointer
@@ -231,12 +232,15 @@ def load_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.make_tuple(builder, signature.return_type, parts)
 
 
+def _compress(builder: Any, vector: VectorType, values: Any, mask: Any) -> Any:
+    name = f"llvm.experimental.vector.compress.{_type_suffix(vector)}"
+    return call_llvm(builder, name, values.type, [values, mask, values.type(None)])
+
+
 @primitive(lambda vector, mask: vector(vector, mask))
 def compress(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`compress(integers, mask)`: the chosen lanes, moved to the front; the rest is arbitrary."""
-    vector, result = signature.return_type, args[0].type
-    name = f"llvm.experimental.vector.compress.v{vector.lanes}i{vector.item.bitwidth}"
-    return call_llvm(builder, name, result, [*args, result(None)])
+    return _compress(builder, signature.return_type, *args)
 
 
 @primitive(lambda vector: VectorType(types.float64, vector.lanes)(vector))
@@ -255,3 +259,78 @@ def square_root(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def absolute(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`absolute(vector)`."""
     return call_llvm(builder, f"llvm.fabs.v{signature.args[0].lanes}f64", args[0].type, args)
+
+
+class _LaneAddresses(ir.Instruction):
+    """`getelementptr` with a vector of offsets, which llvmlite cannot write."""
+
+    def __init__(self, block: Any, data: Any, offsets: Any) -> None:
+        result = ir.VectorType(data.type, offsets.type.count)
+        super().__init__(block, result, "getelementptr", [data, offsets])
+
+    def descr(self, text: list[str]) -> None:
+        operands = ", ".join(f"{value.type} {value.get_reference()}" for value in self.operands)
+        text.append(f"getelementptr {self.operands[0].type.pointee}, {operands}\n")
+
+
+def _gather_signature(span: Any, indices: Any, dtype: Any) -> Any:
+    return VectorType(dtype.dtype, indices.lanes)(span, indices, dtype)
+
+
+@primitive(_gather_signature)
+def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`gather(span, indices, dtype)`: the numbers of that type that begin at each of the indices."""
+    span, indices, vector = args[0], args[1], signature.return_type
+    lanes, result = vector.lanes, context.get_value_type(vector)
+    if config.BOUNDSCHECK:
+        count = vector.item.bitwidth // signature.args[0].item.bitwidth
+        for lane in range(lanes):
+            index = builder.zext(builder.extract_element(indices, _LANE(lane)), WORD)
+            item_pointer(context, builder, span, index, count)
+    # Signed 32-bit indices are what CPUs gather by; callers keep theirs below 2³¹.
+    offsets = builder.sext(indices, ir.VectorType(WORD, lanes))
+    pointers = _LaneAddresses(builder.block, builder.extract_value(span, 0), offsets)
+    builder._insert(pointers)
+    every = ir.VectorType(ir.IntType(1), lanes)([1] * lanes)
+    name = f"llvm.masked.gather.{_type_suffix(vector)}.v{lanes}p0"
+    return call_llvm(builder, name, result, [pointers, _LANE(1), every, result(None)])
+
+
+def _type_suffix(vector: VectorType) -> str:
+    return f"v{vector.lanes}{'f' if isinstance(vector.item, types.Float) else 'i'}{vector.item.bitwidth}"
+
+
+@primitive(lambda span, index, vector, mask: types.none(span, types.int64, vector, mask))
+def store_chosen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`store_chosen(span, index, vector, mask)`: the chosen lanes side by side, and nothing else."""
+    span, index, values, mask = args
+    vector = signature.args[2]
+    count = builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), WORD))
+    target = item_pointer(context, builder, span, index, count)
+    if "+avx512f" in context.codegen().magic_tuple()[2]:
+        packed = _compress(builder, vector, values, mask)
+        bits = builder.trunc(
+            builder.sub(builder.shl(WORD(1), count), WORD(1)), ir.IntType(vector.lanes)
+        )
+        operands = [packed, target, _LANE(1), builder.bitcast(bits, mask.type)]
+        call_llvm(builder, f"llvm.masked.store.{_type_suffix(vector)}.p0", ir.VoidType(), operands)
+    else:  # LLVM's own fallback would branch on every lane
+        discarded = cgutils.alloca_once(builder, values.type.element)
+        for lane in map(_LANE, range(vector.lanes)):
+            is_chosen = builder.extract_element(mask, lane)
+            place = builder.select(is_chosen, target, discarded)
+            builder.store(builder.extract_element(values, lane), place)
+            target = builder.gep(target, [builder.zext(is_chosen, WORD)])
+    return context.get_dummy_value()
+
+
+@primitive(lambda span, index, *vectors: types.none(span, types.int64, *vectors))
+def store_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`store_groups(span, index, firsts, seconds, thirds, fourths)`: the reverse of `load_groups`."""
+    halves = [_shuffle(builder, *args[part : part + 2], range(16)) for part in (2, 4)]
+    items = _shuffle(
+        builder, *halves, (8 * part + group for group in range(8) for part in range(4))
+    )
+    whole = VectorType(signature.args[0].item, 32)
+    builder.store(items, _vector_pointer(context, builder, whole, *args[:2]), align=1)
+    return context.get_dummy_value()

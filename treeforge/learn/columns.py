@@ -16,21 +16,20 @@ _SPARE_BYTES = 4  # keys are read four bytes at a time
 
 def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
     n_columns, n_rows = cells.shape
-    block = RankedBlock(
-        n_rows=n_rows,
-        cells=cells,
-        lowest=np.empty(n_columns),
-        order=np.empty(cells.shape, np.int64),
-        ranks=np.empty(n_rows, np.uint32),
-        key_of_number=np.zeros(2 * n_rows + 2, np.uint32),
-        keys=np.empty(4 * cells.size + _SPARE_BYTES, np.uint8),
-        key_shift=np.empty(n_columns, np.int64),
-        values=np.empty(cells.size + 3 * n_columns),
-        n_values=np.empty(n_columns, np.int64),
+    block = RankedBlock(n_rows=n_rows, cells=cells, row_mask=(1 << n_rows.bit_length()) - 1)
+    block.allocate({"key_of_number": 2 * n_rows + 2}, zeroed=True)
+    block.allocate(
+        dict.fromkeys(("lowest", "key_shift", "n_values"), n_columns)
+        | {"order": cells.size, "sorted_keys": n_rows, "ranks": n_rows}
+        | {"keys": 4 * cells.size + _SPARE_BYTES, "values": cells.size + 3 * n_columns}
     )
-    if n_sorted := prepare_ranking(block):
-        block.order = block.order[:n_sorted].argsort(axis=1)
-    finish_ranking(block)
+    order = block.order[: prepare_ranking(block) * n_rows].reshape(-1, n_rows)
+    order.sort(axis=1)
+    if not finish_ranking(block):
+        block.row_mask = 0
+        prepare_ranking(block)
+        order[:] = order.argsort(axis=1)
+        finish_ranking(block)
     n_bytes, n_values = (n_rows << block.key_shift).sum(), block.n_values.sum()
     return block.keys[:n_bytes], block.values[:n_values], block.key_shift, block.n_values
 

@@ -126,7 +126,7 @@ def grow_forest(
                     progress.advance(len(arrays["node_start"]) - 1)
                     yield arrays
 
-        return _as_forest(nursery.plan, join_arrays(batches()))
+        return _as_forest(nursery.plan, join_arrays(batches(), -(-len(trees) // size)))
 
 
 def _grow_deferred(nursery: _Nursery, top: Grower, verbose: Verbose) -> Draft:

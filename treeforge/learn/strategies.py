@@ -50,14 +50,18 @@ def make_targets(training: Training, recipe: Recipe, has_whole_weights: bool) ->
     """The targets in the form that the recipe's kernels read."""
     y = training.y
     targets = Targets(
-        n_outputs=y.shape[1], is_logarithmic=recipe.impurity in ("entropy", "poisson")
+        n_rows=len(y),
+        n_outputs=y.shape[1],
+        is_logarithmic=recipe.impurity in ("entropy", "poisson"),
     )
-    if training.classes is not None and has_channels(training):
+    if training.classes is None:
+        targets.numbers = np.ascontiguousarray(y.T)
+    elif has_channels(training):
         targets.classes = y + np.cumsum((0, *training.n_classes[:-1]), dtype=np.int32)
     else:
-        targets.numbers = np.ascontiguousarray(y, np.float64)
+        targets.labels = np.append(y.astype(np.uint8), np.zeros(3, np.uint8))
     if recipe.impurity == "absolute_error":
-        targets.ranks = np.unique(y, return_inverse=True)[1].astype(np.int64)
+        targets.ranks = np.unique(targets.numbers.ravel(), return_inverse=True)[1].astype(np.int64)
     if recipe.impurity == "entropy" and has_whole_weights:
         whole = np.arange(float(min(_LOG_TABLE_SIZE, len(y) + 2)))
         targets.x_log_x = whole * np.log(np.maximum(whole, 1))

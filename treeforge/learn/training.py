@@ -14,7 +14,7 @@ from treeforge.kernels.search.state import Columns
 from treeforge.learn.columns import rank_columns
 from treeforge.model.forest import MAX_WIDTH
 
-MAX_ROWS = 2**31 - 1
+MAX_ROWS = 2**29  # keys are gathered by 31-bit byte offsets
 _MAX_TARGET = 1e100  # squares of sums of weight * target must stay within float64
 
 

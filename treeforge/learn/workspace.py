@@ -62,7 +62,11 @@ def _items_and_summary(plan: Plan, owns_rows: bool) -> tuple[Items, Summary]:
     n_rows, n_outputs = plan.training.y.shape
     items, summary, width = Items(), Summary(), sum(plan.training.n_classes)
     _allocate(
-        items, key=n_rows, moments=4 * n_rows, channel=n_rows * n_outputs, amount=n_rows * n_outputs
+        items,
+        key=n_rows,
+        moments=4 * n_rows,
+        channel=n_rows * n_outputs,
+        amount=n_rows * (n_outputs + (n_outputs > 1)),
     )
     _allocate(summary, answer_column=width, answer_value=width)
     if owns_rows:
@@ -88,6 +92,7 @@ def _make_search(plan: Plan) -> Search:
         edge_scores=n_buckets,
         inner_scores=n_buckets,
         is_open=n_buckets,
+        kept_keys=n_rows,
         order=n_rows,
         spare_order=n_rows,
         digit_counts=1 << MAX_DIGIT_BITS,

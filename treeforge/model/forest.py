@@ -100,26 +100,31 @@ class Forest:
         return (self.select(tree, tree + 1) for tree in range(len(self)))
 
 
-def join_arrays(parts: Iterable[Arrays]) -> Arrays:
+def join_arrays(parts: Iterable[Arrays], n_parts: int = 1) -> Arrays:
     """The trees of all `parts` in order. Each part is copied before the next one is asked for.
 
-    The arrays are enlarged in place, so the peak memory is that of the result, not twice that.
+    Room for about `n_parts` is reserved, which costs nothing until it is written to, and is then
+    resized in place. So the peak memory is that of the result, not twice that.
     """
     joined: Arrays = {}
+    filled: dict[str, int] = {}
     for part in parts:
-        if not joined:
-            joined = {name: array.copy() for name, array in part.items()}
-            continue
         for name, array in part.items():
-            whole = joined[name]
-            added = array[1:] + whole[-1] if name in ARRAY_GROUPS else array
-            size = len(whole)
-            whole.resize(size + len(added), refcheck=False)
-            whole[size:] = added
+            if name not in joined:
+                joined[name] = np.empty(len(array) * (2 * n_parts - 1), array.dtype)
+            whole, start = joined[name], filled.get(name, 0)
+            if start and name in ARRAY_GROUPS:
+                array = array[1:] + whole[start - 1]
+            stop = filled[name] = start + len(array)
+            if stop > len(whole):
+                whole.resize(stop, refcheck=False)
+            whole[start:stop] = array
+    for name, whole in joined.items():
+        whole.resize(filled[name], refcheck=False)
     return joined
 
 
 def join(forests: Iterable[Forest]) -> Forest:
     """One forest with the trees of all `forests`, which must be for the same task."""
     forests = list(forests)
-    return forests[0].with_arrays(join_arrays(forest.arrays for forest in forests))
+    return forests[0].with_arrays(join_arrays([forest.arrays for forest in forests], len(forests)))

@@ -20,6 +20,7 @@ from treeforge.kernels.vectors import (
     minimum,
     smallest,
     splat,
+    store_chosen,
     where,
 )
 
@@ -58,11 +59,16 @@ def divide_by_cut(grower: Grower, task: I64s) -> int:
     _enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
     child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
     keys, rows, weights, left, right = items.key, items.row, items.weight, 0, n_left
-    for item in range(items.count):
-        goes_left = keys[item] <= below
-        place = pick(goes_left, left, right)
-        child_rows[place], child_weights[place] = rows[item], weights[item]
-        left, right = left + goes_left, right + 1 - goes_left
+    for first in range(0, items.count, 8):
+        key, is_item = load(keys, first, 8), lane_numbers(np.uint32, 8) < items.count - first
+        goes_left, goes_right = is_item & (key <= below), is_item & (key > below)
+        row, weight = load(rows, first, 8), load(weights, first, 8)
+        store_chosen(child_rows, left, row, goes_left)
+        store_chosen(child_weights, left, weight, goes_left)
+        store_chosen(child_rows, right, row, goes_right)
+        store_chosen(child_weights, right, weight, goes_right)
+        left += count_bits(mask_bits(goes_left))
+        right += count_bits(mask_bits(goes_right))
     grower.branch_stop[0], grower.branch_stop[1] = n_left, items.count
     return 2
 

@@ -88,7 +88,11 @@ def examine(grower: Grower, task: I64s) -> int:
     search.summarise(search)
     grower.draft.flags[node], n_children, best = LEAF, 0, search.best
     if _finds_split(grower, task[DEPTH]):
-        low, high = search.gather(search, best.feature)
+        low = high = 0
+        if best.attempt == search.kept_attempt:
+            items.key, search.kept_keys = search.kept_keys, items.key
+        else:
+            low, high = search.gather(search, best.feature)
         if best.kind == THRESHOLD and high != search.columns.gap_key[best.feature]:
             n_children = divide_by_cut(grower, task)
         else:

@@ -52,7 +52,10 @@ def _tally_up_to(search: Search, cut: int) -> None:
         return
     sums = other_sums = splat(0.0, 4)  # two, so that each add need not wait for the last
     for item in range(items.count):
-        sums, other_sums = other_sums, sums + load(moments, 4 * item, 4) * float(keys[item] <= cut)
+        sums, other_sums = (
+            other_sums,
+            sums + load(moments, 4 * item, 4) * pick(keys[item] <= cut, 1.0, 0.0),
+        )
     sums += other_sums
     search.left_weight, search.left_residual = lane(sums, WEIGHT), lane(sums, RESIDUAL)
     search.left_rows = lane(sums, ROWS)

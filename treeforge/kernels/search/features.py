@@ -1,7 +1,9 @@
 """Which features a node tries, and fetching their keys."""
 
+import numpy as np
+
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import pick, read_four_bytes
+from treeforge.kernels.scalars import pick
 from treeforge.kernels.search.state import (
     ANY_BRANCH,
     NO_GAIN,
@@ -9,6 +11,19 @@ from treeforge.kernels.search.state import (
     Search,
     begin_attempt,
     draw_below,
+)
+from treeforge.kernels.trees import THRESHOLD
+from treeforge.kernels.vectors import (
+    gather,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    where,
 )
 
 REMEMBERED_FEATURES = 63
@@ -19,11 +34,17 @@ _TIE = 1e-12  # as a share of the node's cost
 def _gather_keys(search: Search, feature: int) -> tuple[int, int]:
     columns, rows, keys = search.columns, search.items.row, search.items.key
     column, shift = columns.keys[columns.key_start[feature] :], columns.key_shift[feature]
-    mask, low, high = (1 << (8 << shift)) - 1, 1 << 32, 0
-    for item in range(search.items.count):
-        key = keys[item] = read_four_bytes(column, rows[item] << shift) & mask
-        low, high = pick(key < low, key, low), pick(key > high, key, high)
-    return low, high
+    mask, count = (1 << (8 << shift)) - 1, search.items.count
+    low, high = splat(np.uint32(mask), 16), splat(np.uint32(0), 16)
+    for first in range(0, count, 16):
+        is_item = lane_numbers(np.uint32, 16) < count - first
+        found = (
+            gather(column, where(is_item, load(rows, first, 16), rows[0]) << shift, np.uint32)
+            & mask
+        )
+        store(keys, first, found)
+        low, high = minimum(found, low), maximum(found, high)
+    return smallest(low), largest(high)
 
 
 @kernel
@@ -60,7 +81,17 @@ def search_gathered(search: Search, feature: int, low: int, high: int) -> bool:
 def try_feature(search: Search, feature: int) -> bool:
     """Offer the best split of a dense column; say whether it varies."""
     low, high = _gather_keys(search, feature)
-    return search_gathered(search, feature, low, high)
+    if not search_gathered(search, feature, low, high):
+        return False
+    best, items = search.best, search.items
+    if (
+        best.attempt == search.attempt
+        and best.kind == THRESHOLD
+        and high != search.columns.gap_key[feature]
+    ):
+        items.key, search.kept_keys = search.kept_keys, items.key  # so as not to fetch them again
+        search.kept_attempt = search.attempt
+    return True
 
 
 @inline

@@ -29,7 +29,7 @@ def _place_output(search: Search, output: int) -> float:
     items, summary, targets, order = search.items, search.summary, search.targets, search.order
     n_outputs, low, high = targets.n_outputs, 1 << 32, 0
     for item in range(items.count):
-        rank = targets.ranks[items.row[item] * n_outputs + output]
+        rank = targets.ranks[output * targets.n_rows + items.row[item]]
         order[item], low, high = rank << ITEM_BITS | item, min(low, rank), max(high, rank)
     search.sort(search, items.count, low, high)
     values, sums = _output_part(search, output)
@@ -37,7 +37,7 @@ def _place_output(search: Search, output: int) -> float:
     for place in range(items.count):
         item = order[place] & ITEM_MASK
         summary.median_place[item * n_outputs + output] = place
-        values[place] = targets.numbers[items.row[item] * n_outputs + output]
+        values[place] = targets.numbers[output * targets.n_rows + items.row[item]]
         lower = pick(running < half * (1 - _HALF_WAY), place, lower)
         upper = pick(running <= half * (1 + _HALF_WAY), place, upper)
         running += items.weight[item]

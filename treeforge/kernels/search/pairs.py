@@ -53,8 +53,9 @@ def _offer_best(
             rows = where(is_left, rows + items.moments[4 * item + ROWS], rows)
         allowed &= (rows >= search.min_rows) & (search.summary.rows - rows >= search.min_rows)
         allowed &= (weight >= search.min_weight) & (right >= search.min_weight)
-    gains = where(allowed, squares * (search.summary.scale * whole) / (weight * right), NO_GAIN)
-    if mask_bits(gains > search.bar):
+    spread, product = squares * (search.summary.scale * whole), weight * right
+    if mask_bits(allowed & (spread > product * search.bar)):
+        gains = where(allowed, spread / product, NO_GAIN)
         is_best = gains >= largest(gains) - search.tolerance
         key = smallest(where(is_best, cuts, 1 << 31))
         winner = lowest_bit(mask_bits(is_best & (cuts == key)))

@@ -39,12 +39,14 @@ class Columns(Struct):
 
 
 class Targets(Struct):
-    """What is to be predicted, `n_outputs` places for each row."""
+    """What is to be predicted."""
 
+    n_rows: int
     n_outputs: int
     is_logarithmic: bool  # entropy or Poisson deviance, as against Gini or squared error
-    numbers: F64s  # two classes of one output count as 0 and 1
-    classes: I32s  # as answer columns
+    labels: U8s  # for two classes of one output, with three spare bytes
+    numbers: F64s  # output after output
+    classes: I32s  # as answer columns, row after row
     ranks: I64s  # of `numbers`, for absolute error
     x_log_x: F64s  # a table for whole weights; empty where weights are not whole
 
@@ -159,6 +161,8 @@ class Search(Struct):
     upper_bound: float
     tolerance: float  # gains this close are tied, whatever the order of their sums
     best: Split
+    kept_attempt: int  # a threshold split without gaps, whose items' keys are `kept_keys`
+    kept_keys: U32s
 
     # The attempt: one feature, with one way of treating its gaps
     feature: int

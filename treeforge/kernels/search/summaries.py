@@ -2,11 +2,26 @@
 
 import math
 
+import numpy as np
+
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I32s
-from treeforge.kernels.scalars import pick
+from treeforge.kernels.memory import I32s
 from treeforge.kernels.search.state import Items, Search, Summary
-from treeforge.kernels.vectors import splat, store, vector_of
+from treeforge.kernels.vectors import (
+    absolute,
+    convert,
+    gather,
+    lane_numbers,
+    largest,
+    load,
+    mask_bits,
+    maximum,
+    splat,
+    store,
+    store_groups,
+    total,
+    where,
+)
 
 BITS_PER_NAT = 1 / math.log(2)
 _FEW_CLASSES = 24
@@ -21,21 +36,19 @@ def weighted_log(weight: float, ratio: float) -> float:
 @inline
 def _set_residuals(items: Items, summary: Summary, origin: float, offset: float) -> float:
     """Turn the numbers in `items.amount` into moments; return their squared error."""
-    weights, numbers, moments, squares, largest = (
-        items.weight,
-        items.amount,
-        items.moments,
-        0.0,
-        0.0,
-    )
-    for item in range(items.count):
-        residual = numbers[item] - origin - offset  # in two steps, to keep small differences
-        weighted = weights[item] * residual
-        store(moments, 4 * item, vector_of(weights[item], weighted, abs(weighted), 1.0))
+    weights, numbers, moments, count = items.weight, items.amount, items.moments, items.count
+    squares = farthest = splat(0.0, 8)
+    for first in range(0, count, 8):
+        is_item = lane_numbers(np.int64, 8) < count - first
+        # In two steps, to keep small differences.
+        residual = where(is_item, load(numbers, first, 8) - origin - offset, 0.0)
+        weight = where(is_item, load(weights, first, 8), 0.0)
+        weighted = weight * residual
+        store_groups(moments, 4 * first, weight, weighted, absolute(weighted), splat(1.0, 8))
         squares += weighted * residual
-        largest = pick(abs(residual) > largest, abs(residual), largest)
-    summary.mean, summary.max_residual, summary.n_channels = origin + offset, largest, 0
-    return squares
+        farthest = maximum(absolute(residual), farthest)
+    summary.mean, summary.max_residual, summary.n_channels = origin + offset, largest(farthest), 0
+    return total(squares)
 
 
 @inline
@@ -61,12 +74,17 @@ def _describe_two_classes(search: Search, first: float, second: float) -> None:
 @kernel
 def summarise_two_classes(search: Search) -> None:
     """For one output with two classes."""
-    items, summary, labels = search.items, search.summary, search.targets.numbers
-    rows, weights, amounts, first, second = items.row, items.weight, items.amount, 0.0, 0.0
-    for item in range(items.count):
-        label = amounts[item] = labels[rows[item]]
-        first += weights[item] - weights[item] * label
-        second += weights[item] * label
+    items, summary, labels = search.items, search.summary, search.targets.labels
+    rows, weights, amounts, count = items.row, items.weight, items.amount, items.count
+    firsts = seconds = splat(0.0, 8)
+    for start in range(0, count, 8):
+        is_item = lane_numbers(np.uint32, 8) < count - start
+        label = gather(labels, where(is_item, load(rows, start, 8), 0), np.uint32) & 1
+        weight = where(is_item, load(weights, start, 8), 0.0)
+        store(amounts, start, convert(label, np.float64))
+        firsts += where(label == 0, weight, 0.0)
+        seconds += where(label == 1, weight, 0.0)
+    first, second = total(firsts), total(seconds)
     summary.weight, summary.rows = first + second, items.count
     summary.is_pure = (first == 0) | (second == 0)
     summary.answer_column[0], summary.answer_column[1] = 0, 1
@@ -76,14 +94,18 @@ def summarise_two_classes(search: Search) -> None:
 @inline
 def _gather_output(search: Search, output: int) -> tuple[float, float, bool]:
     """Put one output into `items.amount`; return its mean as a sum of two, and if it varies."""
-    items, stride, numbers = search.items, search.targets.n_outputs, search.targets.numbers[output:]
-    rows, weights, amounts = items.row, items.weight, items.amount[output:]
-    origin, weight, excess, varies = numbers[rows[0] * stride], 0.0, 0.0, False
-    for item in range(items.count):
-        number = amounts[item * stride] = numbers[rows[item] * stride]
-        weight += weights[item]
-        excess += weights[item] * (number - origin)
-        varies |= number != origin
+    items, numbers = search.items, search.targets.numbers[output * search.targets.n_rows :]
+    rows, weights, amounts, count = items.row, items.weight, items.amount, items.count
+    origin, lanes_that_vary = numbers[rows[0]], 0
+    weights_sum = excesses = splat(0.0, 8)
+    for first in range(0, count, 8):
+        is_item = lane_numbers(np.uint32, 8) < count - first
+        number = gather(numbers, where(is_item, load(rows, first, 8), rows[0]), np.float64)
+        store(amounts, first, number)
+        weights_sum += where(is_item, load(weights, first, 8), 0.0)
+        excesses += where(is_item, load(weights, first, 8) * (number - origin), 0.0)
+        lanes_that_vary |= mask_bits(number == origin) ^ 0xFF
+    weight, excess, varies = total(weights_sum), total(excesses), lanes_that_vary != 0
     summary = search.summary
     summary.weight, summary.rows, summary.n_answers = weight, items.count, output + 1
     summary.answer_column[output], summary.answer_value[output] = output, origin + excess / weight
@@ -91,10 +113,10 @@ def _gather_output(search: Search, output: int) -> tuple[float, float, bool]:
 
 
 @inline
-def _deviance(items: Items, numbers: F64s, stride: int, mean: float) -> float:
+def _deviance(items: Items, mean: float) -> float:
     deviance = 0.0
     for item in range(items.count):
-        number = numbers[item * stride]
+        number = items.amount[item]
         deviance += weighted_log(items.weight[item] * number, number / mean)
     return max(deviance, 0.0)
 
@@ -108,7 +130,7 @@ def summarise_number(search: Search) -> None:
     if varies:
         summary.cost = _set_residuals(search.items, summary, origin, offset)
         if search.targets.is_logarithmic:
-            summary.cost = _deviance(search.items, search.items.amount, 1, summary.mean)
+            summary.cost = _deviance(search.items, summary.mean)
             summary.scale = 1 / summary.mean
 
 
@@ -119,9 +141,9 @@ def _close_channels(search: Search, n_channels: int) -> None:
     store(summary.channel_total, n_channels, splat(0.0, 8))
     store(summary.channel_mean, n_channels, splat(0.0, 8))
     store(summary.channel_factor, n_channels, splat(0.0, 8))
-    weights, moments = items.weight, items.moments
-    for item in range(items.count):
-        store(moments, 4 * item, vector_of(weights[item], 0.0, 0.0, 1.0))
+    weights, moments, zeros = items.weight, items.moments, splat(0.0, 8)
+    for first in range(0, items.count, 8):
+        store_groups(moments, 4 * first, load(weights, first, 8), zeros, zeros, splat(1.0, 8))
 
 
 @kernel
@@ -130,21 +152,24 @@ def summarise_numbers(search: Search) -> None:
     items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
     is_poisson = search.targets.is_logarithmic
     summary.is_pure, summary.cost, summary.scale = True, 0.0, 1 / n_outputs
+    amounts = items.amount
+    items.amount = items.amount[items.count * n_outputs :]  # room for one output at a time
     for output in range(n_outputs):
         origin, offset, varies = _gather_output(search, output)
         summary.is_pure &= not varies
-        numbers, mean, cost, total = items.amount[output:], origin + offset, 0.0, 0.0
+        mean, cost, whole = origin + offset, 0.0, 0.0
         if is_poisson:
-            cost, origin, offset = _deviance(items, numbers, n_outputs, mean), 0.0, 0.0
+            cost, origin, offset = _deviance(items, mean), 0.0, 0.0
         for item in range(items.count):
-            residual = numbers[item * n_outputs] - origin - offset
-            amount = numbers[item * n_outputs] = items.weight[item] * residual
+            residual = items.amount[item] - origin - offset
+            amount = amounts[item * n_outputs + output] = items.weight[item] * residual
             items.channel[item * n_outputs + output] = output
-            total += amount
+            whole += amount
             cost += 0.0 if is_poisson else amount * residual
         summary.cost += cost / n_outputs
-        summary.channel_total[output], summary.channel_mean[output] = total, total / summary.weight
+        summary.channel_total[output], summary.channel_mean[output] = whole, whole / summary.weight
         summary.channel_factor[output] = 1 / max(mean, 1e-100) if is_poisson else 1.0
+    items.amount = amounts
     _close_channels(search, n_outputs)
 
 
