@@ -24,6 +24,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _KernelLibrary(codegen.JITCodeLibrary):
     """Optimised once, after inlining. Loops that gain from vectors use them explicitly."""
 
+    def add_ir_module(self, module: Any) -> None:
+        # Most loops here are short. Unrolled, each gains a remainder loop whose exit is mispredicted.
+        loop = module.add_metadata([module.add_metadata(["llvm.loop.unroll.runtime.disable"])])
+        loop.operands = (
+            loop,
+            *loop.operands,
+        )  # LLVM wants a loop's description to begin with itself
+        for block in (block for function in module.functions for block in function.blocks):
+            if block.terminator.opname == "br":
+                block.terminator.metadata["llvm.loop"] = loop
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
