@@ -20,7 +20,8 @@ from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest, join_arrays
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map
 
-_ROWS_PER_BATCH = 1 << 15  # trees on few rows are grown in batches, to spare the interpreter
+_ROWS_PER_BATCH = 1 << 17  # trees on few rows are grown in batches, to spare the interpreter
+_BATCHES_PER_THREAD = 3
 _CELLS_PER_THREAD = 10_000  # less work than this does not repay starting a thread
 _MIN_SHARED_CELLS = 60_000
 
@@ -109,7 +110,10 @@ def grow_forest(
     """Grow the trees with these numbers. A tree does not depend on which others are grown."""
     with _nursery(training, recipe, sampling) as nursery:
         n_threads = max(1, min(training.n_threads, nursery.cells * len(trees) // _CELLS_PER_THREAD))
-        size = max(1, min(_ROWS_PER_BATCH // training.source.n_rows, -(-len(trees) // n_threads)))
+        fair_share = (
+            len(trees) if n_threads == 1 else len(trees) // (_BATCHES_PER_THREAD * n_threads)
+        )
+        size = max(1, min(_ROWS_PER_BATCH // training.source.n_rows, fair_share))
 
         def grow_batch(batch: range) -> Arrays:
             grower, harvest = nursery.grower(), _Harvest(nursery.plan, len(batch))

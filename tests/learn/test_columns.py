@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from treeforge.data.source import encode_training
+from treeforge.kernels.search.state import NO_KEY
+from treeforge.learn.columns import rank_columns
+
+
+def columns_of_every_sort(rng, n_rows):
+    specials = [-np.inf, np.inf, np.nan, -np.nan, 0.0, -0.0, 5e-324, -1.7e308, 2.0**53]
+    return np.column_stack(
+        [
+            rng.normal(size=n_rows),
+            rng.choice(specials, n_rows),
+            rng.choice([-3, 0, 2, np.nan], n_rows),
+            rng.permutation(n_rows) - 40.0,
+            rng.integers(0, 255, n_rows),
+            rng.integers(0, 256, n_rows),
+            2.0**52 + rng.integers(0, 9, n_rows),
+            1 + rng.integers(0, 3, n_rows) * 2.0**-52 + rng.integers(0, n_rows, n_rows),
+            1 + rng.permutation(n_rows) * 2.0**-52,  # differ only in their last bits
+            np.full(n_rows, np.nan),
+        ]
+    )
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 8, 300, 70_000])
+def test_keys_are_the_ranks_of_distinct_values(n_rows, seed):
+    X = columns_of_every_sort(np.random.default_rng(seed), n_rows)
+    columns = rank_columns(encode_training(X)[1], np.zeros(X.shape[1], bool), n_threads=2)
+    for feature, x in enumerate(X.T):
+        distinct, ranks = np.unique(x, return_inverse=True)
+        stored = columns.keys[columns.key_start[feature] : columns.key_start[feature + 1]]
+        keys = stored.view(f"<u{1 << columns.key_shift[feature]}")
+        values = columns.values[columns.value_start[feature] : columns.value_start[feature + 1]]
+        np.testing.assert_array_equal(keys, ranks + 1)
+        np.testing.assert_array_equal(values[1:], distinct)
+        assert columns.gap_key[feature] == (len(distinct) if np.isnan(x).any() else NO_KEY)
