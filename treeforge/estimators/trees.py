@@ -9,8 +9,11 @@ from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegress
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.weights import row_weights
 from treeforge.learn.growing import grow_tree
+from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
+from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
+from treeforge.model.forest import Forest
 from treeforge.model.tree import Tree
 from treeforge.progress import Verbose
 
@@ -23,11 +26,15 @@ class SingleTree(TreeEstimator):
         training = self._encode(X, y)
         recipe = self._recipe(training)
         weights = row_weights(training, sample_weight, vars(self).get("class_weight"))
-        sampling = Sampling(resolve_seed(self.random_state), training.source.n_rows, None, weights)
-        forest = grow_tree(training, recipe, sampling, self.verbose)
-        model = Model(training.schema, forest, training.classes)
+        model = Model(training.schema, self._grow(training, recipe, weights), training.classes)
         self._restore(model, {"max_features_": recipe.max_features})
         return self
+
+    def _grow(
+        self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None
+    ) -> Forest:
+        sampling = Sampling(resolve_seed(self.random_state), training.source.n_rows, None, weights)
+        return grow_tree(training, recipe, sampling, self.verbose)
 
     @property
     def tree_(self) -> Tree:

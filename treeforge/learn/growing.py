@@ -10,7 +10,9 @@ from treeforge.kernels.grow.finish import finish
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first, plant, restart
 from treeforge.kernels.grow.state import DONE, FULL, NODE, START, STOP, TASK_WORDS, Draft, Grower
 from treeforge.kernels.trees import TreeArrays
+from treeforge.learn.contest import check_room, row_room, splits_rows
 from treeforge.learn.grafting import copy_draft, graft
+from treeforge.learn.pruning import prune_forest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import SPLITS, Sampling, derive_seed
 from treeforge.learn.strategies import make_targets
@@ -43,7 +45,7 @@ class _Nursery:
     def plant(self, grower: Grower, tree: int) -> None:
         recipe, training, search = self.plan.recipe, self.plan.training, grower.search
         if "rows" not in vars(grower):
-            grower.rows = make_rows(training.source.n_rows)
+            grower.rows = make_rows(row_room(training, recipe))
         weight = plant(grower, self.sampling.row_weights(tree, training.y))
         search.min_weight = recipe.min_weight_fraction_leaf * weight
         grower.min_gain = recipe.min_impurity_decrease * weight
@@ -59,6 +61,8 @@ class _Nursery:
                 raise InterruptedError
             if status == FULL:
                 make_room(grower)
+        if self.plan.recipe.c45:
+            check_room(self.plan.training, self.plan.recipe, grower.search.contest)
 
 
 @contextmanager
@@ -101,7 +105,8 @@ class _Harvest:
 
 def _as_forest(plan: Plan, arrays: Arrays) -> Forest:
     training = plan.training
-    return Forest(arrays, training.source.n_columns, training.n_classes, plan.recipe.impurity)
+    forest = Forest(arrays, training.source.n_columns, training.n_classes, plan.recipe.impurity)
+    return prune_forest(forest, plan.recipe.ccp_alpha)
 
 
 def grow_forest(
@@ -163,7 +168,8 @@ def grow_tree(
     with _nursery(training, recipe, sampling) as nursery:
         top, harvest = make_grower(nursery.plan), _Harvest(nursery.plan, 1)
         nursery.plant(top, 0)
-        if nursery.cells >= _MIN_SHARED_CELLS and recipe.max_leaf_nodes is None:
+        is_divisible = recipe.max_leaf_nodes is None and not splits_rows(training, recipe)
+        if nursery.cells >= _MIN_SHARED_CELLS and is_divisible:
             n_rows = int(top.tasks[STOP])
             top.min_deferred_rows, top.max_deferred_rows = n_rows // 64, n_rows * 3 // 8
         nursery.grow(top, derive_seed(sampling.seed, 0, SPLITS))

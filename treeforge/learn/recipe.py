@@ -6,6 +6,17 @@ NO_LIMIT = 2**62
 
 
 @dataclass(frozen=True)
+class C45Rules:
+    """What C4.5 adds to a recipe. A `confidence` of None leaves the tree unpruned."""
+
+    min_weight: float
+    has_extra_rules: bool
+    confidence: float | None
+    raises_subtrees: bool
+    training_weight: float
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How to grow a tree. Fields mean what the estimators' parameters do, with sizes in rows."""
 
@@ -23,6 +34,7 @@ class Recipe:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: tuple[int, ...] = ()
+    c45: C45Rules | None = None
     in_ensemble: bool = False
     """Ties between features go by the seed, and inner nodes keep no record that can be derived."""
 

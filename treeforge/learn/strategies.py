@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from treeforge.kernels.c45.choose import choose_by_contest, search_cuts_in_order
+from treeforge.kernels.c45.divide import divide_fractionally
 from treeforge.kernels.grow import divide, monotonic, nodes
 from treeforge.kernels.search import (
     buckets,
@@ -23,6 +25,7 @@ from treeforge.kernels.search import (
     tally,
 )
 from treeforge.kernels.search.state import Targets
+from treeforge.learn.contest import splits_rows
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training
 
@@ -62,7 +65,7 @@ def make_targets(training: Training, recipe: Recipe, has_whole_weights: bool) ->
         targets.labels = np.append(y.astype(np.uint8), np.zeros(3, np.uint8))
     if recipe.impurity == "absolute_error":
         targets.ranks = np.unique(targets.numbers.ravel(), return_inverse=True)[1].astype(np.int64)
-    if recipe.impurity == "entropy" and has_whole_weights:
+    if recipe.impurity == "entropy" and has_whole_weights and not splits_rows(training, recipe):
         whole = np.arange(float(min(_LOG_TABLE_SIZE, len(y) + 2)))
         targets.x_log_x = whole * np.log(np.maximum(whole, 1))
     if recipe.impurity == "poisson" and (y.min() < 0 or not y.any()):
@@ -135,6 +138,9 @@ def search_parts(training: Training, recipe: Recipe) -> dict[str, Any]:
         is_learnt = recipe.missing == "learn"
         parts["search_gaps"] = gaps.search_both_directions if is_learnt else gaps.search_known_rows
     choose = ratio.choose_by_ratio if recipe.criterion == "gain_ratio" else features.choose_by_gain
+    if recipe.c45:
+        choose = choose_by_contest
+        parts.update(search_in_order=search_cuts_in_order, allows_small_branches=True)
     if training.source.is_sparse:
         parts.update(choose=sparse.choose_sparse, choose_located=choose)
         parts.update(try_feature=sparse.try_sparse_feature, gather=sparse.gather_sparse_keys)
@@ -159,6 +165,8 @@ def grower_parts(search: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     }
     if "search_levels" in search or "search_gaps" in search:
         parts["divide_any"] = divide.divide_any
+    if recipe.c45 and "search_gaps" in search:
+        parts["divide_any"] = divide_fractionally
     if recipe.monotonic_cst:
         parts["bound_children"] = monotonic.bound_children
     return parts

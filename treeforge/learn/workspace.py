@@ -20,6 +20,7 @@ from treeforge.kernels.search.sorting import MAX_DIGIT_BITS
 from treeforge.kernels.search.state import PADDING, Items, Search, Split, Summary, Targets
 from treeforge.kernels.search.subsets import MAX_EXHAUSTED_LEVELS
 from treeforge.kernels.trees import LEVEL_HEADER
+from treeforge.learn.contest import make_contest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.strategies import grower_parts, has_channels, search_parts
 from treeforge.learn.training import Training
@@ -109,6 +110,8 @@ def _make_search(plan: Plan) -> Search:
         _allocate(search, level_table=LEVEL_COLUMNS * n_keys, level_order=n_rows, key_table=n_keys)
         _allocate(search, level_sums=MAX_EXHAUSTED_LEVELS * (width + PADDING))
         _allocate(search.best, levels=n_keys)
+    if plan.recipe.c45:
+        search.contest = make_contest(training, plan.recipe.c45)
     return search
 
 

@@ -8,6 +8,7 @@ is weight times impurity. Strategies are kernels held in `Search`, chosen by `tr
 import math
 from collections.abc import Callable
 
+from treeforge.kernels.c45.state import Contest
 from treeforge.kernels.jit import inline
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U32s
 from treeforge.kernels.scalars import below, random_bits
@@ -150,6 +151,10 @@ class Search(Struct):
     sort: Callable[["Search", int, int, int], None]
     list_levels: Callable[["Search", int, int], int]
     score_levels: Callable[["Search", int, int, int], None]
+
+    # C4.5 only
+    contest: Contest
+    search_in_order: Callable[["Search", int, int], None]
 
     # The node
     items: Items

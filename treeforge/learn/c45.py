@@ -1,0 +1,177 @@
+"""C4.5 after growing: collapse the tree, move its thresholds, prune it, add empty branches."""
+
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.kernels.c45.prune import NONE, Pruner, lay_out, prune_by_errors
+from treeforge.kernels.c45.state import TIE
+from treeforge.kernels.grow.state import DONE, FULL
+from treeforge.kernels.search.features import gather_keys
+from treeforge.kernels.search.sparse import gather_sparse_keys
+from treeforge.kernels.search.state import PADDING, Items, Search
+from treeforge.kernels.trees import (
+    LEAF,
+    MULTIWAY,
+    NO_CHILD,
+    NO_FEATURE,
+    THRESHOLD,
+    sum_subtrees,
+)
+from treeforge.learn.pruning import cut, entropy_bits, node_costs
+from treeforge.learn.recipe import C45Rules
+from treeforge.learn.training import Training
+from treeforge.model.tree import Tree
+
+MAX_CELLS_WITH_EMPTY_BRANCHES = 4_000_000
+"""A tree whose nodes × classes would exceed this goes without; it predicts the same."""
+
+_COLLAPSE_SLACK = 1e-3
+_NODE_ARRAYS = (
+    *("kind", "feature", "threshold", "label", "first_child", "sibling", "n_rows", "parent"),
+    *("start", "stop", "gap_start", "free", "known_start", "known_stop", "share", "heaviest"),
+    *("leaf_errors", "errors"),
+)
+
+
+def collapse(tree: Tree) -> Tree:
+    """Make a leaf of each subtree that gets no more training rows right than a leaf would."""
+    as_leaf = node_costs(tree, "misclassification") * tree.weighted_n_node_samples[0]
+    as_tree = as_leaf * tree.is_leaf
+    sum_subtrees(tree.parent, np.ones(tree.node_count, np.uint8), as_tree)
+    return cut(tree, as_tree >= as_leaf - _COLLAPSE_SLACK)
+
+
+def _distinct_values(training: Training, feature: int, is_used: NDArray[np.bool_]) -> NDArray:
+    if is_used.all():
+        starts = training.columns.value_start
+        return training.columns.values[starts[feature] + 1 : starts[feature + 1]]
+    block = training.source.block(0, len(is_used))
+    column = block[feature] if isinstance(block, list) else block[:, [feature]]
+    column = column.toarray() if training.source.is_sparse else column
+    return np.unique(column.ravel()[is_used].astype(np.float64))
+
+
+def lower_thresholds(tree: Tree, training: Training, weights: NDArray[np.float64]) -> Tree:
+    """Move each threshold down to the largest training value that is not above it."""
+    thresholds, is_cut = tree.threshold.copy(), tree.kind == THRESHOLD
+    for feature in np.unique(tree.feature[is_cut]):
+        nodes = is_cut & (tree.feature == feature)
+        values, middle = _distinct_values(training, feature, weights > 0), thresholds[nodes]
+        place = values.searchsorted(middle, side="right")
+        below, above = values[place - 1], values[place]
+        with np.errstate(over="ignore"):  # a midpoint may be rounded to just below a value
+            thresholds[nodes] = np.where(above - middle < TIE * above - TIE * below, above, below)
+    return replace(tree, threshold=thresholds)
+
+
+def _resize(pruner: Pruner, names: tuple[str, ...], size: int) -> None:
+    for name in names:
+        old = getattr(pruner, name)
+        if len(old) < size:
+            setattr(pruner, name, np.concatenate([old, np.zeros(size - len(old), old.dtype)]))
+
+
+def _make_room(pruner: Pruner) -> None:
+    n_nodes = pruner.n_nodes + len(pruner.child_of_label)
+    if n_nodes > len(pruner.kind):
+        _resize(pruner, _NODE_ARRAYS, n_nodes * 3 // 2)
+        _resize(pruner, ("class_weight",), len(pruner.kind) * pruner.n_classes)
+    n_rows = pruner.free[pruner.node] + len(pruner.classes)
+    if n_rows > len(pruner.row):
+        _resize(pruner, ("row", "weight"), n_rows * 3 // 2)
+
+
+def _key_fetcher(training: Training) -> Search:
+    n_rows, is_sparse = training.source.n_rows, training.source.is_sparse
+    return Search(
+        columns=training.columns,
+        gather=gather_sparse_keys if is_sparse else gather_keys,
+        items=Items(key=np.empty(n_rows + PADDING, np.uint32)),
+        order=np.empty(n_rows + PADDING, np.int64),
+        place_of_row=np.zeros(n_rows * is_sparse, np.uint32),
+    )
+
+
+def _make_pruner(
+    tree: Tree, training: Training, weights: NDArray[np.float64], n_labels: int
+) -> Pruner:
+    rows, nodes = np.flatnonzero(weights).astype(np.uint32), np.arange(tree.node_count)
+    pruner = Pruner(search=_key_fetcher(training), n_classes=training.n_classes[0])
+    pruner.allocate(dict.fromkeys((*_NODE_ARRAYS, "class_weight"), 0))
+    pruner.allocate(dict.fromkeys(("spare_row", "spare_weight", "child_of_item"), len(rows)))
+    pruner.classes, pruner.row, pruner.weight = training.y.ravel(), rows, weights[rows]
+    pruner.child_of_label = np.zeros(n_labels, np.int32)
+    pruner.trial_weight = np.empty(pruner.n_classes)
+    pruner.n_nodes, pruner.is_entering = tree.node_count, True
+    _make_room(pruner)
+    pruner.stop[0] = pruner.free[0] = len(rows)
+    for name in ("kind", "feature", "threshold"):
+        getattr(pruner, name)[nodes] = getattr(tree, name)
+    pruner.first_child[nodes] = np.maximum(tree.left, NONE)
+    children, parent = nodes[1:], tree.parent[1:]
+    label, has_code = children - tree.left[parent], tree.kind[parent] == MULTIWAY
+    label[has_code] = tree.levels[(tree.level_start[parent] + label)[has_code]]
+    pruner.label[children] = label
+    pruner.sibling[children] = np.where(children < tree.right[parent], children + 1, NONE)
+    return pruner
+
+
+def _remaining_nodes(pruner: Pruner, n_levels: NDArray[np.int64]) -> NDArray[np.int32]:
+    stack, least = np.empty(pruner.n_nodes, np.int32), pruner.n_nodes + 1
+    multiway = pruner.feature[pruner.kind == MULTIWAY]
+    room = min(least + n_levels[multiway].sum(), MAX_CELLS_WITH_EMPTY_BRANCHES // pruner.n_classes)
+    table = np.empty((max(least, room), 3), np.int32)
+    count = lay_out(pruner, n_levels, True, table, stack)
+    return table[: count or lay_out(pruner, n_levels, False, table, stack)]
+
+
+def _as_tree(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> Tree:
+    old, parent, label = _remaining_nodes(pruner, n_levels).T
+    size, is_empty = len(old), old < 0
+    kind = np.where(is_empty, LEAF, pruner.kind[old])
+    totals = pruner.class_weight.reshape(-1, pruner.n_classes)[np.where(is_empty, old[parent], old)]
+    weight = totals.sum(axis=1)
+    answer = totals / weight[:, None]
+    weight[is_empty] = 0.0
+
+    left, right, missing_child = np.full((3, size), NO_CHILD, np.int32)
+    first = np.flatnonzero(np.diff(parent)) + 1
+    inner, n_children = parent[first], np.diff(first, append=size)
+    left[inner], right[inner] = first, first + n_children - 1
+    run = np.arange(len(first)).repeat(n_children)
+    missing_child[inner] = np.lexsort((-weight[1:], run))[first - 1] + 1
+    listed = np.flatnonzero(kind[parent[1:]] == MULTIWAY) + 1
+    n_listed = np.where(kind == MULTIWAY, right - left + 1, 0)
+    return replace(
+        like,
+        feature=np.where(kind == LEAF, NO_FEATURE, pruner.feature[old]),
+        threshold=np.where(kind == LEAF, NO_FEATURE, pruner.threshold[old]),
+        left=left,
+        right=right,
+        missing_child=missing_child,
+        kind=kind,
+        level_start=np.concatenate([[0], np.cumsum(n_listed)]),
+        levels=label[listed[np.argsort(parent[listed], kind="stable")]],
+        answer=answer,
+        n_node_samples=np.where(is_empty, 0, pruner.n_rows[old]),
+        weighted_n_node_samples=weight,
+        impurity=np.where(is_empty, 0.0, entropy_bits(answer)),
+    )
+
+
+def complete(tree: Tree, training: Training, weights: NDArray[np.float64], rules: C45Rules) -> Tree:
+    """The C4.5 tree that a tree grown on these rows leads to."""
+    if rules.has_extra_rules:
+        tree = lower_thresholds(collapse(tree), training, weights)
+    n_levels = np.array([len(column.categories) for column in training.schema.columns], np.int64)
+    pruner = _make_pruner(tree, training, weights, max(2, n_levels.max()))
+    if rules.confidence is not None:
+        pruner.confidence, pruner.z = rules.confidence, -NormalDist().inv_cdf(rules.confidence)
+        pruner.raises_subtrees = rules.raises_subtrees
+    while (status := prune_by_errors(pruner)) != DONE:
+        if status == FULL:
+            _make_room(pruner)
+    return _as_tree(pruner, n_levels, tree)

@@ -1,0 +1,129 @@
+"""Pruning by cost and complexity, as functions from a tree to a tree."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.kernels.pruning import NEVER, Links, cut_weakest_links, mark_kept
+from treeforge.kernels.trees import LEAF, NO_CHILD, NO_FEATURE
+from treeforge.model.forest import Forest
+from treeforge.model.packing import pack, unpack
+from treeforge.model.tree import Tree
+
+COSTS = ("impurity", "misclassification")
+_TIE = 1e-9  # between alphas, relative to them
+_ROUNDING = 1e-15  # relative to the root's cost
+
+
+def cut(tree: Tree, is_cut: NDArray[np.bool_]) -> Tree:
+    """The tree with the marked nodes as leaves. A node keeps its answer, so monotony is kept."""
+    is_kept = np.empty(tree.node_count, bool)
+    mark_kept(tree.parent, is_cut.view(np.uint8), is_kept.view(np.uint8))
+    is_split, number = is_kept & ~is_cut & ~tree.is_leaf, np.cumsum(is_kept, dtype=np.int32) - 1
+    n_levels = np.diff(tree.level_start)
+
+    def of_splits(values: NDArray[Any], for_leaves: int) -> NDArray[Any]:
+        return np.where(is_split, values, for_leaves)[is_kept]
+
+    return replace(
+        tree,
+        feature=of_splits(tree.feature, NO_FEATURE),
+        threshold=of_splits(tree.threshold, NO_FEATURE),
+        left=of_splits(number[tree.left], NO_CHILD),
+        right=of_splits(number[tree.right], NO_CHILD),
+        missing_child=of_splits(number[tree.missing_child], NO_CHILD),
+        kind=of_splits(tree.kind, LEAF),
+        level_start=np.concatenate([[0], np.cumsum(of_splits(n_levels, 0))]),
+        levels=tree.levels[is_split.repeat(n_levels)],
+        answer=tree.answer[is_kept],
+        n_node_samples=tree.n_node_samples[is_kept],
+        weighted_n_node_samples=tree.weighted_n_node_samples[is_kept],
+        impurity=tree.impurity[is_kept],
+    )
+
+
+def entropy_bits(shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The entropy of each row of class shares."""
+    return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
+
+
+def node_costs(tree: Tree, cost: str = "impurity") -> NDArray[np.float64]:
+    """What each node would cost as a leaf, for each unit of the tree's weight."""
+    rate = tree.impurity if cost == "impurity" else 1 - tree.value.max(axis=2).mean(axis=1)
+    return tree.weighted_n_node_samples * rate / tree.weighted_n_node_samples[0]
+
+
+def _savings(tree: Tree, costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(tree.is_leaf, 0.0, costs - np.bincount(tree.parent[1:], costs[1:], len(costs)))
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Nested subtrees. Number 0 is the whole tree, and number k is best from `alphas[k]` on."""
+
+    tree: Tree
+    node_costs: NDArray[np.float64]
+    alphas: NDArray[np.float64]
+    step: NDArray[np.int32]
+    """The first subtree in which each node does not split."""
+
+    def subtree(self, number: int) -> Tree:
+        """One of the subtrees."""
+        return cut(self.tree, self.step <= number)
+
+    def lost(self, by_split: NDArray[Any]) -> NDArray[np.float64]:
+        """For each subtree, the sum of a quantity over the splits that it lacks."""
+        return np.bincount(self.step, by_split, len(self.alphas)).cumsum()
+
+    @property
+    def costs(self) -> NDArray[np.float64]:
+        """Each subtree's cost."""
+        whole = self.node_costs[self.tree.is_leaf].sum()
+        return whole + self.lost(_savings(self.tree, self.node_costs))
+
+    @property
+    def n_leaves(self) -> NDArray[np.int64]:
+        """Each subtree's number of leaves."""
+        return self.tree.n_leaves - self.lost(self.tree.right - self.tree.left).astype(np.int64)
+
+    def _with_ties(self, alphas: Any) -> Any:
+        return alphas * (1 + _TIE) + _ROUNDING * self.node_costs[0]
+
+    def best_at(self, alphas: Any) -> Any:
+        """The number of the smallest subtree that minimises cost + alpha × leaves."""
+        return np.searchsorted(self.alphas, self._with_ties(alphas), side="right") - 1
+
+    def merged(self) -> "Path":
+        """The same path with the steps of one alpha made together."""
+        is_last = np.append(self.alphas[1:] > self._with_ties(self.alphas[:-1]), True)
+        is_last[0] = True
+        number = (np.cumsum(is_last) - is_last).astype(np.int32)
+        return replace(self, alphas=self.alphas[is_last], step=number[self.step])
+
+
+def weakest_links(tree: Tree, cost: str = "impurity", max_alpha: float = math.inf) -> Path:
+    """The path that cuts one subtree at each step, as far as `max_alpha`."""
+    costs, size = node_costs(tree, cost), tree.node_count
+    links = Links(
+        parent=tree.parent,
+        first_child=tree.left,
+        last_child=tree.right,
+        saving=_savings(tree, costs),
+        extra_leaves=(tree.right - tree.left).astype(np.int64),
+        step=np.where(tree.is_leaf, 0, NEVER).astype(np.int32),
+    )
+    links.allocate({"alpha": size, "heap": 2 * size, "strength": size, "stack": size})
+    n_steps = cut_weakest_links(links, max_alpha)
+    return Path(tree, costs, links.alpha[: n_steps + 1].copy(), links.step)
+
+
+def prune_forest(forest: Forest, alpha: float) -> Forest:
+    """Each tree cut back as scikit-learn's `ccp_alpha` does."""
+    if alpha == 0:
+        return forest
+    paths = (weakest_links(unpack(forest, k), max_alpha=alpha) for k in range(len(forest)))
+    trees = (path.subtree(len(path.alphas) - 1) for path in paths)
+    return pack(trees, forest.criterion, forest.fractional)
