@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.estimators.base import TreeClassifier
-from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, integer
+from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, SHARE, integer
 from treeforge.estimators.trees import DecisionTreeClassifier, SingleTree
 from treeforge.learn.c45 import complete
 from treeforge.learn.contest import counted_weights
@@ -80,7 +79,7 @@ class C45Classifier(SingleTree, TreeClassifier):
     _rules = CLASSIFIER_RULES | {
         **dict.fromkeys(("pruning", "subtree_raising", "extra_rules"), (FLAG,)),
         "min_samples_branch": (integer(1), RATE),
-        "confidence": (("above 0 and up to 0.5", lambda x: isinstance(x, Real) and 0 < x <= 0.5),),
+        "confidence": (("above 0 and up to 0.5", lambda x: SHARE[1](x) and x <= 0.5),),
     }
 
     def _grow(

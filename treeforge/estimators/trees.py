@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from treeforge.estimators.base import TreeClassifier, TreeRegressor
 from treeforge.estimators.parameters import resolve_seed
+from treeforge.estimators.pruning import PrunableTree
 from treeforge.estimators.weights import row_weights
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.recipe import Recipe
@@ -18,7 +19,7 @@ from treeforge.model.tree import Tree
 from treeforge.progress import Verbose
 
 
-class SingleTree(TreeEstimator):
+class SingleTree(PrunableTree):
     """What all estimators of one tree share."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -44,6 +45,14 @@ class SingleTree(TreeEstimator):
     def apply(self, X: Any) -> NDArray[np.intp]:
         """The node at which each row ends."""
         return self._leaves(X)[:, 0]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted tree shows its picture."""
+        if "model_" not in vars(self):
+            return super()._repr_mimebundle_(**options)
+        from treeforge.plot import tree_svg
+
+        return {"text/plain": repr(self), "text/html": tree_svg(self)}
 
     def get_depth(self) -> int:
         """The number of edges between the root and the deepest leaf."""

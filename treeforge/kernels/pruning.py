@@ -111,7 +111,7 @@ def add_losses(losses: Losses) -> None:
                 predicted = losses.prediction[node * n_outputs + output]
                 miss = abs(predicted - losses.truth[row * n_outputs + output])
                 if losses.power == 0:
-                    miss = float(miss > 0)
+                    miss = 1.0 if miss > 0 else 0.0
                 loss += (miss * miss if losses.power == 2 else miss) / n_outputs
             losses.as_leaf[2 * node] += weight * loss
             losses.as_leaf[2 * node + 1] += weight * loss * loss
