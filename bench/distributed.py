@@ -24,6 +24,7 @@ from treeforge import RandomForestClassifier, distributed
 WORKER_BYTES = 700_000_000
 N_COLUMNS = 20
 PART_ROWS = 125_000
+GROUPS = 4
 NAMES = [f"x{column}" for column in range(N_COLUMNS)]
 
 
@@ -99,13 +100,17 @@ def beyond_memory(scale: float) -> dict[str, Any]:
     n_parts = 2 * int(np.ceil(scale * 3 * WORKER_BYTES / (8 * N_COLUMNS * PART_ROWS)))
     folder, n_rows = write_parts("large", n_parts, PART_ROWS, True), n_parts * PART_ROWS
     size = sum(path.stat().st_size for path in folder.iterdir())
-    settings = {"n_estimators": 40, "min_samples_leaf": 20}
+    settings = {"n_estimators": 20, "min_samples_leaf": 20}
     forest = RandomForestClassifier(oob_score=True, **settings)
     with cluster_of(2, WORKER_BYTES) as client:
         workers, idle = set(client.nthreads()), reset_peak_memory()
-        _, fit_seconds = timed(lambda: distributed.fit(forest, dd.read_parquet(folder), "y"))
+        _, fit_seconds = timed(
+            lambda: distributed.fit(forest, dd.read_parquet(folder), "y", groups=GROUPS)
+        )
         _, score_seconds = timed(lambda: share_of_ones(forest, folder))
         figures = {
+            **settings,
+            "groups": GROUPS,
             "rows": n_rows,
             "parquet_bytes": size,
             "times_the_workers_memory": size / (2 * WORKER_BYTES),
@@ -132,7 +137,7 @@ def beyond_memory(scale: float) -> dict[str, Any]:
 
 def scaling(scale: float) -> dict[str, Any]:
     """The same work on one and two workers, and on as many local threads. All read the files."""
-    train = write_parts("train", 4, max(500, int(scale * 50_000)), False)
+    train = write_parts("train", 4, max(500, int(scale * 75_000)), False)
     fresh = write_parts("fresh", 16, max(500, int(scale * PART_ROWS)), False)
 
     def fit_here(n_jobs: int) -> Any:

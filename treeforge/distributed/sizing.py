@@ -8,7 +8,7 @@ from treeforge.estimators.ensemble import ForestEstimator
 from treeforge.learn.training import MAX_ROWS
 
 _USABLE_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
-_IDLE_BYTES = 350e6  # the interpreter, its libraries and the compiler
+_IDLE_BYTES = 400e6  # the interpreter, its libraries, the compiler and a partition being read
 _BYTES_PER_CELL = 32  # pieces held and fetched (12), their matrix (8), ranks and values (12)
 _BYTES_PER_THREAD = 160  # a grower's arrays, for each row
 _BYTES_PER_ANSWER = 24  # out-of-bag totals and means, for each row and class
