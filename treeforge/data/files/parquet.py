@@ -44,8 +44,13 @@ class ParquetFiles:
         self.names = stored + keys
         self.untyped = set(keys)
 
-    def batches(self, names: Sequence[str]) -> Iterator[tuple[pa.Table, float]]:
-        """The named columns, and the share of the rows read."""
+    def batches(
+        self, names: Sequence[str], coded: Sequence[str] = ()
+    ) -> Iterator[tuple[pa.Table, float]]:
+        """The named columns, and the share of the rows read.
+
+        Text in the `coded` columns stays in the file's dictionaries, which spares hashing it.
+        """
         n_read = 0
         for file in self.files:
             partition = self.partition(file)
@@ -54,6 +59,12 @@ class ParquetFiles:
                 for name in set(names).difference(present, partition):
                     raise ValueError(f"{file} has no column {name!r}, unlike {self.files[0]}.")
                 stored = [name for name in names if name in present]
+                as_dictionaries = [
+                    field.name
+                    for field in parquet.schema_arrow
+                    if field.name in coded and field.type in (pa.string(), pa.large_string())
+                ]
+            with opened(file, as_dictionaries) as parquet:
                 batches = parquet.iter_batches(batch_rows(len(names)), columns=stored)
                 for batch in batches if self.n_rows else [parquet.schema_arrow.empty_table()]:
                     n_read += batch.num_rows
@@ -76,12 +87,14 @@ class ParquetFiles:
 
 
 @contextmanager
-def opened(file: Path) -> Iterator[Any]:
+def opened(file: Path, as_dictionaries: Sequence[str] = ()) -> Iterator[Any]:
     """Arrow's reader for `file`; damage raises a ValueError that names it."""
     with pa.OSFile(str(file)) as handle:
         try:
             # Without a buffer size, Arrow loads whole row groups.
-            yield pq.ParquetFile(handle, buffer_size=1 << 16, pre_buffer=False)
+            yield pq.ParquetFile(
+                handle, buffer_size=1 << 16, pre_buffer=False, read_dictionary=list(as_dictionaries)
+            )
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"{file} is not sound Parquet: {str(error).splitlines()[0]}") from None
 

@@ -91,8 +91,13 @@ def _batches(
             return read_for_column(column, cells.combine_chunks(), parser, options.na_values)
         return match_spacing(column, cells) if column.families == {"text"} else cells
 
-    blocks = file.batches(list(dict.fromkeys([*dict(wanted), *keep])))
-    for table, progress in _gathered(blocks) if isinstance(file, DelimitedFile) else blocks:
+    names = list(dict.fromkeys([*dict(wanted), *keep]))
+    if isinstance(file, DelimitedFile):
+        tables = _gathered(file.batches(names))
+    else:
+        coded = [name for name, column in features if column.families == {"text"}]
+        tables = file.batches(names, [name for name in coded if name not in keep])
+    for table, progress in tables:
         values = [typed(table, name, column) for name, column in wanted]
         truth = values.pop() if target else None
         frame = _frame([column.name for _, column in features], values)
