@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sqlite3
 import subprocess
@@ -213,6 +214,14 @@ def test_predict_does_without_scikit_learn(run, people, tmp_path):
     assert "400 predictions" in done.stdout
     assert "numpy" in done.stderr
     assert "sklearn" not in done.stderr
+
+
+def test_any_script_prints_in_any_locale(run, tmp_path):
+    Path("t.csv").write_text("年齡,y\n1,a\n2,b\n", "utf-8")
+    run("fit t.csv -t y -a cart -o m")
+    command = [sys.executable, "-m", "treeforge", "show", tmp_path / "m"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "年齡 <= 1.5" in subprocess.check_output(command, cwd=ROOT, env=ascii_only).decode()
 
 
 def test_warmup_finds_every_kernel():

@@ -176,6 +176,13 @@ def test_space_that_is_part_of_a_value_is_kept_and_layout_is_not(save):
     assert features["job"].to_pylist() == ["a", "b"] * 3
 
 
+def test_typography_does_not_split_a_category(save):
+    cities = ["O'Fallon", "O’Fallon", "New\u00a0York", "New York", "Köln", "Ko\u0308ln", "m²", "m2"]
+    path = save("city,y\n" + "".join(f"{city},1\n" for city in cities))
+    found = read_training(path, "y").features["city"].to_pylist()
+    assert found == ["O'Fallon"] * 2 + ["New York"] * 2 + ["Köln"] * 2 + ["m²", "m2"]
+
+
 @pytest.mark.parametrize("dtype", ["string", "category"])
 def test_parquet_text_matches_categories_despite_space(tmp_path, dtype):
     schema = Schema((Column("c", "category", (" a", "WD ", "a", "b")),), named=True)

@@ -1,5 +1,6 @@
 """The `treeforge` command. Each subcommand imports what it needs when it runs."""
 
+import io
 import signal
 import sys
 import threading
@@ -15,6 +16,8 @@ def main() -> NoReturn:
     if threading.current_thread() is threading.main_thread():
         # Unwinding removes a half-written output.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # names and categories may be in any script
     try:
         status = app(sys.argv[1:] or ["--help"], "treeforge", standalone_mode=False)
     except _USERS_ERRORS as error:

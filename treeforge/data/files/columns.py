@@ -1,6 +1,5 @@
 """Type a column of text: by its values for training, or by a model's schema for scoring."""
 
-import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -18,6 +17,7 @@ from treeforge.data.files.text import (
     matches,
     misfit,
     tidy,
+    untypeset,
     without_markers,
 )
 from treeforge.data.schema import Column
@@ -29,7 +29,6 @@ _PATTERNS = {
     "duration": dates.DURATION,
     "number": numbers.ANY_NUMBER,
 }
-_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 _SAMPLE_CELLS = 2_000
 _FEW_STRAYS = 10
 _MANY_LEVELS = 20
@@ -158,19 +157,14 @@ def read_for_column(column: Column, cells: Any, parser: Parser, na_values: tuple
 
 def _read_categories(column: Column, cells: Any, na_values: tuple[str, ...]) -> Any:
     """A spelling that the model knows is that category, be it "NA", "007" or " a"."""
-    if "spellings" not in column.cache:
-        exact = {str(value): value for value in column.categories}
-        column.cache["spellings"] = {
-            _untypeset(text): value for text, value in exact.items()
-        } | exact
-    known = column.cache["spellings"]
+    known = _spellings(column)
     encoded = pc.dictionary_encode(cells)
     tidied = without_markers(tidy(encoded.dictionary, na_values)).to_pylist()
     levels = []
     for text, otherwise in zip(encoded.dictionary.to_pylist(), tidied, strict=True):
         bare = text.strip()
         is_gap = not bare or bare in na_values
-        spelling = text if text in known else _untypeset(bare)
+        spelling = text if text in known else untypeset(bare)
         levels.append(None if is_gap else known.get(spelling, otherwise))
     if column.families <= {"text"}:
         _refuse_stripped_zeros(column, levels)
@@ -178,35 +172,29 @@ def _read_categories(column: Column, cells: Any, na_values: tuple[str, ...]) -> 
     return objects([*levels, None])[encoded.indices.fill_null(-1).to_numpy()]
 
 
-def match_spacing(column: Column, cells: Any) -> Any:
-    """Typed text, in which a value that differs from a category only in outer space is that one."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.combine_chunks()
-        if not is_text(cells.dictionary):
-            return cells
-        levels = match_spacing(column, cells.dictionary)
-        return (
-            cells
-            if levels is cells.dictionary
-            else pa.DictionaryArray.from_arrays(cells.indices, levels)
-        )
-    if not is_text(cells):
-        return cells
-    if "spacing" not in column.cache:
-        known = pa.array(column.categories, pa.large_string())
-        column.cache["spacing"] = known, pc.utf8_trim_whitespace(known)
-    known, bare = column.cache["spacing"]
-    distinct = cells.unique().cast(known.type)
-    strangers = distinct.filter(pc.invert(pc.is_in(distinct, known)))
-    meant = known.take(pc.index_in(pc.utf8_trim_whitespace(strangers), bare))
-    if meant.null_count == len(meant):
-        return cells
-    return pc.coalesce(meant.take(pc.index_in(cells, strangers)), cells.cast(known.type))
+def _spellings(column: Column) -> dict[str, Any]:
+    """The category that each exact or untypeset spelling stands for."""
+    if "spellings" not in column.cache:
+        exact = {str(value): value for value in column.categories}
+        column.cache["spellings"] = {untypeset(text): exact[text] for text in exact} | exact
+    return column.cache["spellings"]
 
 
-def _untypeset(text: str) -> str:
-    """Text without what editors change unasked: curly quotes, hard spaces, composed accents."""
-    return unicodedata.normalize("NFKC", text).translate(_STRAIGHT).strip()
+def match_spelling(column: Column, cells: Any) -> Any:
+    """Typed cells. Text that differs from a category only in typography or space becomes it."""
+    coded = pc.dictionary_encode(cells) if is_text(cells) else cells
+    if not pa.types.is_dictionary(coded.type):
+        return cells
+    coded, known = coded.combine_chunks(), _spellings(column)
+    if not is_text(coded.dictionary):
+        return cells
+    if len(coded.dictionary) > len(coded):  # a row group's values, of which this batch has few
+        coded = pc.dictionary_encode(coded.dictionary_decode())
+    levels = [
+        known[text] if text in known else text and known.get(untypeset(text), text)
+        for text in coded.dictionary.to_pylist()
+    ]
+    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(levels, pa.string()))
 
 
 def _refuse_stripped_zeros(column: Column, levels: list[str | None]) -> None:

@@ -41,7 +41,10 @@ class DelimitedFile:
             skipped = options.skip_rows or 0
             lines = list(islice(text, skipped, skipped + _HEAD_LINES))
             if any("\0" in line for line in lines):
-                raise UnicodeError
+                raise ValueError(
+                    f"{path} holds NUL bytes, so it is damaged or not {options.encoding} text. "
+                    "If it is UTF-16, pass --encoding utf-16."
+                )
             if lines:
                 lines[0] = lines[0].removeprefix("\ufeff")
             wanted = {name.strip().casefold() for name in expected}

@@ -1,5 +1,6 @@
 """Small helpers over Arrow arrays of text."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ MARKERS = pa.array(
     ]
 )
 """Common spellings of a gap, in lower case. Among numbers and dates they can mean nothing else."""
+_PLAIN = str.maketrans("‘’“”–—\u00a0\u2009\u202f", "''\"\"--   ")
 
 
 def blank(cells: Any, where: Any) -> Any:
@@ -27,27 +29,26 @@ def tidy(cells: Any, na_values: tuple[str, ...]) -> Any:
     return blank(cells, is_gap)
 
 
-def respelled(written: Any, tidied: Any) -> Any:
-    """`tidied` text, with the surrounding space put back where it is part of a value.
+def untypeset(text: str) -> str:
+    """Text without what editors change unasked: curly quotes, hard spaces, split accents."""
+    return unicodedata.normalize("NFC", text).translate(_PLAIN).strip()
 
-    Space around most of a column's values is layout. Otherwise a value keeps its commonest
-    spelling, such as "WD ", which is how other readers will hand it to the model.
+
+def respelled(written: Any, tidied: Any) -> Any:
+    """`tidied` text, with each value in the commonest of its `written` spellings.
+
+    Spellings differ only in typography and outer space. Other readers hand the model "WD " as it
+    is written, so it keeps its space, unless most of the column has some: that is layout.
     """
-    if not any_true(pc.not_equal(written, tidied)):
+    is_ascii = pc.all(pc.string_is_ascii(tidied), min_count=0).as_py()
+    if is_ascii and not any_true(pc.not_equal(written, tidied)):
         return tidied
-    counts = pc.value_counts(written.filter(pc.is_valid(tidied)))
-    spellings = counts.field("values")
-    ranked = zip(
-        counts.field("counts").to_pylist(),
-        pc.negate(pc.utf8_length(spellings)).to_pylist(),
-        spellings.to_pylist(),
-        pc.utf8_trim_whitespace(spellings).to_pylist(),
-        strict=True,
-    )
-    commonest = {bare: spelling for _, _, spelling, bare in sorted(ranked)}
-    if 2 * sum(bare != spelling for bare, spelling in commonest.items()) >= len(commonest):
-        return tidied
-    return map_distinct(tidied, commonest.__getitem__, tidied.type)
+    counts = pc.value_counts(written.filter(pc.is_valid(tidied))).to_pylist()
+    counts.sort(key=lambda c: (c["counts"], c["values"] == untypeset(c["values"]), c["values"]))
+    commonest = {untypeset(count["values"]): count["values"] for count in counts}
+    if 2 * sum(text != text.strip() for text in commonest.values()) >= len(commonest):
+        commonest = {key: text.strip() for key, text in commonest.items()}
+    return map_distinct(tidied, lambda text: commonest[untypeset(text)], tidied.type)
 
 
 def is_marker(cells: Any) -> Any:
