@@ -191,6 +191,12 @@ def test_parquet_text_matches_categories_despite_space(tmp_path, dtype):
     assert_array_equal(streamed(tmp_path / "c.parquet", schema)[:, 0], [1, 1, 3, 2, 0, -1, np.nan])
 
 
+def test_a_spreadsheets_day_numbers_are_named_as_such(save):
+    schema = Schema((Column("d", "datetime"),), named=True)
+    with pytest.raises(ValueError, match=r"'45368'.*Format the column as dates"):
+        streamed(save("id,d\na,45368\n"), schema)
+
+
 def test_late_evidence_settles_early_batches(save, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
     monkeypatch.setattr(streaming, "_MAX_BATCH_BYTES", 256)

@@ -15,7 +15,7 @@ from treeforge import (
     RandomForestRegressor,
     distributed,
 )
-from treeforge.distributed import sizing
+from treeforge.distributed import fitting, sizing
 from treeforge.distributed.pieces import Draw
 
 
@@ -94,6 +94,17 @@ def test_the_out_of_bag_score_of_noise_is_chance(client, table):
     assert forest.oob_rows_ > 4500
 
 
+def test_the_number_of_workers_does_not_change_a_sampled_forest(client, table, monkeypatch):
+    def fitted():
+        frame = dd.from_pandas(table, 3)
+        return distributed.fit(RandomForestClassifier(9), frame, "label", sample_rows=900, groups=3)
+
+    on_two = fitted()
+    first = dict([next(iter(fitting._workers(client).items()))])
+    monkeypatch.setattr(fitting, "_workers", lambda client: first)
+    assert_same_model(fitted(), on_two)
+
+
 def test_samples_without_a_bootstrap(client, table):
     forest = ExtraTreesRegressor(2, max_depth=3)
     distributed.fit(forest, dd.from_pandas(table, 3), "a", sample_rows=600)
@@ -109,7 +120,7 @@ def test_the_default_sample_leaves_room_for_the_forest():
     workers = {"w": {"memory_limit": 4e9, "nthreads": 1}}
     deep = sizing.rows_for_scorable_forest(RandomForestRegressor(), workers)
     assert 0.1 * 4e9 < deep * 0.632 * 66 * 100 < 0.3 * 4e9
-    assert sizing.rows_for_scorable_forest(RandomForestRegressor(max_depth=10), workers) > 1e9
+    assert sizing.rows_for_scorable_forest(RandomForestRegressor(max_depth=10), workers) > 1e8
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,11 @@ def parse_datetimes(name: str, cells: Any, find_order: Callable[[], str | None])
     pattern = rf"(?P<date>{_DATE}|\d{{8}}){_TIME}"
     stray = first_misfit(cells, pattern)
     if stray is not None:
+        if re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", stray):
+            raise ValueError(
+                f"Column {name!r} holds {stray!r}, which looks like a spreadsheet's number for a "
+                "date. Format the column as dates, and save it again."
+            )
         raise misfit(name, stray, "a date")
     parts = pc.extract_regex(cells, f"(?i)^{pattern}$")
     day, hour, rest, half, zone = (part.cast(pa.string()) for part in parts.flatten())
