@@ -104,7 +104,8 @@ def _make_search(plan: Plan) -> Search:
         search.place_of_row = np.zeros(n_rows * training.source.is_sparse, np.uint32)
     if has_channels(training):
         cells = max(min(MAX_CHANNEL_CELLS, 16 * n_rows), LANES * width)
-        _allocate(search, zeroed=True, channel_buckets=cells, class_slot=width)
+        _allocate(search, zeroed=True, channel_buckets=cells, class_weight=width)
+        search.allocate({"class_bits": width // 64 + 1, "class_channel": width}, zeroed=True)
         _allocate(search, channel_prefix=cells + width, left_channels=width)
     if "search_levels" in parts:
         _allocate(search, level_table=LEVEL_COLUMNS * n_keys, level_order=n_rows, key_table=n_keys)

@@ -9,7 +9,7 @@ from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import I64s
 from treeforge.kernels.scalars import count_bits, pick
 from treeforge.kernels.search.levels import KEY, level_row
-from treeforge.kernels.search.state import ANY_BRANCH, draw_fraction
+from treeforge.kernels.search.state import ANY_BRANCH, NO_KEY, draw_fraction
 from treeforge.kernels.trees import LEVEL_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
 from treeforge.kernels.vectors import (
     lane_numbers,
@@ -20,7 +20,9 @@ from treeforge.kernels.vectors import (
     minimum,
     smallest,
     splat,
+    store,
     store_chosen,
+    total,
     where,
 )
 
@@ -28,19 +30,15 @@ _NO_KEY_ABOVE = (1 << 32) - 1
 
 
 @inline
-def _keys_around_cut(grower: Grower) -> tuple[int, int, int]:
-    """The number of items up to the best split's key, their highest key, and the others' lowest."""
-    items, cut, n_left = grower.search.items, grower.search.best.key, 0
+def _keys_around_cut(grower: Grower) -> tuple[int, int]:
+    """The highest key up to the best split's, and the lowest above it."""
+    keys, count, cut = grower.search.items.key, grower.search.items.count, grower.search.best.key
     below, above = splat(np.uint32(0), 16), splat(np.uint32(_NO_KEY_ABOVE), 16)
-    for first in range(0, items.count, 16):
-        keys, is_item = (
-            load(items.key, first, 16),
-            lane_numbers(np.uint32, 16) < items.count - first,
-        )
-        n_left += count_bits(mask_bits(is_item & (keys <= cut)))
-        below = where(is_item & (keys <= cut), maximum(keys, below), below)
-        above = where(is_item & (keys > cut), minimum(keys, above), above)
-    return n_left, largest(below), smallest(above)
+    for first in range(0, count, 16):
+        key, is_item = load(keys, first, 16), lane_numbers(np.uint32, 16) < count - first
+        below = where(is_item & (key <= cut), maximum(key, below), below)
+        above = where(is_item & (key > cut), minimum(key, above), above)
+    return largest(below), smallest(above)
 
 
 @inline
@@ -52,16 +50,27 @@ def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch
 
 
 @inline
-def divide_by_cut(grower: Grower, task: I64s) -> int:
-    """The common case: a threshold, and no gaps in the node. Returns the number of children."""
-    items, best = grower.search.items, grower.search.best
-    n_left, below, above = _keys_around_cut(grower)
-    _enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
+def _assign_range(grower: Grower, low: int, high: int, gap_key: int) -> int:
+    """Put the items with keys from `low` to `high` into branch 0, others into 1; count the first."""
+    keys, count, branch = grower.search.items.key, grower.search.items.count, grower.branch
+    missing_branch, n_left = grower.search.best.missing_branch, 0
+    for first in range(0, count, 16):
+        key = load(keys, first, 16)
+        side = where(key - low <= high - low, splat(np.int32(0), 16), 1)  # lower keys wrap round
+        side = where(key == gap_key, missing_branch, side)
+        store(branch, first, side)
+        n_left += count_bits(mask_bits((side == 0) & (lane_numbers(np.int32, 16) < count - first)))
+    return n_left
+
+
+@inline
+def _hand_to_two(grower: Grower, task: I64s, n_left: int) -> None:
+    items, branch = grower.search.items, grower.branch
     child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
-    keys, rows, weights, left, right = items.key, items.row, items.weight, 0, n_left
-    for first in range(0, items.count, 8):
-        key, is_item = load(keys, first, 8), lane_numbers(np.uint32, 8) < items.count - first
-        goes_left, goes_right = is_item & (key <= below), is_item & (key > below)
+    rows, weights, count, left, right = items.row, items.weight, items.count, 0, n_left
+    for first in range(0, count, 8):
+        side, is_item = load(branch, first, 8), lane_numbers(np.int32, 8) < count - first
+        goes_left, goes_right = is_item & (side == 0), is_item & (side > 0)
         row, weight = load(rows, first, 8), load(weights, first, 8)
         store_chosen(child_rows, left, row, goes_left)
         store_chosen(child_weights, left, weight, goes_left)
@@ -69,8 +78,28 @@ def divide_by_cut(grower: Grower, task: I64s) -> int:
         store_chosen(child_weights, right, weight, goes_right)
         left += count_bits(mask_bits(goes_left))
         right += count_bits(mask_bits(goes_right))
-    grower.branch_stop[0], grower.branch_stop[1] = n_left, items.count
+    grower.branch_stop[0], grower.branch_stop[1] = n_left, count
+
+
+@inline
+def divide_by_cut(grower: Grower, task: I64s) -> int:
+    """The common case: a threshold, and no gaps in the node. Returns the number of children."""
+    best = grower.search.best
+    below, above = _keys_around_cut(grower)
+    _enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
+    _hand_to_two(grower, task, _assign_range(grower, 0, best.key, NO_KEY))
     return 2
+
+
+@inline
+def _weigh_branch(grower: Grower, index: int) -> None:
+    weights, count, branch = grower.search.items.weight, grower.search.items.count, grower.branch
+    sums, n_items = splat(0.0, 8), 0
+    for first in range(0, count, 8):
+        is_in = (load(branch, first, 8) == index) & (lane_numbers(np.int32, 8) < count - first)
+        sums += where(is_in, load(weights, first, 8), 0.0)
+        n_items += count_bits(mask_bits(is_in))
+    grower.branch_weight[index], grower.branch_stop[index] = total(sums), n_items
 
 
 @inline
@@ -86,12 +115,13 @@ def assign_known(grower: Grower) -> int:
         search.columns.gap_key[best.feature],
     )
     n_branches = best.n_levels if best.kind == MULTIWAY else 2
+    if best.kind == SUBSET and best.n_levels == 0:
+        best.levels[0], best.n_levels = best.key, 1
     if best.kind == THRESHOLD:
-        for item in range(count):
-            branch[item] = pick(keys[item] == gap_key, best.missing_branch, keys[item] > best.key)
+        _assign_range(grower, 0, best.key, gap_key)
+    elif best.kind == SUBSET and not search.groups_levels:
+        _assign_range(grower, best.levels[0], best.levels[0], gap_key)
     else:
-        if best.n_levels == 0:
-            best.levels[0], best.n_levels = best.key, 1
         branch_of_key = search.key_table
         for item in range(count):
             branch_of_key[keys[item]] = pick(keys[item] == gap_key, best.missing_branch, 1)
@@ -100,14 +130,9 @@ def assign_known(grower: Grower) -> int:
         for item in range(count):
             branch[item] = branch_of_key[keys[item]]
     weights, totals, counts = search.items.weight, grower.branch_weight, grower.branch_stop
-    if n_branches == 2:  # sums in registers, where each need not wait for a store
-        left = right = 0.0
-        n_left = n_right = 0
-        for item in range(count):
-            left += weights[item] * (branch[item] == 0)
-            right += weights[item] * (branch[item] == 1)
-            n_left, n_right = n_left + (branch[item] == 0), n_right + (branch[item] == 1)
-        totals[0], totals[1], counts[0], counts[1] = left, right, n_left, n_right
+    if n_branches == 2:
+        for index in range(2):
+            _weigh_branch(grower, index)
         return 2
     for index in range(n_branches):
         totals[index], counts[index] = 0.0, 0
@@ -124,9 +149,11 @@ def _assign_gaps_at_random(grower: Grower, n_branches: int) -> None:
     known, gaps, n_gaps = 0.0, search.order, 0
     for index in range(n_branches):
         known = running[index] = known + grower.branch_weight[index]
-    for item in range(search.items.count):
-        gaps[n_gaps] = item
-        n_gaps += grower.branch[item] == ANY_BRANCH
+    for first in range(0, search.items.count, 8):
+        item = lane_numbers(np.int64, 8) + first
+        is_gap = (load(grower.branch, first, 8) == ANY_BRANCH) & (item < search.items.count)
+        store_chosen(gaps, n_gaps, item, is_gap)
+        n_gaps += count_bits(mask_bits(is_gap))
     for gap in range(n_gaps):
         point, chosen, size = draw_fraction(search) * known, 0, n_branches
         while size > 1:
@@ -166,7 +193,7 @@ def enter_split(grower: Grower, node: int, n_branches: int) -> None:
             if grower.branch_weight[index] > grower.branch_weight[missing_branch]:
                 missing_branch = index
     if best.kind == THRESHOLD:
-        _, below, above = _keys_around_cut(grower)
+        below, above = _keys_around_cut(grower)
         if above == columns.gap_key[best.feature]:
             best.threshold = math.inf
         _enter_cut(grower, node, below, above, missing_branch)
@@ -194,6 +221,9 @@ def divide_any(grower: Grower, task: I64s, low: int, high: int) -> int:
     if is_group and grower.branch_weight[0] > grower.branch_weight[1]:
         _put_heavier_group_right(grower, low, high)
     enter_split(grower, task[NODE], n_branches)
+    if n_branches == 2:
+        _hand_to_two(grower, task, places[0])
+        return 2
 
     place = 0
     for index in range(n_branches):

@@ -1,9 +1,22 @@
 """Search a feature that has gaps in the node. Gaps have the highest key."""
 
+import numpy as np
+
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import pick
+from treeforge.kernels.scalars import count_bits
 from treeforge.kernels.search.features import search_keys
 from treeforge.kernels.search.state import Search
+from treeforge.kernels.vectors import (
+    lane_numbers,
+    largest,
+    load,
+    mask_bits,
+    maximum,
+    splat,
+    store,
+    store_chosen,
+    where,
+)
 
 
 @inline
@@ -18,18 +31,29 @@ def _swap_all(search: Search) -> None:
     search.summary, search.spare_summary = search.spare_summary, search.summary
 
 
+@inline
+def _highest_known(search: Search, gap_key: int) -> int:
+    keys, count, high = search.items.key, search.items.count, splat(np.uint32(0), 16)
+    for first in range(0, count, 16):
+        key = load(keys, first, 16)
+        is_known = (key < gap_key) & (lane_numbers(np.uint32, 16) < count - first)
+        high = where(is_known, maximum(key, high), high)
+    return largest(high)
+
+
 @kernel
 def search_known_rows(search: Search, low: int, gap_key: int) -> None:
     """Search the rows that have a value. Gain is a total, so it is scaled by their share."""
-    items, known, count, high = search.items, search.spare_items, 0, low
-    keys, rows, weights = items.key, items.row, items.weight
-    known_keys, known_rows, known_weights = known.key, known.row, known.weight
-    for item in range(items.count):
-        key = keys[item]
-        known_keys[count], known_rows[count], known_weights[count] = key, rows[item], weights[item]
-        count += key != gap_key
-        high = pick((key > high) & (key != gap_key), key, high)
+    items, known, high = search.items, search.spare_items, _highest_known(search, gap_key)
     if low < high:
+        count = 0
+        for first in range(0, items.count, 8):
+            key = load(items.key, first, 8)
+            is_known = (key < gap_key) & (lane_numbers(np.uint32, 8) < items.count - first)
+            store_chosen(known.key, count, key, is_known)
+            store_chosen(known.row, count, load(items.row, first, 8), is_known)
+            store_chosen(known.weight, count, load(items.weight, first, 8), is_known)
+            count += count_bits(mask_bits(is_known))
         known.count = count
         _swap_all(search)
         search.summarise(search)
@@ -41,17 +65,15 @@ def search_known_rows(search: Search, low: int, gap_key: int) -> None:
 @inline
 def _rekey_gaps(search: Search, gap_key: int, new_key: int) -> None:
     keys = search.items.key
-    for item in range(search.items.count):
-        keys[item] = pick(keys[item] == gap_key, new_key, keys[item])
+    for first in range(0, search.items.count, 16):
+        store(keys, first, where(load(keys, first, 16) == gap_key, new_key, load(keys, first, 16)))
     search.gap_key = new_key
 
 
 @kernel
 def search_both_directions(search: Search, low: int, gap_key: int) -> None:
     """Try the gaps after the last value, which includes "is missing", and before the first."""
-    keys, high = search.items.key, low
-    for item in range(search.items.count):
-        high = pick((keys[item] > high) & (keys[item] != gap_key), keys[item], high)
+    high = _highest_known(search, gap_key)
     _rekey_gaps(search, gap_key, high + 1)
     search.missing_branch = 1
     search_keys(search, low, high + 1)

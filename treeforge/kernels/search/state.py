@@ -194,7 +194,9 @@ class Search(Struct):
     edge_scores: F64s
     inner_scores: F64s
     is_open: U8s
-    class_slot: I32s  # zero between uses
+    class_weight: F64s  # zero between uses
+    class_bits: I64s  # zero between uses
+    class_channel: I32s
     level_table: F64s
     level_order: I64s
     level_heap: F64s

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import I32s
+from treeforge.kernels.scalars import lowest_bit
 from treeforge.kernels.search.state import Items, Search, Summary
 from treeforge.kernels.vectors import (
     absolute,
@@ -24,7 +24,6 @@ from treeforge.kernels.vectors import (
 )
 
 BITS_PER_NAT = 1 / math.log(2)
-_FEW_CLASSES = 24
 
 
 @inline
@@ -174,45 +173,52 @@ def summarise_numbers(search: Search) -> None:
 
 
 @inline
-def _sort_classes(classes: I32s, slot: I32s) -> None:
-    if len(classes) > _FEW_CLASSES:
-        count = 0
-        for column in range(len(slot)):
-            if slot[column]:
-                classes[count], count = column, count + 1
-        return
-    for unsorted in range(1, len(classes)):
-        column, place = classes[unsorted], unsorted
-        while place and classes[place - 1] > column:
-            classes[place], place = classes[place - 1], place - 1
-        classes[place] = column
+def _weigh_classes(search: Search) -> None:
+    """Note each item's classes as its channels for now, and add it to their weights."""
+    items, n_outputs, classes = search.items, search.targets.n_outputs, search.targets.classes
+    rows, weights, channels, amounts = items.row, items.weight, items.channel, items.amount
+    class_weight, is_present = search.class_weight, search.class_bits
+    for output in range(n_outputs):
+        for item in range(items.count):
+            column = channels[item * n_outputs + output] = classes[rows[item] * n_outputs + output]
+            amounts[item * n_outputs + output] = weights[item]
+            class_weight[column] += weights[item]
+            is_present[column >> 6] |= 1 << (column & 63)
+
+
+@inline
+def _list_classes(search: Search) -> tuple[int, float]:
+    """Make each class that is present a channel; return their number and their total weight."""
+    summary, n_present, weight = search.summary, 0, 0.0
+    for word in range(len(search.class_bits)):
+        bits, search.class_bits[word] = search.class_bits[word], 0
+        while bits:
+            column = 64 * word + lowest_bit(bits)
+            bits ^= 1 << (column & 63)
+            summary.answer_column[n_present], search.class_channel[column] = column, n_present
+            summary.channel_total[n_present] = search.class_weight[column]
+            weight, n_present = weight + search.class_weight[column], n_present + 1
+            search.class_weight[column] = 0.0
+    return n_present, weight
 
 
 @kernel
 def summarise_classes(search: Search) -> None:
     """For any number of classes and outputs. Only the classes that are present cost time."""
     items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
-    rows, weights, channels, amounts = items.row, items.weight, items.channel, items.amount
-    present, slot, totals = summary.answer_column, search.class_slot, summary.channel_total
-    classes, n_present, weight = search.targets.classes, 0, 0.0
-    for output in range(n_outputs):
-        weight = 0.0
-        for item in range(items.count):
-            column = classes[rows[item] * n_outputs + output]
-            channels[item * n_outputs + output] = present[n_present] = column
-            amounts[item * n_outputs + output] = weights[item]
-            n_present += slot[column] == 0
-            slot[column] = 1
-            weight += weights[item]
-    _sort_classes(present[:n_present], slot)
-    for channel in range(n_present):
-        slot[present[channel]], totals[channel] = channel, 0.0
-    for place in range(items.count * n_outputs):
-        channel = channels[place] = slot[channels[place]]
-        totals[channel] += amounts[place]
-    for channel in range(n_present):
-        slot[present[channel]] = 0
+    channels, amounts, totals = items.channel, items.amount, summary.channel_total
+    _weigh_classes(search)
+    n_present, weight = _list_classes(search)
+    weight /= n_outputs
     summary.weight, summary.rows, summary.is_pure = weight, items.count, n_present == n_outputs
+    if summary.is_pure:
+        summary.n_answers, summary.cost = n_outputs, 0.0
+        for output in range(n_outputs):
+            summary.answer_value[output] = 1.0
+        return
+    channel_of = search.class_channel
+    for place in range(items.count * n_outputs):
+        channels[place] = channel_of[channels[place]]
 
     if n_present == 2 and n_outputs == 1:
         for item in range(items.count):
@@ -231,5 +237,4 @@ def summarise_classes(search: Search) -> None:
     summary.n_answers, summary.scale = n_present, (BITS_PER_NAT if is_entropy else 1.0) / n_outputs
     summary.cost = cost * summary.scale
     summary.max_residual = math.sqrt(n_outputs * (largest_factor + 1))
-    if not summary.is_pure:
-        _close_channels(search, n_present)
+    _close_channels(search, n_present)
