@@ -16,7 +16,6 @@ from treeforge.distributed.pieces import Assembly, Piece, assemble
 from treeforge.distributed.survey import Layout
 from treeforge.estimators.ensemble import ForestEstimator
 from treeforge.learn.growing import grow_forest
-from treeforge.learn.out_of_bag import running_totals
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.model.fitted import Model
@@ -69,23 +68,15 @@ def grow(job: Job, pieces: _Pieces, trees: range, judges: _Pieces) -> tuple[Fore
         if not judges:
             return forest, None
         judged = assemble(judges, job.layout, n_threads)
-        overlap: Any = _Overlap(sampling, trees, data.ids, judged.ids)
-        *_, votes = running_totals(job.model(forest), judged.training.source, overlap, n_threads)
-        return forest, Votes(*votes)
-
-
-class _Overlap:
-    """Stands in for a `Sampling`: how often each tree drew the rows of another sample."""
-
-    def __init__(
-        self, sampling: Sampling, trees: range, ids: NDArray[Any], other_ids: NDArray[Any]
-    ) -> None:
-        self._sampling, self._trees = sampling, trees
-        self._places = np.minimum(ids.searchsorted(other_ids), len(ids) - 1)
-        self._is_shared = ids[self._places] == other_ids
-
-    def counts(self, tree: int) -> NDArray[np.float64]:
-        return self._sampling.counts(self._trees[tree])[self._places] * self._is_shared
+        places = np.minimum(data.ids.searchsorted(judged.ids), len(data.ids) - 1)
+        is_outside = data.ids[places] != judged.ids
+        totals, counts = np.zeros((len(places), forest.width)), np.zeros(len(places), np.int32)
+        for number, tree in zip(trees, forest.each(), strict=True):
+            is_left_out = is_outside | (sampling.counts(number)[places] == 0)
+            answers = job.model(tree).predictor.means(judged.training.source, n_threads)
+            totals += answers * is_left_out[:, None]
+            counts += is_left_out
+        return forest, Votes(totals, counts)
 
 
 def complete(job: Job, pieces: _Pieces, grown: Sequence[tuple[Forest, None]]) -> ForestEstimator:
