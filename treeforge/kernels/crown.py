@@ -2,15 +2,15 @@
 
 A value becomes its rank among the crown's own thresholds, so the comparison stays exact. A byte
 column holds 255 of those ranks, or whether a category is a given one, with gaps at 0 or 255. Rows
-that leave the crown above a leaf go on through `descent`.
+that leave the crown above a leaf go on through `compact`.
 """
 
 import numpy as np
 
+from treeforge.kernels.compact import PADDED_BLOCK, Compact, descend_compact, shorten_values
 from treeforge.kernels.crown_layout import EXITS, CrownLayout
-from treeforge.kernels.descent import BLOCK, PADDED_BLOCK
+from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.lowering import Lowered
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s
 from treeforge.kernels.outputs import Outputs, add_outputs
 from treeforge.kernels.scalars import count_bits, on_stack
@@ -24,7 +24,6 @@ from treeforge.kernels.vectors import (
     store,
     where,
 )
-from treeforge.kernels.walk import issue_tickets
 
 FAN = 16  # of the search tree over a feature's thresholds
 
@@ -35,7 +34,9 @@ class Crown(Struct):
     layout: CrownLayout
     test_column: I32s
     test_byte: U8s  # greater bytes go right
-    # By feature that some crown tests:
+    compact: Compact
+    n_key_columns: int  # none, if all trees are whole
+    # By feature that some node tests:
     feature: I64s
     search_start: I64s  # in `level_start`
     column_start: I64s
@@ -61,11 +62,25 @@ def _rank_values(crown: Crown, index: int, values: F64s, ranks: I32s) -> None:
             ranks[row] = first + count_bits(mask_bits(load(thresholds, first, FAN) < values[row]))
 
 
+@inline
+def _fill_byte_columns(crown: Crown, index: int, values: F64s, ranks: I32s, block: U8s) -> None:
+    for column in range(crown.column_start[index], crown.column_start[index + 1]):
+        first_rank, gap = crown.first_rank[column], 255 * crown.gaps_go_right[column]
+        is_level = crown.is_level[column]
+        for row in range(0, BLOCK, 16):
+            rank, value = load(ranks, row, 16) - first_rank, load(values, row, 16)
+            if is_level:
+                byte = where(rank == 0, splat(np.int32(0), 16), 1)
+            else:
+                byte = minimum(maximum(rank, 0), 255)
+            store(block, column * BLOCK + row, convert(where(value == value, byte, gap), np.uint8))
+
+
 @kernel
-def encode_bytes(
-    crown: Crown, cells: F64s, row_step: int, column_step: int, n_rows: int, blocks: U8s
+def encode_tile(
+    crown: Crown, cells: F64s, row_step: int, column_step: int, n_rows: int, blocks: U8s, keys: I32s
 ) -> None:
-    """Fill `blocks`: for each `BLOCK` of rows, each byte column in turn."""
+    """For each `BLOCK` of rows: its byte columns in `blocks`, and its short keys in `keys`."""
     ranks, values = on_stack(np.int32, BLOCK), on_stack(np.float64, BLOCK)
     for first_row in range(0, n_rows, BLOCK):
         rows, block = min(BLOCK, n_rows - first_row), blocks[first_row * len(crown.first_rank) :]
@@ -73,17 +88,13 @@ def encode_bytes(
             source = cells[first_row * row_step + crown.feature[index] * column_step :]
             for row in range(rows):
                 values[row] = source[row * row_step]
-            _rank_values(crown, index, values[:rows], ranks)
-            for column in range(crown.column_start[index], crown.column_start[index + 1]):
-                first_rank, gap = crown.first_rank[column], 255 * crown.gaps_go_right[column]
-                for row in range(0, BLOCK, 16):
-                    rank, value = load(ranks, row, 16) - first_rank, load(values, row, 16)
-                    if crown.is_level[column]:
-                        byte = where(rank == 0, splat(np.int32(0), 16), 1)
-                    else:
-                        byte = minimum(maximum(rank, 0), 255)
-                    byte = where(value == value, byte, gap)
-                    store(block, column * BLOCK + row, convert(byte, np.uint8))
+            if crown.n_key_columns:
+                shorten_values(
+                    values, keys[first_row * crown.n_key_columns + crown.feature[index] * BLOCK :]
+                )
+            if crown.column_start[index] < crown.column_start[index + 1]:
+                _rank_values(crown, index, values[:rows], ranks)
+                _fill_byte_columns(crown, index, values, ranks, block)
 
 
 @inline
@@ -107,18 +118,18 @@ def _find_exits(crown: Crown, tree: int, block: U8s, exits: U8s) -> None:
 @kernel
 def add_crowned_answers(
     crown: Crown,
-    lowered: Lowered,
     outputs: Outputs,
     first_tree: int,
     stop_tree: int,
     blocks: U8s,
+    keys: I32s,
     cells: F64s,
     row_step: int,
     column_step: int,
     totals: F64s,
 ) -> None:
     """Add these trees' answers to each row of `totals`. A tree stays in the cache for all rows."""
-    nodes, tickets = on_stack(np.int64, PADDED_BLOCK), on_stack(np.int64, PADDED_BLOCK)
+    nodes = on_stack(np.int32, PADDED_BLOCK)
     exits, answers = on_stack(np.uint8, BLOCK), on_stack(np.int32, BLOCK)
     n_rows, layout = len(totals) // outputs.stride, crown.layout
     for tree in range(first_tree, stop_tree):
@@ -135,7 +146,11 @@ def add_crowned_answers(
             else:
                 for row in range(len(found)):
                     nodes[row] = exit_node[exits[row]]
-                issue_tickets(tickets, 0, len(found), row_step)
-                block = cells[first_row * row_step :]
-                lowered.descend(lowered.words, block, column_step, nodes, tickets, False, found)
+                own_keys, block = (
+                    keys[first_row * crown.n_key_columns :],
+                    cells[first_row * row_step :],
+                )
+                descend_compact(
+                    crown.compact, tree, own_keys, block, row_step, column_step, nodes, found
+                )
             add_outputs(outputs, tree, found, totals[first_row * outputs.stride :])

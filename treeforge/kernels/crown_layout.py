@@ -37,7 +37,7 @@ class CrownLayout(Struct):
     value: F64s  # the threshold, or the one code that goes left
     is_level: U8s
     gaps_go_right: U8s
-    exit_node: I64s  # in the lowered trees
+    exit_node: I32s
     exit_answer: I32s
     is_whole: U8s  # by tree: whether every exit is a leaf
 
@@ -91,7 +91,7 @@ def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, te
 
 @kernel
 def lay_out_crowns(
-    trees: TreeArrays, lowered_start: I64s, answer_of_node: I32s, layout: CrownLayout, weights: F64s
+    trees: TreeArrays, answer_of_node: I32s, layout: CrownLayout, weights: F64s
 ) -> None:
     """Fill `layout`. `weights` is scratch for the largest tree's nodes."""
     waiting, waiting_test = on_stack(np.int64, EXITS), on_stack(np.int64, EXITS)
@@ -108,7 +108,7 @@ def lay_out_crowns(
                 waiting[top], waiting_test[top], top, test = node + 1, test, top + 1, test + 1
                 continue
             is_leaf = trees.flags[base + node] & KIND == LEAF
-            layout.exit_node[tree * EXITS + n_exits] = lowered_start[tree] + node
+            layout.exit_node[tree * EXITS + n_exits] = node
             layout.exit_answer[tree * EXITS + n_exits] = (
                 answer_of_node[base + node] if is_leaf else 0
             )

@@ -219,16 +219,20 @@ def mask_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _groups_signature(span: Any, index: Any, size: Any) -> Any:
     if not isinstance(size, types.IntegerLiteral):
         return None
-    return types.UniTuple(VectorType(span.item, 8), size.literal_value)(span, types.int64, size)
+    return types.UniTuple(VectorType(span.item, 512 // span.item.bitwidth), size.literal_value)(
+        span, types.int64, size
+    )
 
 
 @primitive(_groups_signature)
 def load_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`load_groups(span, index, SIZE)`: eight groups, as a vector of firsts, one of seconds, ..."""
-    size = len(signature.return_type)
-    whole = VectorType(signature.args[0].item, 8 * size)
+    """`load_groups(span, index, SIZE)`: adjacent groups, as 64 bytes of firsts, of seconds, ..."""
+    size, part = len(signature.return_type), signature.return_type.dtype
+    whole = VectorType(part.item, part.lanes * size)
     items = builder.load(_vector_pointer(context, builder, whole, *args[:2]), align=1)
-    parts = [_shuffle(builder, items, items, range(part, 8 * size, size)) for part in range(size)]
+    parts = [
+        _shuffle(builder, items, items, range(first, whole.lanes, size)) for first in range(size)
+    ]
     return context.make_tuple(builder, signature.return_type, parts)
 
 
@@ -246,6 +250,12 @@ def compress(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @primitive(lambda vector: VectorType(types.float64, vector.lanes)(vector))
 def as_floats(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`as_floats(vector)`: the floats with the bits of these int64."""
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+
+@primitive(lambda vector: VectorType(types.int64, vector.lanes)(vector))
+def as_integers(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`as_integers(vector)`: the bits of these floats."""
     return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 

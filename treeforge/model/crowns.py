@@ -3,11 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.kernels.compact import Compact, shorten_nodes
 from treeforge.kernels.crown import FAN, Crown
 from treeforge.kernels.crown_layout import EXITS, CrownLayout, lay_out_crowns
 from treeforge.kernels.lowering import Lowered
+from treeforge.kernels.trees import NO_FEATURE
 from treeforge.model.forest import Forest
 
+_MAX_FEATURES = 4096  # a block of short keys is then 8 MB
 _RANKS_PER_BYTE = 255
 
 
@@ -22,23 +25,40 @@ def _search_levels(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]
         levels.insert(0, levels[0][FAN - 1 : -1 : FAN])
 
 
-def _lay_out(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]) -> CrownLayout:
+def _lay_out(forest: Forest, answer_of_node: NDArray[np.int32]) -> CrownLayout:
     layout, n_trees = CrownLayout(), len(forest)
     by_test = ("first_exit", "right_exit", "feature", "value", "is_level", "gaps_go_right")
     layout.allocate(dict.fromkeys((*by_test, "exit_node", "exit_answer"), n_trees * EXITS))
     layout.allocate({"test_start": n_trees + 1, "is_whole": n_trees})
     weights = np.empty(np.diff(forest.arrays["node_start"]).max())
-    lay_out_crowns(forest.native, lowered.start, answer_of_node, layout, weights)
+    lay_out_crowns(forest.native, answer_of_node, layout, weights)
     return layout
+
+
+def _link_bits(forest: Forest) -> int:
+    return (2 * forest.n_features - 1).bit_length()
+
+
+def fits_crown(forest: Forest, lowered: Lowered) -> bool:
+    """Whether a compact node has room for its child and its feature."""
+    return (
+        int(np.diff(lowered.start).max()) << _link_bits(forest) < 2**31
+        and forest.n_features <= _MAX_FEATURES
+    )
 
 
 def build_crown(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]) -> Crown:
     """The crowns of all trees."""
-    layout = _lay_out(forest, lowered, answer_of_node)
+    layout = _lay_out(forest, answer_of_node)
     tests = slice(layout.test_start[-1])
     value, is_level = layout.value[tests], layout.is_level[tests].view(bool)
-    features, index = np.unique(layout.feature[tests], return_inverse=True)
-    by_feature = np.split(index.argsort(), np.bincount(index).cumsum())[: len(features)]
+    is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # leaves mark a spare place
+    is_used[forest.arrays["feature"]] = True
+    features = np.flatnonzero(is_used[:NO_FEATURE])
+    index = features.searchsorted(layout.feature[tests])
+    by_feature = np.split(index.argsort(), np.bincount(index, minlength=len(features)).cumsum())[
+        :-1
+    ]
 
     rank, levels, search_start = np.empty(len(value), np.int64), [], [0]
     for chosen in by_feature:
@@ -51,8 +71,17 @@ def build_crown(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int
     byte = np.where(is_level, 0, rank % _RANKS_PER_BYTE)
     keys = index << 34 | (rank - byte) << 2 | is_level << 1 | layout.gaps_go_right[tests]
     columns, test_column = np.unique(keys, return_inverse=True)
+    compact, is_whole = (
+        Compact(lowered=lowered, link_bits=_link_bits(forest)),
+        layout.is_whole.all(),
+    )
+    if not is_whole:
+        compact.words = np.empty(2 * lowered.start[-1], np.int32)
+        shorten_nodes(compact)
     return Crown(
         layout=layout,
+        compact=compact,
+        n_key_columns=0 if is_whole else forest.n_features,
         test_column=test_column.astype(np.int32),
         test_byte=byte.astype(np.uint8),
         feature=features.astype(np.int64),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.crown import Crown, add_crowned_answers, encode_bytes
+from treeforge.kernels.crown import Crown, add_crowned_answers, encode_tile
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
 from treeforge.kernels.lowering import lower_trees
@@ -15,7 +15,7 @@ from treeforge.kernels.memory import aligned_empty
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
-from treeforge.model.crowns import build_crown
+from treeforge.model.crowns import build_crown, fits_crown
 from treeforge.model.forest import Forest
 from treeforge.model.tiles import Tile, tiles
 from treeforge.progress import Progress, Verbose
@@ -92,18 +92,19 @@ class Predictor:
             return False
         if source.n_rows < (BLOCK // 2 if "_crown" in vars(self) else _ROWS_TO_BUILD_CROWN):
             return False
-        return len(self._crown.feature) <= _FEATURES_PER_CROWN * len(self.forest)
+        return fits_crown(self.forest, self.lowered) and len(
+            self._crown.feature
+        ) <= _FEATURES_PER_CROWN * len(self.forest)
 
     def _add_crowned_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
         crown, n_rows, n_trees = self._crown, len(totals), len(self.forest)
         blocks = aligned_empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
-        encode_bytes(crown, *tile[2:], n_rows, blocks)
+        keys = aligned_empty((n_rows + BLOCK) * crown.n_key_columns, np.int32)
+        encode_tile(crown, *tile[2:], n_rows, blocks, keys)
         group = max(1, _WALKS_BETWEEN_PAUSES // n_rows)
         for first in range(0, n_trees, group):
             trees = (first, min(first + group, n_trees))
-            add_crowned_answers(
-                crown, self.lowered, self.outputs, *trees, blocks, *tile[2:], totals
-            )
+            add_crowned_answers(crown, self.outputs, *trees, blocks, keys, *tile[2:], totals)
 
     def _tile_rows(self, source: Source, uses_crown: bool) -> int:
         """A forest too large for the cache is read once for each tile, so that needs many rows."""
