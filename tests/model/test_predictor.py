@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.random_trees import as_frame, naive_child, naive_leaf, random_model, random_rows
+from treeforge import RandomForestRegressor
 from treeforge.data.source import bind
 from treeforge.kernels.trees import route_values
 from treeforge.model.packing import pack
@@ -79,3 +80,19 @@ def test_packing_loses_nothing():
     model = random_model(0, n_trees=4)
     for name, array in pack(trees_of(model), "gini").arrays.items():
         np.testing.assert_array_equal(array, model.forest.arrays[name], name)
+
+
+@pytest.mark.parametrize("offset", [0.0, -1e9, 1e-300])
+def test_a_large_batch_tells_neighbouring_floats_apart(offset):
+    rng = np.random.default_rng(0)
+    X = offset + rng.normal(size=(3000, 3)) * (abs(offset) * 1e-9 or 1)
+    forest = RandomForestRegressor(6).fit(X, rng.normal(size=3000))
+    tree = forest.estimators_[0].tree_
+    rows = X[rng.integers(3000, size=9000)]
+    for column in range(3):
+        thresholds = rng.choice(tree.threshold[tree.feature == column], 3000)
+        near = np.nextafter(thresholds, thresholds + rng.choice([-np.inf, 0, np.inf], 3000))
+        rows[column::3, column] = near
+    expected = np.concatenate([forest.predict(part) for part in np.split(rows, 90)])
+    np.testing.assert_array_equal(forest.predict(rows), expected)
+    assert "_crown" in vars(forest.model_.predictor)

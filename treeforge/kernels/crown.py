@@ -13,7 +13,7 @@ from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s
 from treeforge.kernels.outputs import Outputs, add_outputs
-from treeforge.kernels.scalars import count_bits, on_stack
+from treeforge.kernels.scalars import count_bits, on_stack, prefetch
 from treeforge.kernels.vectors import (
     convert,
     load,
@@ -25,6 +25,9 @@ from treeforge.kernels.vectors import (
     where,
 )
 
+# Fetching all of a tree or a block ahead pays where most of it will be needed anyway.
+_NODES_PER_ROW = 16
+_PREFETCHED_COLUMNS = 32
 FAN = 16  # of the search tree over a feature's thresholds
 
 
@@ -115,6 +118,12 @@ def _find_exits(crown: Crown, tree: int, block: U8s, exits: U8s) -> None:
     store(exits, 0, reached)
 
 
+@inline
+def _prefetch_words(words: I32s) -> None:
+    for word in range(0, len(words), 16):
+        prefetch(words, word)
+
+
 @kernel
 def add_crowned_answers(
     crown: Crown,
@@ -129,16 +138,25 @@ def add_crowned_answers(
     totals: F64s,
 ) -> None:
     """Add these trees' answers to each row of `totals`. A tree stays in the cache for all rows."""
-    nodes = on_stack(np.int32, PADDED_BLOCK)
-    exits, answers = on_stack(np.uint8, BLOCK), on_stack(np.int32, BLOCK)
-    n_rows, layout = len(totals) // outputs.stride, crown.layout
+    nodes, exits = on_stack(np.int32, PADDED_BLOCK), on_stack(np.uint8, BLOCK)
+    n_rows, layout, answers = len(totals) // outputs.stride, crown.layout, on_stack(np.int32, BLOCK)
+    compact, start, block_keys = (
+        crown.compact,
+        crown.compact.lowered.start,
+        crown.n_key_columns * BLOCK,
+    )
     for tree in range(first_tree, stop_tree):
         exit_node, exit_answer = (
             layout.exit_node[tree * EXITS :],
             layout.exit_answer[tree * EXITS :],
         )
+        if not layout.is_whole[tree] and start[tree + 1] - start[tree] < _NODES_PER_ROW * n_rows:
+            _prefetch_words(compact.words[2 * start[tree] : 2 * start[tree + 1]])
         for first_row in range(0, n_rows, BLOCK):
             found = answers[: min(BLOCK, n_rows - first_row)]
+            own_keys = keys[first_row * crown.n_key_columns :][:block_keys]
+            if not layout.is_whole[tree] and crown.n_key_columns <= _PREFETCHED_COLUMNS:
+                _prefetch_words(own_keys)
             _find_exits(crown, tree, blocks[first_row * len(crown.first_rank) :], exits)
             if layout.is_whole[tree]:
                 for row in range(len(found)):
@@ -146,11 +164,6 @@ def add_crowned_answers(
             else:
                 for row in range(len(found)):
                     nodes[row] = exit_node[exits[row]]
-                own_keys, block = (
-                    keys[first_row * crown.n_key_columns :],
-                    cells[first_row * row_step :],
-                )
-                descend_compact(
-                    crown.compact, tree, own_keys, block, row_step, column_step, nodes, found
-                )
+                block = cells[first_row * row_step :]
+                descend_compact(compact, tree, own_keys, block, row_step, column_step, nodes, found)
             add_outputs(outputs, tree, found, totals[first_row * outputs.stride :])

@@ -117,3 +117,14 @@ def write_four_bytes(context: Any, builder: Any, signature: Any, args: Any) -> A
     """`write_four_bytes(bytes, offset, n)`: the reverse of `read_four_bytes`."""
     builder.store(args[2], _word_pointer(context, builder, args), align=1)
     return context.get_dummy_value()
+
+
+@primitive(lambda span, index: types.none(span, types.int64))
+def prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`prefetch(span, index)`: start to bring this place into the second-level cache."""
+    place = builder.bitcast(
+        builder.gep(builder.extract_value(args[0], 0), [args[1]]), cgutils.voidptr_t
+    )
+    reading, second_level, data = map(ir.IntType(32), (0, 2, 1))
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [place, reading, second_level, data])
+    return context.get_dummy_value()

@@ -28,8 +28,8 @@ _WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
 _MIN_CROWN_TREES = 3
 _FEATURES_PER_CROWN = 6  # a crown saves about as much as encoding so many features costs
 _ROWS_TO_BUILD_CROWN = 4096
-_CACHED_NODES = 40_000
-_TILE_BYTES = 6 << 20
+_CACHED_NODES = 100_000
+_TILE_BYTES = 4 << 20
 _NO_WINNERS = np.empty(0, np.int32)
 
 
@@ -113,7 +113,7 @@ class Predictor:
         row_bytes = 8 * (source.n_columns + self.outputs.stride)
         row_bytes += len(self._crown.first_rank) if uses_crown else 0
         return max(
-            BLOCK, min(4 * self.forest.node_count // len(self.forest), _TILE_BYTES // row_bytes)
+            BLOCK, min(2 * self.forest.node_count // len(self.forest), _TILE_BYTES // row_bytes)
         )
 
     def _average(
