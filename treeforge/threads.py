@@ -7,10 +7,13 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_TASKS_PER_THREAD = 3
 
 
 @functools.cache
@@ -41,25 +44,39 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
 
 
+def _take_over(
+    function: Callable[[Task], Result], waiting: deque[tuple[Task, Future[Result]]]
+) -> bool:
+    """Run the first task that no thread has begun, if there is one."""
+    for position, (task, future) in enumerate(waiting):
+        if future.cancel():
+            done: Future[Result] = Future()
+            done.set_result(function(task))
+            waiting[position] = task, done
+            return True
+    return False
+
+
 def ordered_map(
     function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
 ) -> Iterator[Result]:
-    """`map` on threads. Only a few results wait at a time, so memory stays flat.
+    """`map` on threads, the caller's included. Few results wait at a time, so memory stays flat.
 
     The threads live for this call alone: a pool kept across a fork would hang in the child.
     """
     if min(n_threads, len(tasks)) <= 1:
         yield from map(function, tasks)
         return
-    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="treeforge")
-    waiting: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(n_threads - 1, thread_name_prefix="treeforge")
+    unsent = iter(tasks)
+    waiting: deque[tuple[Task, Future[Result]]] = deque()
     try:
-        for task in tasks:
-            waiting.append(pool.submit(function, task))
-            if len(waiting) > 2 * n_threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        for _ in tasks:
+            for task in islice(unsent, _TASKS_PER_THREAD * n_threads - len(waiting)):
+                waiting.append((task, pool.submit(function, task)))
+            while not waiting[0][1].done() and _take_over(function, waiting):
+                pass
+            yield waiting.popleft()[1].result()
     finally:
         # After Ctrl-C, running tasks end by themselves; they own all that they write to.
-        pool.shutdown(wait=not waiting, cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)

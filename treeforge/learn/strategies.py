@@ -160,7 +160,10 @@ def grower_parts(search: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
         "examine": nodes.examine,
         "max_depth": recipe.max_depth,
         "min_split_rows": max(recipe.min_samples_split, 2 * recipe.min_samples_leaf),
+        "max_leaves": recipe.max_leaf_nodes or 0,
+        "min_weight_share": recipe.min_weight_fraction_leaf,
         "min_impurity": recipe.min_impurity,
+        "min_impurity_decrease": recipe.min_impurity_decrease,
         "records_inner_nodes": recipe.records_inner_nodes,
     }
     if "search_levels" in search or "search_gaps" in search:

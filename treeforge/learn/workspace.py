@@ -27,7 +27,7 @@ from treeforge.learn.training import Training
 
 NODE_FIELDS = (
     *("feature", "threshold", "low_key", "high_key", "left", "n_children", "flags"),
-    *("rows", "weight", "impurity", "entry_at", "entry_count"),
+    *("rows", "weight", "impurity", "entry_at", "entry_count", "source", "spare"),
 )
 ENTRY_FIELDS = ("entry_column", "entry_value")
 _FIRST_TASKS = 256

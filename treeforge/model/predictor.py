@@ -23,7 +23,7 @@ from treeforge.threads import ordered_map, thread_count
 
 _TASK_ROWS = 1 << 16
 _TASK_CELLS = 1 << 22  # of input or of output
-_WALKS_PER_THREAD = 20_000  # fewer (tree, row) pairs do not repay starting a thread
+_WALKS_PER_THREAD = 50_000  # fewer (tree, row) pairs do not repay starting a thread
 _WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
 _MIN_CROWN_TREES = 3
 _FEATURES_PER_CROWN = 6  # a crown saves about as much as encoding so many features costs

@@ -91,9 +91,9 @@ def _copy_records(draft: Draft, source: I32s, recorded: I32s, trees: TreeArrays,
 
 
 @kernel
-def finish(draft: Draft, columns: Columns, trees: TreeArrays, tree: int, scratch: I32s) -> None:
-    """Append the draft as tree number `tree`. `scratch` has two places for each draft node."""
-    source, spare = scratch[: draft.n_nodes], scratch[draft.n_nodes :]
+def finish(draft: Draft, columns: Columns, trees: TreeArrays, tree: int) -> None:
+    """Append the draft as tree number `tree`."""
+    source, spare = draft.source, draft.spare
     count = _number_nodes(draft, source, trees.left[trees.node_start[tree] :], spare)
     _copy_splits(draft, columns, source[:count], trees, tree)
     _copy_records(draft, source[:count], spare, trees, tree)

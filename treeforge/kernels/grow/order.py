@@ -32,27 +32,37 @@ from treeforge.kernels.trees import LEAF, RECORDED
 _WORK_BETWEEN_PAUSES = 1 << 22  # rows times features
 
 
-@kernel
-def plant(grower: Grower, weights: F64s) -> float:
-    """Make the first task of the rows of positive weight; return their total weight."""
-    rows, kept_weights, count, whole = grower.rows.even_row, grower.rows.even_weight, 0, 0.0
+@inline
+def plant_rows(grower: Grower, weights: F64s) -> None:
+    """Make the first task of the rows of positive weight."""
+    rows, kept_weights, count = grower.rows.even_row, grower.rows.even_weight, 0
+    whole = 0.0
     for row in range(len(weights)):
         rows[count], kept_weights[count] = row, weights[row]
         count += weights[row] > 0
         whole += weights[row]
+    grower.search.min_weight = grower.min_weight_share * whole
+    grower.min_gain = grower.min_impurity_decrease * whole
     root = task_at(grower.tasks, 0)
     root[START] = root[DEPTH] = root[CONSTANTS] = 0
     root[STOP], root[LOWER], root[UPPER] = count, float_bits(-math.inf), float_bits(math.inf)
-    return whole
+
+
+@inline
+def restart_draft(grower: Grower, seed: int) -> None:
+    """Forget the last tree, and make the first task the root of a new draft."""
+    draft, grower.tasks[NODE] = grower.draft, 0
+    draft.n_nodes = grower.n_tasks = grower.stop_task = grower.n_leaves = 1
+    draft.n_entries = draft.n_levels = grower.next_task = grower.search.draws = 0
+    grower.search.seed = seed
 
 
 @brief_kernel
-def restart(grower: Grower, seed: int, spare_leaves: int) -> None:
-    """Forget the last tree, and make the first task the root of a new draft."""
-    draft, grower.tasks[NODE] = grower.draft, 0
-    draft.n_nodes = grower.n_tasks = grower.stop_task = 1
-    draft.n_entries = draft.n_levels = grower.next_task = grower.search.draws = 0
-    grower.search.seed, grower.spare_leaves = seed, spare_leaves
+def start_tree(grower: Grower, weights: F64s, seed: int) -> None:
+    """Begin a tree on these rows or, without `weights`, a subtree from the first task."""
+    if len(weights):
+        plant_rows(grower, weights)
+    restart_draft(grower, seed)
 
 
 @inline
@@ -105,8 +115,8 @@ def grow_best_first(grower: Grower) -> int:
             continue
         node = heap_pop(grower.waiting, grower.n_waiting)
         grower.n_waiting -= 1
-        if draft.n_children[node] - 1 <= grower.spare_leaves:
-            grower.spare_leaves -= draft.n_children[node] - 1
+        if grower.n_leaves + draft.n_children[node] - 1 <= grower.max_leaves:
+            grower.n_leaves += draft.n_children[node] - 1
             grower.next_task = draft.left[node]  # no task is removed, so they count as nodes do
             grower.stop_task = draft.left[node] + draft.n_children[node]
         else:

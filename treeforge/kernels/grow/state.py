@@ -30,6 +30,8 @@ class Draft(Struct):
     impurity: F64s
     entry_at: I64s
     entry_count: U16s
+    source: I32s  # this and the next are scratch for `finish`
+    spare: I32s
     n_entries: int
     entry_column: U16s
     entry_value: F64s
@@ -56,11 +58,13 @@ class Grower(Struct):
     max_depth: int
     min_split_rows: int
     min_impurity: float
-    min_gain: float
+    min_weight_share: float
+    min_impurity_decrease: float
+    min_gain: float  # that decrease, times the tree's weight
     records_inner_nodes: bool
     min_deferred_rows: int  # a node with a number of rows in this range is left for another grower
     max_deferred_rows: int
-    spare_leaves: int  # best first: how many more leaves the tree may have
+    max_leaves: int
 
     examine: Callable[["Grower", I64s], int]
     divide_any: Callable[["Grower", I64s, int, int], int]  # given the lowest and the highest key
@@ -77,6 +81,7 @@ class Grower(Struct):
     deferred: I64s
     next_task: int  # best first: the children being examined
     stop_task: int
+    n_leaves: int
     n_waiting: int
     waiting: F64s  # best first: a heap of nodes that have found a split
 

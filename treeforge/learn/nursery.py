@@ -1,0 +1,95 @@
+"""What growing one tree and growing many have in common: growers for threads, and their output."""
+
+import threading
+from typing import Any, Self
+
+from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
+from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
+from treeforge.kernels.jit import Kernel
+from treeforge.kernels.trees import TreeArrays
+from treeforge.learn.contest import check_room, row_room
+from treeforge.learn.pruning import prune_forest
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.sampling import Sampling
+from treeforge.learn.strategies import make_targets
+from treeforge.learn.training import Training
+from treeforge.learn.workspace import Plan, enlarge, make_grower, make_room, make_rows
+from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
+
+
+class Nursery:
+    """A context for one fit. It gives each thread a grower, and stops them all when it is left."""
+
+    def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
+        targets = make_targets(training, recipe, sampling.has_whole_weights)
+        self.plan, self.sampling = Plan(training, recipe, targets), sampling
+        self.cells = training.source.n_rows * self.plan.search_parts["max_features"]
+        self.grow = grow_depth_first if recipe.max_leaf_nodes is None else grow_best_first
+        self._local, self._is_left = threading.local(), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._is_left = True
+
+    def new_grower(self, with_rows: bool) -> Grower:
+        """A grower; one without rows works on those of another."""
+        grower = make_grower(self.plan)
+        if with_rows:
+            grower.rows = make_rows(row_room(self.plan.training, self.plan.recipe))
+        return grower
+
+    def own_grower(self, with_rows: bool) -> Grower:
+        """The calling thread's grower."""
+        if not hasattr(self._local, "grower"):
+            self._local.grower = self.new_grower(with_rows)
+        return self._local.grower
+
+    def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
+        """Call a growing kernel until it is done, enlarging arrays when it asks."""
+        while (status := kernel(grower) if batch is None else kernel(grower, batch)) != DONE:
+            if self._is_left:
+                raise InterruptedError
+            if status == FULL:
+                make_room(grower)
+                if batch is not None:
+                    make_room_for(grower.draft, batch.trees, batch.n_finished)
+        if self.plan.recipe.c45:
+            check_room(self.plan.training, self.plan.recipe, grower.search.contest)
+
+    def forest(self, arrays: Arrays) -> Forest:
+        """The grown trees, pruned as the recipe says."""
+        training, recipe = self.plan.training, self.plan.recipe
+        forest = Forest(arrays, training.source.n_columns, training.n_classes, recipe.impurity)
+        return prune_forest(forest, recipe.ccp_alpha)
+
+
+def _sizes(draft: Draft) -> dict[str, int]:
+    sizes = (draft.n_nodes, draft.n_levels, draft.n_nodes, draft.n_entries)
+    return dict(zip(ARRAY_GROUPS, sizes, strict=True))
+
+
+def room_for(draft: Draft, n_trees: int) -> TreeArrays:
+    """Empty arrays that are likely to hold `n_trees` trees like `draft`."""
+    trees, copies = TreeArrays(), 2 * n_trees - 1
+    trees.allocate(dict.fromkeys(ARRAY_GROUPS, n_trees + 1), zeroed=True)
+    sizes = _sizes(draft).items()
+    trees.allocate({name: size * copies for start, size in sizes for name in ARRAY_GROUPS[start]})
+    return trees
+
+
+def make_room_for(draft: Draft, trees: TreeArrays, tree: int) -> None:
+    """Enlarge `trees` to take `draft` as tree number `tree`, and others like it after that."""
+    for start, size in _sizes(draft).items():
+        starts = getattr(trees, start)
+        enlarge(trees, tuple(ARRAY_GROUPS[start]), starts[tree] + size * (len(starts) - 1 - tree))
+
+
+def filled_arrays(trees: TreeArrays) -> Arrays:
+    """Views of the parts that trees have been written to."""
+    arrays = {}
+    for start, group in ARRAY_GROUPS.items():
+        starts = arrays[start] = getattr(trees, start)
+        arrays.update({name: getattr(trees, name)[: starts[-1]] for name in group})
+    return arrays
