@@ -11,6 +11,7 @@ never arises. `NUMBA_BOUNDSCHECK=1` checks every access.
 import collections.abc
 import ctypes
 import functools
+import mmap
 import operator
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -24,6 +25,7 @@ from numpy.typing import NDArray
 
 WORD = ir.IntType(64)
 _CACHE_LINE = 64
+_HUGE_PAGE = 1 << 21
 
 
 def builtin(function: Any, signature_for: Any, *patterns: Any) -> Any:
@@ -247,14 +249,23 @@ class Struct:
             value = value.address
         setattr(self._memory, name, value)
 
-    def allocate(self, sizes: dict[str, int], zeroed: bool = False) -> None:
-        """Give span fields this many places each, aligned for vectors, in one new block."""
+    def allocate(self, sizes: dict[str, int], zeroed: bool = False, sparing: bool = False) -> None:
+        """Give span fields this many places each, aligned for vectors, in one new block.
+
+        `sparing` is for worst-case sizes. NumPy asks for huge pages for a large array, and then
+        touching the start of each span would take up megabytes.
+        """
         fields, memory, attributes = self._fields, self._memory, self.__dict__
         starts, end = [], 0
         for name, size in sizes.items():
             starts.append(end)
             end += size * fields[name].item_size + _CACHE_LINE - 1 & -_CACHE_LINE
-        block = (np.zeros if zeroed else np.empty)(end + _CACHE_LINE, np.uint8)
+        if sparing and end > _HUGE_PAGE:
+            block = np.frombuffer(
+                mmap.mmap(-1, end + _CACHE_LINE, access=mmap.ACCESS_COPY), np.uint8
+            )
+        else:
+            block = (np.zeros if zeroed else np.empty)(end + _CACHE_LINE, np.uint8)
         address = _address(block) + _CACHE_LINE - 1 & -_CACHE_LINE
         for (name, size), start in zip(sizes.items(), starts, strict=True):
             setattr(memory, name, (address + start, size))

@@ -31,7 +31,8 @@ def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
         order[:] = order.argsort(axis=1)
         finish_ranking(block)
     n_bytes, n_values = (n_rows << block.key_shift).sum(), block.n_values.sum()
-    return block.keys[:n_bytes], block.values[:n_values], block.key_shift, block.n_values
+    ranked = block.keys[:n_bytes], block.values[:n_values], block.key_shift, block.n_values
+    return tuple(map(np.copy, ranked))  # so that the block's memory is free for the next
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

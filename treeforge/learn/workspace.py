@@ -56,7 +56,7 @@ class Plan:
 
 
 def _allocate(struct: Struct, zeroed: bool = False, **sizes: int) -> None:
-    struct.allocate({name: size + PADDING for name, size in sizes.items()}, zeroed)
+    struct.allocate({name: size + PADDING for name, size in sizes.items()}, zeroed, sparing=True)
 
 
 def _items_and_summary(plan: Plan, owns_rows: bool) -> tuple[Items, Summary]:
@@ -150,7 +150,7 @@ def enlarge(struct: Struct, names: tuple[str, ...], needed: int) -> None:
     for name in names:
         old: NDArray[Any] = getattr(struct, name)
         if len(old) < needed:
-            new = np.empty(2 * needed, old.dtype)
+            new = np.empty(needed + needed // 2, old.dtype)
             new[: len(old)] = old
             setattr(struct, name, new)
 
