@@ -45,12 +45,25 @@ class Source:
         """The whole of a sparse input, as a canonical float64 CSR array."""
         raise AttributeError("Only a sparse source has a matrix; use dense().")
 
+    def part(self, start: int, stop: int) -> "Source":
+        """Rows `start` to `stop`, to be read by `block`."""
+        return _Part(self, start, stop)
+
     def dense(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The rows as a C-ordered float64 matrix, which may be the caller's own: do not write."""
         block = self.block(start, self.n_rows if stop is None else stop)
         if isinstance(block, list):
             block = np.array(block, dtype=np.float64).T
         return np.ascontiguousarray(block.toarray() if self.is_sparse else block, dtype=np.float64)
+
+
+class _Part(Source):
+    def __init__(self, whole: Source, start: int, stop: int) -> None:
+        self._whole, self._start = whole, start
+        self.n_rows, self.n_columns, self.is_sparse = stop - start, whole.n_columns, whole.is_sparse
+
+    def block(self, start: int, stop: int) -> Any:
+        return self._whole.block(self._start + start, self._start + stop)
 
 
 class _MatrixSource(Source):
@@ -146,7 +159,7 @@ def bind(schema: Schema, X: Any, owner: str = "the model") -> Source:
     ):
         return _MatrixSource(X)
     table = open_table(X)
-    return _source(schema, table, _match(schema, table, owner), {})
+    return _source(schema, table, match_columns(schema, table, owner), {})
 
 
 def encode_training(
@@ -159,16 +172,7 @@ def encode_training(
     categorical dtype keeps all its levels in their order and, ordered or not, is a "category".
     """
     table = open_table(X)
-    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(
-                f"Found array with 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is "
-                "required."
-            )
-    named = table.names is not None
-    names = _labels(table.names) if table.names is not None else _default_names(table.shape[1])
-    if named:
-        _refuse_duplicates(names, names)
+    named, names = table.names is not None, _training_names(table)
     is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if is_default and table.matrix is not None:
         schema = _numeric_schema(names, named, table.matrix.dtype.kind == "b")
@@ -186,6 +190,26 @@ def encode_training(
             encoded[position] = values
     schema = Schema(tuple(columns), named)
     return schema, _source(schema, table, None, encoded)
+
+
+def _training_names(table: Table) -> tuple[Any, ...]:
+    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"Found array with 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is "
+                "required."
+            )
+    names = _labels(table.names) if table.names is not None else _default_names(table.shape[1])
+    if table.names is not None:
+        _refuse_duplicates(names, names)
+    return names
+
+
+def outline(X: Any) -> tuple[Schema, Source]:
+    """The names and the size of a training table whose cells another library will read."""
+    table, source = open_table(X), Source()
+    source.n_rows, source.n_columns = table.shape
+    return _numeric_schema(_training_names(table), table.names is not None, False), source
 
 
 def infer_schema(
@@ -229,7 +253,7 @@ def _labels(names: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(name if type(name) is str else plain(name) for name in names)
 
 
-def _match(schema: Schema, table: Table, owner: str) -> list[int] | None:
+def match_columns(schema: Schema, table: Table, owner: str) -> list[int] | None:
     """Where each schema column stands in the table; None if each stands in its own place."""
     if schema.named and table.names is not None:
         if table.names == schema.names:

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
+from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
 from treeforge.estimators.parameters import (
     CLASSIFIER_RULES,
@@ -66,19 +68,25 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def _restore(self, model: Model, state: Mapping[str, Any]) -> None:
         """Become fitted. `state` holds the further attributes, as `_saved_state` gives them."""
-        fitted = {"model_": model, "_state_names": tuple(state), **state}
-        names = model.schema.names
-        fitted.update(n_features_in_=len(names), n_outputs_=model.n_outputs)
-        if model.schema.named and all(isinstance(name, str) for name in names):
-            fitted["feature_names_in_"] = np.array(names, dtype=object)
-        if model.classes is not None:
-            is_single = model.n_outputs == 1
-            fitted["classes_"] = model.classes[0] if is_single else list(model.classes)
-            counts = model.forest.n_classes
-            fitted["n_classes_"] = counts[0] if is_single else np.array(counts)
-        for name in (*vars(self).get("_state_names", ()), "feature_names_in_"):
-            vars(self).pop(name, None)
-        vars(self).update(fitted, _views={})
+        self._become_fitted(model.schema, model.classes, model.n_outputs, state)
+        self.model_ = model
+
+    def _become_fitted(
+        self, schema: Schema, classes: Any, n_outputs: int, state: Mapping[str, Any]
+    ) -> None:
+        fitted = {**state, "_state_names": tuple(state), "_views": {}, "n_outputs_": n_outputs}
+        fitted["n_features_in_"] = len(schema.columns)
+        if schema.named and all(isinstance(name, str) for name in schema.names):
+            fitted["feature_names_in_"] = np.array(schema.names, dtype=object)
+        if classes is not None and n_outputs == 1:
+            fitted.update(classes_=classes[0], n_classes_=len(classes[0]))
+        elif classes is not None:
+            fitted.update(classes_=list(classes), n_classes_=np.array(list(map(len, classes))))
+        own = vars(self)
+        if "_state_names" in own:
+            for name in (*own["_state_names"], "feature_names_in_", "model_", "_weights"):
+                own.pop(name, None)
+        own.update(fitted)
 
     def _saved_state(self) -> dict[str, Any]:
         """The fitted attributes that do not follow from the model: numbers, text and arrays."""
@@ -88,11 +96,17 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
         state = super().__getstate__()
         return state | {"_views": {}} if "_views" in state else state
 
-    def _fitted(self) -> Model:
-        if "model_" not in vars(self):
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state_names" in vars(self)
+
+    def _require_fit(self) -> None:
+        if "_state_names" not in vars(self):
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
+
+    def _fitted(self) -> Model:
+        self._require_fit()
         return self.model_
 
     def _view(self, name: str, derive: Any) -> Any:
@@ -109,10 +123,22 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
         source = self._bind(X)
         return self.model_.predictor.leaves(source, self.n_jobs, self.verbose).astype(np.intp)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The class or the value for each row of `X`."""
+    def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
+        """The class or the value for each row of `X`. Input is checked whatever `check_input`."""
         source = self._bind(X)
         return self.model_.predict(source, self.n_jobs, self.verbose)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse matrix with a 1 for each node that each row passes."""
+        from scipy.sparse import csr_matrix
+
+        from treeforge.model.paths import Paths
+
+        source = self._bind(X)
+        leaves = self.model_.predictor.leaves(source, self.n_jobs, self.verbose)
+        paths = self._view("paths", lambda: Paths(self.model_.forest))
+        indicator = paths.indicator(leaves, thread_count(self.n_jobs))
+        return indicator if get_config()["sparse_interface"] == "sparray" else csr_matrix(indicator)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -149,7 +175,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
     _rules = CLASSIFIER_RULES
     _is_classifier = True
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Each class's probability, in the order of `classes_`; a list for several outputs."""
         source = self._bind(X)
         return self.model_.by_output(self.model_.predictor.means(source, self.n_jobs, self.verbose))

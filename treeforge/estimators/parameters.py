@@ -1,6 +1,7 @@
 """Check estimators' parameters, and resolve them against the data into a recipe."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -45,6 +46,10 @@ RATE: Rule = "a float above 0", lambda value: _is_float(value) and 0 < value < m
 FUNCTION: Rule = "a function", callable
 GENERATOR: Rule = "a RandomState", lambda value: isinstance(value, np.random.RandomState)
 BY_CLASS: Rule = "a dict or a list of dicts", lambda value: isinstance(value, (Mapping, list))
+LEARNER: Rule = (
+    "an object with fit and predict",
+    lambda value: hasattr(value, "fit") and hasattr(value, "predict"),
+)
 
 RULES: dict[str, tuple[Rule, ...]] = {
     "splitter": (one_of("best", "random"),),
@@ -67,13 +72,20 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "oob_score": (FLAG, FUNCTION),
     "warm_start": (FLAG,),
     "max_samples": (NONE, integer(1), RATE),
+    "quantiles": (FLAG,),
     "voting": (one_of("soft", "hard"),),
 }
 CLASSIFIER_RULES = RULES | {"criterion": (one_of("gini", "entropy", "log_loss", "gain_ratio"),)}
 REGRESSOR_RULES = RULES | {
     "criterion": (one_of("squared_error", "friedman_mse", "poisson", "absolute_error"),)
 }
+BAGGING_RULES = RULES | {
+    "estimator": (NONE, LEARNER),
+    "max_features": (integer(1), SHARE),
+    "bootstrap_features": (FLAG,),
+}
 
+_DRAWS_PER_ROW, _DRAWS_ALWAYS_ALLOWED = 100, 10**7
 _SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
@@ -113,6 +125,27 @@ def resolve_max_features(max_features: Any, n_features: int) -> int:
     return (
         int(max_features) if _is_integer(max_features) else max(1, int(max_features * n_features))
     )
+
+
+def resolve_draws(max_samples: Any, n_rows: int, weights: Any) -> int:
+    """The rows that a member draws. A float is a share of the rows' total weight."""
+    if max_samples is None:
+        return n_rows
+    is_share = not _is_integer(max_samples)
+    total = n_rows if weights is None else float(weights.sum())
+    n_draws = max_samples * total if is_share else max_samples
+    if n_draws > (limit := max(_DRAWS_PER_ROW * n_rows, _DRAWS_ALWAYS_ALLOWED)):
+        raise ValueError(
+            f"max_samples={max_samples} asks for more than {limit:,} draws from {n_rows:,} rows of "
+            f"total weight {total:g}. Give the number of draws as a smaller integer."
+        )
+    if is_share and total < n_rows and n_draws < max(10, n_rows ** (1 / 3)):
+        warnings.warn(
+            f"max_samples={max_samples} is a share of the total weight, {total:g}, so each member "
+            f"draws only {max(1, int(n_draws))} row(s). Give the number of draws as an integer.",
+            stacklevel=4,
+        )
+    return max(1, int(n_draws))
 
 
 def _directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...]:

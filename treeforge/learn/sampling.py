@@ -1,5 +1,7 @@
 """Which rows each tree of an ensemble sees. Tree number k's draw depends only on the seed and k."""
 
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +11,11 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.bootstrap import draw_counts
 
-ROWS, SPLITS, FEATURES = range(3)
+ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""
 
 _WORD = 2**64
+_RECORDED = ("seed", "n_rows", "n_draws", "repeats_rows")
 
 
 def derive_seed(seed: int, number: int, use: int) -> int:
@@ -33,6 +36,25 @@ class Sampling:
     weights: NDArray[np.float64] | None = None
     balances_classes: bool = False
     """Whether each bootstrap is reweighted so that its classes weigh the same."""
+    repeats_rows: bool = True
+    n_features: int | None = None
+    """How many columns each tree draws; None for all."""
+    repeats_features: bool = False
+    factors: NDArray[np.float64] | None = None
+    """What each row's count is multiplied by."""
+
+    def record(self, y: NDArray[Any]) -> dict[str, Any]:
+        """What repeats the draws of rows, without the weights; and a checksum of the targets."""
+        record = {name: getattr(self, name) for name in _RECORDED}
+        return record | {"is_weighted": self.weights is not None, "checksum": zlib.crc32(y.ravel())}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], weights: Any = None) -> "Sampling":
+        """The sampling that `record` describes."""
+        sampling = cls(weights=weights, **{name: record[name] for name in _RECORDED})
+        if sampling.n_rows < 1:  # a damaged file must not reach the kernel
+            raise ValueError("The record of the rows that were drawn is damaged.")
+        return sampling
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_chances"}
@@ -49,6 +71,8 @@ class Sampling:
     @property
     def has_whole_weights(self) -> bool:
         """Whether every tree's row weights are integers."""
+        if self.factors is not None:
+            return False
         if self.n_draws is not None or self.weights is None:
             return not self.balances_classes
         return bool((self.weights == np.floor(self.weights)).all())
@@ -57,6 +81,10 @@ class Sampling:
         """How often the tree draws each row; without a bootstrap, each row's weight."""
         if self.n_draws is None:
             return np.ones(self.n_rows) if self.weights is None else self.weights
+        if not self.repeats_rows:
+            chances = None if self.weights is None else self.weights / self.weights.sum()
+            rows = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False, chances)
+            return np.bincount(rows, minlength=self.n_rows).astype(np.float64)
         counts = np.empty(self.n_rows)
         draw_counts(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
         return counts
@@ -67,11 +95,40 @@ class Sampling:
         if self.balances_classes:
             for codes in y.T:
                 weights = weights * balancing_weights(codes, counts)
+        if self.factors is not None:
+            weights = weights * self.factors
+            if not weights.any():
+                raise ValueError(f"Tree {tree} drew only rows whose class_weight is zero.")
         return weights
+
+    def drawn(self, tree: int) -> NDArray[np.int32]:
+        """The tree's rows in rising order, each as often as it was drawn."""
+        rows = np.arange(self.n_rows, dtype=np.int32)
+        return rows if self.n_draws is None else rows.repeat(self.counts(tree).astype(np.intp))
+
+    def left_out(self, tree: int) -> NDArray[np.int64]:
+        """The rows that the tree never drew."""
+        return (self.counts(tree) == 0).nonzero()[0]
+
+    def member_seed(self, tree: int) -> int:
+        """A `random_state` for one member, small enough for any library."""
+        return derive_seed(self.seed, tree, MEMBER) >> 33
+
+    def _generator(self, tree: int, use: int) -> np.random.Generator:
+        return np.random.default_rng(derive_seed(self.seed, tree, use))
+
+    def drawn_features(self, tree: int, n_features: int) -> NDArray[np.int32]:
+        """The tree's columns in rising order, each as often as it was drawn."""
+        if self.n_features is None:
+            return np.arange(n_features, dtype=np.int32)
+        generator = self._generator(tree, FEATURES)
+        drawn = generator.choice(n_features, self.n_features, self.repeats_features)
+        return np.sort(drawn).astype(np.int32)
 
     def features(self, tree: int, n_features: int) -> NDArray[np.int32]:
         """The columns that the tree may split on."""
-        return np.arange(n_features, dtype=np.int32)
+        drawn = self.drawn_features(tree, n_features)
+        return np.unique(drawn) if self.repeats_features else drawn
 
 
 def balancing_weights(codes: NDArray[Any], weights: NDArray[Any] | None) -> NDArray[np.float64]:

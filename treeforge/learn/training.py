@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.scalars import match_key
 from treeforge.data.schema import Schema
-from treeforge.data.source import Source, encode_training
+from treeforge.data.source import Source, bind, encode_training
 from treeforge.data.targets import encode_classes, encode_numbers
 from treeforge.kernels.search.state import Columns
 from treeforge.learn.columns import rank_columns
+from treeforge.model.fitted import Model
 from treeforge.model.forest import MAX_WIDTH
 
 MAX_ROWS = 2**29  # keys are gathered by 31-bit byte offsets
@@ -69,7 +71,46 @@ def encode(
 ) -> Training:
     """Check and encode what a user passed to `fit`."""
     schema, source = encode_training(X, categorical_features, declared_levels)
+    return Training(schema, source, *encode_targets(y, source.n_rows, is_classification), n_threads)
+
+
+def encode_targets(
+    y: Any, n_rows: int, is_classification: bool
+) -> tuple[NDArray[Any], tuple[NDArray[Any], ...] | None]:
+    """`y` and its classes, as `Training` holds them."""
     if not is_classification:
-        return Training(schema, source, encode_numbers(y, source.n_rows), None, n_threads)
-    codes, classes = encode_classes(y, source.n_rows)
-    return Training(schema, source, codes, tuple(classes), n_threads)
+        return encode_numbers(y, n_rows), None
+    codes, classes = encode_classes(y, n_rows)
+    return codes, tuple(classes)
+
+
+def encode_like(model: Model, X: Any, y: Any, n_threads: int = 1) -> Training:
+    """Encode rows by the columns, categories and classes of a fitted model."""
+    source = bind(model.schema, X)
+    targets, classes = encode_targets(y, source.n_rows, model.classes is not None)
+    if targets.shape[1] != model.n_outputs:
+        raise ValueError(f"y has {targets.shape[1]} outputs, but the model has {model.n_outputs}.")
+    for codes, found, known in zip(targets.T, classes or (), model.classes or (), strict=False):
+        code_of = {label: code for code, label in enumerate(known.tolist())}
+        if new := [label for label in found.tolist() if label not in code_of]:
+            raise ValueError(f"y holds classes that the fitted model does not have: {new[:10]}.")
+        codes[:] = np.array([code_of[label] for label in found.tolist()])[codes]
+    return Training(model.schema, source, targets, model.classes, n_threads)
+
+
+def require_known_columns(found: Schema, known: Schema) -> None:
+    """Refuse columns and categories that trees added to a fitted model could not refer to."""
+    by_name = dict(zip(known.names, known.columns, strict=True))
+    for position, column in enumerate(found.columns):
+        if found.named and known.named:
+            earlier = by_name.get(column.name)
+        else:
+            earlier = known.columns[position] if position < len(known.columns) else None
+        if earlier is None:
+            raise ValueError(f"warm_start cannot add the column {column.name!r} to a fitted model.")
+        if earlier.is_coded and column.is_coded:
+            new = [value for value in column.categories if match_key(value) not in earlier.codes]
+            if new:
+                raise ValueError(
+                    f"warm_start cannot add the categories {new[:10]} to column {column.name!r}."
+                )

@@ -1,0 +1,146 @@
+"""A bag of estimators that treeforge cannot grow itself: each is fitted and asked on its own."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
+
+from treeforge.data.containers import as_array, is_frame, is_sparse, open_table
+from treeforge.data.schema import Schema
+from treeforge.data.source import match_columns
+from treeforge.learn.out_of_bag import OutOfBag
+from treeforge.learn.sampling import Sampling
+from treeforge.learn.training import Training
+from treeforge.progress import Progress, Verbose
+from treeforge.threads import ordered_map, thread_count
+
+_SECONDS_WORTH_PROCESSES = 5.0
+_ROWS_WORTH_THREADS = 5000
+
+
+def as_indexable(X: Any) -> Any:
+    """`X` in a form whose rows and columns can be picked. Frames stay as they are."""
+    if is_frame(X):
+        return X
+    if is_sparse(X):
+        return X.tocsr()
+    if open_table(X).names is None:
+        return as_array(X, "X")
+    import pandas as pd
+
+    return pd.DataFrame(X)
+
+
+def _columns(X: Any, positions: Any) -> Any:
+    is_all = np.array_equal(positions, np.arange(X.shape[1]))
+    return X if is_all else _safe_indexing(X, positions, axis=1)
+
+
+def member_features(sampling: Sampling, number: int, X: Any) -> NDArray[np.int32]:
+    """The columns for one member. A frame gets each once, as its names must stay unique."""
+    features = sampling.drawn_features(number, X.shape[1])
+    return np.unique(features) if is_frame(X) else features
+
+
+def _fit_member(template: Any, sampling: Sampling, number: int, X: Any, y: Any) -> Any:
+    member, X = clone(template), _columns(X, member_features(sampling, number, X))
+    names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")
+    member.set_params(**{name: sampling.member_seed(number) + k for k, name in enumerate(names)})
+    if has_fit_parameter(member, "sample_weight"):
+        member.fit(X, y, sample_weight=sampling.counts(number).copy())
+    elif sampling.n_draws is None and sampling.weights is not None:
+        raise ValueError(
+            f"{type(member).__name__} takes no sample_weight, so the weights can only act as "
+            "chances of being drawn: set bootstrap=True or max_samples."
+        )
+    else:
+        rows = sampling.drawn(number)
+        member.fit(_safe_indexing(X, rows), y[rows])
+    return member
+
+
+def fit_members(
+    template: Any, sampling: Sampling, numbers: range, X: Any, y: Any, n_jobs: Any, verbose: Verbose
+) -> list[Any]:
+    """Fit clones of `template`. They run in processes: some learners share a random state."""
+    members: list[Any] = []
+    with Progress(len(numbers), "estimators", verbose) as progress:
+        n_workers = thread_count(n_jobs)
+        if n_jobs is None and numbers:
+            began = time.perf_counter()
+            members.append(_fit_member(template, sampling, numbers[0], X, y))
+            progress.advance(1)
+            numbers = numbers[1:]
+            if (time.perf_counter() - began) * len(numbers) < _SECONDS_WORTH_PROCESSES:
+                n_workers = 1
+        tasks = (delayed(_fit_member)(template, sampling, number, X, y) for number in numbers)
+        for member in Parallel(n_workers, return_as="generator")(tasks):
+            members.append(member)
+            progress.advance(1)
+    return members
+
+
+@dataclass(eq=False)
+class ForeignBag:
+    """Fitted members, and the columns that each reads."""
+
+    schema: Schema
+    members: list[Any]
+    features: list[NDArray[np.int32]]
+    labels: NDArray[Any] | None
+    """What the members call each class; None in regression."""
+    hard_voting: bool
+
+    def _places(self, labels: Any) -> list[int]:
+        place_of = {label: place for place, label in enumerate(np.asarray(self.labels).tolist())}
+        return [place_of[label] for label in np.asarray(labels).tolist()]
+
+    def answers(self, member: Any, X: Any) -> NDArray[np.float64]:
+        """A member's numbers, probabilities or votes, with a column for each output or class."""
+        if self.labels is None:
+            return np.asarray(member.predict(X), np.float64).reshape(X.shape[0], -1)
+        shares = np.zeros((X.shape[0], len(self.labels)))
+        if self.hard_voting or not hasattr(member, "predict_proba"):
+            shares[np.arange(len(shares)), self._places(member.predict(X))] = 1.0
+        else:
+            shares[:, self._places(member.classes_)] = member.predict_proba(X)
+        return shares
+
+    def margins(self, member: Any, X: Any) -> NDArray[np.float64]:
+        """A member's `decision_function`."""
+        if len(member.classes_) != len(np.asarray(self.labels)):
+            raise ValueError(
+                "A member drew no row of some class, so the decision functions cannot be "
+                "averaged. Use predict_proba."
+            )
+        return np.asarray(member.decision_function(X), np.float64)
+
+    def mean(self, ask: Callable[[Any, Any], Any], X: Any, owner: Any) -> NDArray[np.float64]:
+        """The mean of `ask(member, its columns of X)`."""
+        X = as_indexable(X)
+        positions = match_columns(self.schema, open_table(X), type(owner).__name__)
+        X = X if positions is None else _columns(X, positions)
+        n_threads = thread_count(owner.n_jobs) if X.shape[0] >= _ROWS_WORTH_THREADS else 1
+        pairs = list(zip(self.members, self.features, strict=True))
+        parts: Iterator[Any] = ordered_map(
+            lambda pair: ask(pair[0], _columns(X, pair[1])), pairs, n_threads
+        )
+        return sum(parts) / len(pairs)
+
+    def out_of_bag(self, training: Training, sampling: Sampling, X: Any) -> OutOfBag:
+        """Ask each member about the rows that it never drew."""
+        bag = OutOfBag(training, sum(training.n_classes))
+        for number, (member, features) in enumerate(zip(self.members, self.features, strict=True)):
+            rows = sampling.left_out(number)
+            if len(rows):
+                bag.totals[rows] += self.answers(member, _columns(_safe_indexing(X, rows), features))
+                bag.votes[rows] += 1
+            bag.rescore(rows)
+        return bag

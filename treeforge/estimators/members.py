@@ -1,0 +1,74 @@
+"""The list behind `estimators_`, which scripts edit in place to merge or thin out forests."""
+
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from treeforge.model.fitted import Model, model_of
+from treeforge.model.forest import join
+
+
+def _reporting(name: str) -> Any:
+    def change(self: "Members", *args: Any, **keywords: Any) -> Any:
+        changed = list(self)
+        result = getattr(changed, name)(*args, **keywords)
+        owner = self.owner()
+        if owner is not None and owner._views.get("estimators") is self:
+            owner.estimators_ = changed  # may refuse, and then nothing has changed
+            owner._views["estimators"] = self
+        list.__setitem__(self, slice(None), changed)
+        return self if result is changed else result
+
+    return change
+
+
+class Members(list[Any]):
+    """A list that assigns itself to its owner's `estimators_` whenever it is changed."""
+
+    def __init__(self, members: Iterable[Any], owner: Any) -> None:
+        super().__init__(members)
+        self.owner = weakref.ref(owner)
+
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
+    append, extend, insert = map(_reporting, ("append", "extend", "insert"))
+    pop, remove, clear = map(_reporting, ("pop", "remove", "clear"))
+    sort, reverse = map(_reporting, ("sort", "reverse"))
+    __setitem__, __delitem__ = map(_reporting, ("__setitem__", "__delitem__"))
+    __iadd__, __imul__ = map(_reporting, ("__iadd__", "__imul__"))
+
+
+def has_same_classes(first: Any, second: Any) -> bool:
+    """Whether two models, or a model and training data, have the same outputs and labels."""
+    if first.classes is None or second.classes is None:
+        return first.classes is second.classes
+    return len(first.classes) == len(second.classes) and all(
+        map(np.array_equal, first.classes, second.classes)
+    )
+
+
+def merge_members(members: list[Any], hard_voting: bool) -> Model:
+    """One model of the trees of `members`, which must all be for the same task."""
+    if not members:
+        raise ValueError("estimators_ needs at least one tree.")
+    first, *others = models = list(map(model_of, members))
+    for position, model in enumerate(models):
+        if len(model.forest) > 1 or model.forest.fractional:
+            raise ValueError(f"estimators_[{position}] is not a single CART or ID3 tree.")
+    for position, model in enumerate(others, 1):
+        agrees = {
+            "columns or categories": model.schema == first.schema,
+            "classes or outputs": has_same_classes(model, first)
+            and model.n_outputs == first.n_outputs,
+            "criterion": model.forest.criterion == first.forest.criterion,
+        }
+        for what, is_same in agrees.items():
+            if not is_same:
+                raise ValueError(
+                    f"estimators_[{position}] differs from estimators_[0] in its {what}, so they "
+                    "cannot be in one forest."
+                )
+    return Model(first.schema, join(model.forest for model in models), first.classes, hard_voting)

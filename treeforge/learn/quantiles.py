@@ -1,0 +1,80 @@
+"""Quantile regression forests: keep the training targets by leaf, and read quantiles from them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+from treeforge.kernels.quantiles import Mixture, Neighbours, find_quantiles, group_by_leaf
+from treeforge.learn.training import Training
+from treeforge.model.fitted import Model
+from treeforge.threads import ordered_map
+
+_TASK_CELLS = 1 << 17
+
+
+def keep_targets(
+    model: Model, training: Training, weights: NDArray[np.float64] | None
+) -> dict[str, NDArray[Any]]:
+    """The targets in rising order, with their rows' weights and their leaves in each tree."""
+    order = np.argsort(training.y[:, 0], kind="stable")
+    if weights is not None:
+        order = order[weights[order] > 0]
+    leaves = model.predictor.leaves(training.source, training.n_threads).T
+    return {
+        "targets": training.y[order, 0],
+        "weights": np.empty(0) if weights is None else weights[order],
+        "leaves": leaves.take(order, axis=1),
+    }
+
+
+def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
+    """What `keep_targets` gave, by leaf. It may come from a file, so it is checked."""
+    node_start = model.forest.arrays["node_start"]
+    targets, weights = (np.array(kept[name], np.float64) for name in ("targets", "weights"))
+    leaves = np.ascontiguousarray(kept["leaves"], np.int32)
+    if not (
+        leaves.shape == (len(model.forest), targets.size)
+        and weights.size in (0, targets.size)
+        and leaves.min() >= 0
+        and (leaves.max(axis=1) < np.diff(node_start)).all()
+    ):
+        raise ValueError("The targets kept for quantiles do not belong to this model's trees.")
+    neighbours = Neighbours(
+        targets=targets,
+        weights=weights,
+        node_start=node_start,
+        member_start=np.zeros(node_start[-1] + 1, np.int64),
+        members=np.empty(leaves.size, np.int32),
+        node_weight=np.zeros(node_start[-1]),
+    )
+    group_by_leaf(neighbours, leaves)
+    return neighbours
+
+
+def predict_quantiles(
+    model: Model, neighbours: Neighbours, source: Source, levels: NDArray[Any], n_threads: int
+) -> NDArray[np.float64]:
+    """A column for each of `levels`."""
+    order, n_ranks = np.argsort(levels), len(neighbours.targets)
+    found, rising = np.full((source.n_rows, len(levels)), np.nan), levels[order]
+    size = max(256, _TASK_CELLS // len(model.forest))
+
+    def work(first: int) -> None:
+        rows = source.part(first, min(first + size, source.n_rows))
+        leaves = np.ascontiguousarray(model.predictor.leaves(rows, 1))
+        mixture = Mixture(
+            mass=np.zeros(n_ranks),
+            rank_bits=np.zeros(n_ranks // 64 + 1, np.int64),
+            word_bits=np.zeros(n_ranks // 4096 + 1, np.int64),
+        )
+        own = found[first : first + size]
+        find_quantiles(neighbours, mixture, leaves, rising, own)
+        # A leaf grown from rows with gaps may hold none once they follow the stored directions.
+        if (is_alone := np.isnan(own).any(axis=1)).any():
+            own[is_alone] = model.predictor.means(rows, 1)[is_alone]
+
+    list(ordered_map(work, range(0, source.n_rows, size), n_threads))
+    return found[:, np.argsort(order)]
