@@ -116,7 +116,9 @@ class Bagging(Ensemble):
     def _plan(self, training: Training, sample_weight: Any) -> tuple[Recipe, Sampling]:
         sampling, tree = self._plan_draws(training, sample_weight), self._template()
         parameters, n_features = tree._tree_parameters(), training.source.n_columns
-        per_node = resolve_max_features(parameters["max_features"], sampling.n_features or n_features)
+        per_node = resolve_max_features(
+            parameters["max_features"], sampling.n_features or n_features
+        )
         recipe = replace(tree._recipe(training), max_features=per_node, in_ensemble=True)
         factors = row_weights(training, None, parameters.get("class_weight"))
         return recipe, replace(sampling, factors=factors)
@@ -226,7 +228,9 @@ def _on_own_columns(model: Model, features: NDArray[Any]) -> Model:
         raise ValueError("The recorded features do not belong to this model's trees.")
     renumbered = np.where(used >= 0, features.searchsorted(used), used).astype(np.int32)
     arrays = model.forest.arrays | {"feature": renumbered}
-    return Model(schema, replace(model.forest, arrays=arrays, n_features=len(features)), model.classes)
+    return Model(
+        schema, replace(model.forest, arrays=arrays, n_features=len(features)), model.classes
+    )
 
 
 class BaggingClassifier(Bagging, TreeClassifier):

@@ -82,7 +82,9 @@ class Ensemble(MetaEstimatorMixin, TreeEstimator):
 
     def _extend(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Self:
         model = self.model_
-        is_same_task = training.n_classes == model.forest.n_classes and has_same_classes(training, model)
+        is_same_task = training.n_classes == model.forest.n_classes and has_same_classes(
+            training, model
+        )
         if training.schema != model.schema or not is_same_task:
             require_known_columns(training.schema, model.schema)
             training = encode_like(model, X, y, training.n_threads)
@@ -178,14 +180,18 @@ class Ensemble(MetaEstimatorMixin, TreeEstimator):
             )
         name = "accuracy" if self._is_classifier else "r2"
         index = pd.RangeIndex(1, len(scores) + 1, name="n_estimators")
-        return pd.Series(scores, index, name=getattr(metric, "__name__", "score") if metric else name)
+        return pd.Series(
+            scores, index, name=getattr(metric, "__name__", "score") if metric else name
+        )
 
     def _member(self, number: int, model: Model) -> Any:
         member = self._new_tree()
         if "_draws" in vars(self):
             member.random_state = Sampling.from_record(self._draws).member_seed(number)
         per_node = member._tree_parameters()["max_features"]
-        member._restore(model, {"max_features_": resolve_max_features(per_node, model.forest.n_features)})
+        member._restore(
+            model, {"max_features_": resolve_max_features(per_node, model.forest.n_features)}
+        )
         return member
 
     def _new_tree(self) -> Any:

@@ -140,7 +140,9 @@ class ForeignBag:
         for number, (member, features) in enumerate(zip(self.members, self.features, strict=True)):
             rows = sampling.left_out(number)
             if len(rows):
-                bag.totals[rows] += self.answers(member, _columns(_safe_indexing(X, rows), features))
+                bag.totals[rows] += self.answers(
+                    member, _columns(_safe_indexing(X, rows), features)
+                )
                 bag.votes[rows] += 1
             bag.rescore(rows)
         return bag

@@ -17,7 +17,11 @@ from treeforge.threads import ordered_map, thread_count
 
 def _predictions(model: Model, predictor: Predictor) -> NDArray[np.float64]:
     """Each answer's class code or number for each output."""
-    n_classes, outputs, lowered = np.array(model.forest.n_classes), predictor.outputs, predictor.lowered
+    n_classes, outputs, lowered = (
+        np.array(model.forest.n_classes),
+        predictor.outputs,
+        predictor.lowered,
+    )
     last_tree = lowered.words[2 * lowered.start[-2] : 2 * lowered.start[-1] : 2]
     last_answer = outputs.first_row[-1] + (last_tree.max() & LOW_HALF)  # leaves have the top words
     starts = outputs.row_start[: last_answer + 2]

@@ -50,7 +50,9 @@ class OutOfBag:
     def means(self) -> NDArray[np.float64]:
         """The mean answers in scikit-learn's shape, outputs last; NaN for rows never left out."""
         n_classes = np.array(self._training.n_classes)
-        means = self.totals[:, : n_classes.sum()] / np.where(self.votes, self.votes, np.nan)[:, None]
+        means = (
+            self.totals[:, : n_classes.sum()] / np.where(self.votes, self.votes, np.nan)[:, None]
+        )
         if self._training.classes is None:
             return means[:, 0] if len(n_classes) == 1 else means
         if len(n_classes) == 1:
