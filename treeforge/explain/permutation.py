@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from treeforge.data.source import Source
+from treeforge.kernels.descent import LOW_HALF
 from treeforge.kernels.left_out import Shuffling, add_shuffled_losses
-from treeforge.kernels.lowering import LOW_HALF
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.predictor import Predictor
 from treeforge.progress import Progress, Verbose

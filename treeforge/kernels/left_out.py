@@ -1,7 +1,8 @@
 """Score rows that trees never drew: as the trees add up, and with one feature's values shuffled."""
 
+from treeforge.kernels.descent import LOW_HALF, NAN_BITS
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.lowering import LOW_HALF, NAN_BITS, Lowered
+from treeforge.kernels.lowering import Lowered
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s
 from treeforge.kernels.outputs import first_largest
 from treeforge.kernels.scalars import bits_float, pick
