@@ -31,7 +31,7 @@ def gain(criterion, y, weights, branch):
     placed = branch >= 0
     sides = [branch == side for side in np.unique(branch[placed])]
     after = sum(cost(criterion, y[side], weights[side]) for side in sides)
-    return cost(criterion, y[placed], weights[placed]) - after
+    return -np.inf if np.isinf(after) else cost(criterion, y[placed], weights[placed]) - after
 
 
 def _splits_of_known(x, style):

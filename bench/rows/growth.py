@@ -33,7 +33,7 @@ def _fit_memory(side: str, data: str, trees: int, threads: int) -> Reading:
 def memory_row(data: str, trees: int) -> Row:
     """The growth of peak resident memory during a forest's fit."""
     return Row(
-        f"memory/{data}",
+        f"memory/{data}-{trees}-trees",
         str(forest(data, trees)),
         lambda side, threads: Job(lambda: _fit_memory(side, data, trees, threads)),
         FOREST_PEERS,
@@ -41,7 +41,7 @@ def memory_row(data: str, trees: int) -> Row:
         threads="most",
         against=SKLEARN,
         warm_up=False,
-        quick=data == "adult",
+        quick=(data, trees) == ("adult", 40),
     )
 
 
@@ -76,6 +76,8 @@ def _memory_growth(side: str, threads: int) -> Job:
 ROWS = [
     memory_row("adult", 40),
     memory_row("flights", 8),
+    memory_row("adult", 100),
+    memory_row("flights", 100),
     Row(
         "scaling/time",
         f"{LARGE}, against a tenth of the rows times the growth in total path length",

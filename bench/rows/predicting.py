@@ -126,6 +126,9 @@ ROWS = [
         for dtype in ("float32", "float64")
         for case, spec in (("shallow", SHALLOW), ("full", FULL))
     ),
+    batch_row("100-shallow", SERVED["shallow"], "1m", "float32"),
+    batch_row("100-full", SERVED["full"], "1m", "float32", not_run=[ONNX]),
+    batch_row("100-flights", forest("flights", 100), "1m", "float32", not_run=[ONNX, YDF]),
     batch_row("one-tree", tree("adult"), "1m", "float32", quick=True),
     batch_row("one-tree", tree("adult"), "1m", "float64"),
     batch_row("flights", forest("flights", 8), "1m", "float32"),

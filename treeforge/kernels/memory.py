@@ -147,7 +147,7 @@ def aligned_empty(size: int, dtype: Any) -> NDArray[Any]:
     return np.frombuffer(block, dtype, size, -_address(block) % _CACHE_LINE)
 
 
-def _address(block: NDArray[np.uint8]) -> int:
+def _address(block: Any) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes`
 
 

@@ -8,6 +8,7 @@ number stands for a vector of copies.
 import operator
 from typing import Annotated, Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
@@ -337,10 +338,8 @@ def store_chosen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @primitive(lambda span, index, *vectors: types.none(span, types.int64, *vectors))
 def store_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store_groups(span, index, firsts, seconds, thirds, fourths)`: the reverse of `load_groups`."""
-    halves = [_shuffle(builder, *args[part : part + 2], range(16)) for part in (2, 4)]
-    items = _shuffle(
-        builder, *halves, (8 * part + group for group in range(8) for part in range(4))
-    )
+    front, back = (_shuffle(builder, args[part], args[part + 1], range(16)) for part in (2, 4))
+    items = _shuffle(builder, front, back, np.arange(32).reshape(4, 8).T.ravel().tolist())
     whole = VectorType(signature.args[0].item, 32)
     builder.store(items, _vector_pointer(context, builder, whole, *args[:2]), align=1)
     return context.get_dummy_value()

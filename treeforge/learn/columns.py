@@ -18,11 +18,10 @@ def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
     n_columns, n_rows = cells.shape
     block = RankedBlock(n_rows=n_rows, cells=cells, row_mask=(1 << n_rows.bit_length()) - 1)
     block.allocate({"key_of_number": 2 * n_rows + 2}, zeroed=True)
-    block.allocate(
-        dict.fromkeys(("lowest", "key_shift", "n_values"), n_columns)
-        | {"order": cells.size, "sorted_keys": n_rows, "ranks": n_rows}
-        | {"keys": 4 * cells.size + _SPARE_BYTES, "values": cells.size + 3 * n_columns}
-    )
+    sizes = {"lowest": n_columns, "key_shift": n_columns, "n_values": n_columns}
+    sizes |= {"order": cells.size, "sorted_keys": n_rows, "ranks": n_rows}
+    sizes |= {"keys": 4 * cells.size + _SPARE_BYTES, "values": cells.size + 3 * n_columns}
+    block.allocate(sizes)
     order = block.order[: prepare_ranking(block) * n_rows].reshape(-1, n_rows)
     order.sort(axis=1)
     if not finish_ranking(block):
@@ -32,7 +31,9 @@ def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
         finish_ranking(block)
     n_bytes, n_values = (n_rows << block.key_shift).sum(), block.n_values.sum()
     ranked = block.keys[:n_bytes], block.values[:n_values], block.key_shift, block.n_values
-    return tuple(map(np.copy, ranked))  # so that the block's memory is free for the next
+    return tuple(
+        array.copy() for array in ranked
+    )  # so that the block's memory is free for the next
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
