@@ -1,7 +1,8 @@
 """Fast, exact decision trees and random forests. Names are imported on first use."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from treeforge.lazy import lazy_names
 
 if TYPE_CHECKING:
     from treeforge.estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -37,15 +38,4 @@ _HOMES = {
 _MODULES = ("distributed", "explain", "export", "information", "plot")
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f"treeforge.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"treeforge.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'treeforge' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*_HOMES, *_MODULES]
+__getattr__, __dir__ = lazy_names(__name__, _HOMES, _MODULES)

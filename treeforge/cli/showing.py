@@ -8,7 +8,7 @@ from treeforge.cli import report
 from treeforge.data.atomic import write_atomically
 from treeforge.data.files import refuse_overwrite
 from treeforge.export import to_text
-from treeforge.export.extras import require
+from treeforge.lazy import require
 
 _NODES_SHOWN_WHOLE = 100
 _DEFAULT_DEPTH = 4

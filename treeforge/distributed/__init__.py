@@ -1,6 +1,6 @@
 """Fit and score forests on Dask. Dask schedules and recovers; workers run the local kernels."""
 
-from treeforge.export.extras import require
+from treeforge.lazy import require
 
 require("dask.dataframe", "dask")
 require("distributed", "dask")

@@ -1,23 +1,20 @@
 """Why a model answers as it does: SHAP values, candidate splits and permutation importance."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-_MODULE_OF = {
+from treeforge.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from treeforge.explain.permutation import oob_permutation_importance
+    from treeforge.explain.shapley import ShapValues, shap_values
+    from treeforge.explain.splits import split_table
+
+_HOMES = {
     "ShapValues": "shapley",
     "oob_permutation_importance": "permutation",
     "shap_values": "shapley",
     "split_table": "splits",
 }
 
-__all__ = list(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = list(_HOMES)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -19,6 +19,7 @@ from treeforge.kernels.shapley import (
     add_shap_values,
     weigh_nodes,
 )
+from treeforge.lazy import require
 from treeforge.model.answers import tabulate_answers
 from treeforge.model.fitted import Model, model_of
 from treeforge.progress import Progress, Verbose
@@ -55,17 +56,14 @@ class ShapValues:
 
     def to_explanation(self) -> Any:
         """A `shap.Explanation`, which the plots of the `shap` package take."""
-        try:
-            from shap import Explanation
-        except ImportError as error:
-            raise ImportError("to_explanation needs the shap package: pip install shap") from error
+        shap = require("shap")
         shown = self.data.astype(object)
         for position, column in enumerate(self.schema.columns):
             if column.kind != "number":
                 numbers, inverse = np.unique(self.data[:, position], return_inverse=True)
                 texts = [_describe(column.decode_value(number), number) for number in numbers]
                 shown[:, position] = np.array(texts, object)[inverse]
-        return Explanation(
+        return shap.Explanation(
             self.values,
             self.base_values,
             self.data,

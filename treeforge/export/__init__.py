@@ -1,7 +1,8 @@
 """A model as text, rules, Graphviz, SQL or ONNX. Each exporter is imported on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from treeforge.lazy import lazy_names
 
 if TYPE_CHECKING:
     from treeforge.export.dot import to_dot
@@ -10,8 +11,6 @@ if TYPE_CHECKING:
     from treeforge.export.rules import conditions_for, to_rules
     from treeforge.export.sql import to_sql
     from treeforge.export.text import to_text
-
-__all__ = ["conditions_for", "onnx_inputs", "to_dot", "to_onnx", "to_rules", "to_sql", "to_text"]
 
 _HOMES = {
     "conditions_for": "rules",
@@ -23,12 +22,5 @@ _HOMES = {
     "to_text": "text",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = list(_HOMES)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

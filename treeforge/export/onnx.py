@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column, Schema
 from treeforge.export.conditions import Condition, Interval
-from treeforge.export.extras import require
 from treeforge.export.onnx_columns import (
     MATRIX,
     input_names,
@@ -23,6 +22,7 @@ from treeforge.export.onnx_columns import (
     takes_matrix,
 )
 from treeforge.export.view import TreeView, require_single_paths
+from treeforge.lazy import require
 from treeforge.model.fitted import Model, model_of
 
 onnx = require("onnx", "onnx")

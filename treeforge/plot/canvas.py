@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treeforge.export.extras import require
+from treeforge.lazy import require
 from treeforge.plot.shapes import MUTED
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

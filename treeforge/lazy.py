@@ -1,0 +1,32 @@
+"""Imports that wait until they are needed: a package's names, and optional libraries."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+
+def lazy_names(
+    package: str, homes: Mapping[str, str], modules: tuple[str, ...] = ()
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. `homes` maps each name to the module that has it."""
+
+    def find(name: str) -> Any:
+        if name in modules:
+            return import_module(f"{package}.{name}")
+        if name in homes:
+            return getattr(import_module(f"{package}.{homes[name]}"), name)
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return find, lambda: [*homes, *modules]
+
+
+def require(module: str, extra: str | None = None) -> Any:
+    """An optional module, or an error that says how to install it or the extra that brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        library = module.partition(".")[0]
+        advice = f"Run: pip install {library}"
+        if extra:
+            advice = f"In the treeforge source folder, run: pip install '.[{extra}]'"
+        raise ModuleNotFoundError(f"This needs {library}. {advice}", name=error.name) from error
