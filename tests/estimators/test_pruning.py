@@ -1,10 +1,18 @@
+from itertools import chain, product
+
 import numpy as np
 import pytest
+from scipy.stats import entropy
 from sklearn import tree as peer
 from sklearn.model_selection import KFold, cross_val_predict
 
 from tests.tables import mixed_table
-from treeforge import DecisionTreeRegressor, ID3Classifier, RandomForestRegressor
+from treeforge import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ID3Classifier,
+    RandomForestRegressor,
+)
 
 X = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
 y = X[:, 0] + np.random.default_rng(1).normal(size=300)
@@ -49,3 +57,48 @@ def test_a_pruned_monotonic_tree_is_monotonic():
     assert 1 < model.get_n_leaves() < 20
     assert (model.predict(X + np.array([0.5, 0, 0])) >= model.predict(X)).all()
     assert "<svg" in model._repr_mimebundle_()["text/html"]
+
+
+def subtrees(tree):
+    """Every pruned subtree, as the list of its leaves."""
+    below = {}
+    for node in reversed(range(tree.node_count)):
+        choices = [below[child] for child in tree.children_of(node)]
+        below[node] = [[node], *(list(chain(*parts)) for parts in product(*choices) if parts)]
+    return below[0]
+
+
+@pytest.mark.parametrize("categorical_split", ["one_vs_rest", "multiway"])
+def test_misclassification_pruning_finds_the_best_of_all_subtrees(categorical_split, seed):
+    table, labels = mixed_table(seed, 200, gaps=0, levels=(2, 3))
+    weights = np.random.default_rng(seed).integers(1, 4, 200)
+    model = DecisionTreeClassifier(max_leaf_nodes=14, categorical_split=categorical_split)
+    passes = model.fit(table, labels, weights).decision_path(table).toarray()
+    counts = passes.T @ (np.eye(3)[labels] * weights[:, None])
+    wrong = (counts.sum(axis=1) - counts.max(axis=1)) / weights.sum()
+    candidates = [(wrong[leaves].sum(), len(leaves)) for leaves in subtrees(model.tree_)]
+    path = model.pruning_path(cost="misclassification")
+    assert len(path) > 2
+    for alpha in [*path["alpha"], *np.geomspace(1e-4, 1, 12)]:
+        least = min(error + alpha * size for error, size in candidates)
+        best = min(size for error, size in candidates if error + alpha * size < least + 1e-12)
+        pruned = model.prune(alpha=alpha, cost="misclassification")
+        error = 1 - pruned.score(table, labels, weights)
+        assert pruned.get_n_leaves() == best
+        assert error + alpha * best == pytest.approx(least)
+        assert path.set_index("n_leaves")["cost"][best] == pytest.approx(error)
+
+
+def test_tree_cost_adds_up_the_leaves():
+    def by_leaf(model, target, rate):
+        leaves = model.fit(X, target).apply(X)
+        return sum((leaves == k).sum() * rate(target[leaves == k]) for k in np.unique(leaves))
+
+    def bits(labels):
+        return entropy(np.bincount(labels), base=2)
+
+    classifier, regressor = DecisionTreeClassifier(max_depth=3), DecisionTreeRegressor(max_depth=3)
+    assert by_leaf(classifier, np.digitize(y, [-1, 1]), bits) == pytest.approx(
+        classifier.tree_cost()
+    )
+    assert by_leaf(regressor, y, np.var) == pytest.approx(regressor.tree_cost())

@@ -1,20 +1,108 @@
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn import tree as peer
 
-from tests.tables import weather
-from treeforge import DecisionTreeClassifier, ID3Classifier
+from tests.tables import mixed_table, weather
+from treeforge import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ID3Classifier,
+    RandomForestClassifier,
+)
 from treeforge.explain import split_table
 
 
-def test_weather_values():
+@pytest.mark.parametrize("kind", [ID3Classifier, C45Classifier])
+def test_weather_values(kind):
     X, y = weather()
-    model = ID3Classifier().fit(X, y)
+    model = kind().fit(X, y)
     table = split_table(model, X, y)
     assert list(table["gain"]) == pytest.approx([0.2467, 0.0292, 0.1518, 0.0481], abs=1e-4)
     assert table.loc[table["won"], "gain_ratio"].item() == pytest.approx(0.1564, abs=1e-4)
+    assert table.loc["outlook", "split"] == "overcast | rainy | sunny"
     assert split_table(model, X, y, 3).loc["humidity", "counts"] == [[3, 0], [0, 2]]
+
+
+def test_carts_first_split_of_the_weather():
+    X, y = weather()
+    row = split_table(DecisionTreeClassifier().fit(X, y), X, y).loc["outlook"]
+    assert list(row[["split", "counts"]]) == ["overcast | not overcast", [[0, 4], [5, 5]]]
+    assert list(row[["gini", "decrease"]]) == pytest.approx([5 / 14, 45 / 98 - 5 / 14])
+
+
+def test_a_gap_dilutes_the_gain_in_c45():
+    X, y = weather()
+    X.loc[11, "outlook"] = None
+    row = split_table(C45Classifier().fit(X, y), X, y).loc["outlook"]
+    assert list(row[["gain", "split_information"]]) == pytest.approx([0.199, 1.809], abs=1e-3)
 
 
 def test_best_cut_of_a_runner_up():
     X, y = [[0, 1], [0, 2], [1, 3], [1, 4]], [0, 0, 1, 1]
     table = split_table(DecisionTreeClassifier().fit(X, y), X, y)
-    assert list(table.loc["x1", ["split", "gini", "won"]]) == ["<= 2.0", 0, False]
+    assert list(table.loc["x1", ["split", "gini", "won"]]) == ["<= 2.5 | > 2.5", 0, False]
+
+
+def decrease_at(tree, node):
+    cost = tree.weighted_n_node_samples * tree.impurity
+    children = slice(tree.children_left[node], tree.children_right[node] + 1)
+    return (cost[node] - cost[children].sum()) / tree.weighted_n_node_samples[node]
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize(
+    "criterion", ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
+)
+def test_each_row_is_scikit_learns_stump(criterion, n_outputs, seed):
+    random = np.random.default_rng(seed)
+    X, weights = random.normal(size=(120, 3)).astype(np.float32), random.integers(1, 4, 120)
+    y = random.integers(1, 4, (120, n_outputs)).squeeze()
+    settings = {"criterion": criterion, "min_samples_leaf": 25, "max_depth": 1}
+    ours, theirs = DecisionTreeRegressor, peer.DecisionTreeRegressor
+    if criterion in ("gini", "entropy"):
+        ours, theirs = DecisionTreeClassifier, peer.DecisionTreeClassifier
+        settings["class_weight"] = "balanced"
+    table = split_table(ours(**settings).fit(X, y, weights), X, y, sample_weight=weights)
+    stumps = [theirs(**settings).fit(X[:, [k]], y, weights).tree_ for k in range(3)]
+    assert list(table["decrease"]) == pytest.approx([decrease_at(stump, 0) for stump in stumps])
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+@pytest.mark.parametrize("categorical_split", ["one_vs_rest", "subset", "multiway"])
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 20}, {"min_weight_fraction_leaf": 0.04}])
+def test_no_runner_up_beats_the_winner(kind, categorical_split, limit, seed):
+    X, y = mixed_table(seed, n_classes=2)
+    model = kind(categorical_split=categorical_split, missing="learn", max_depth=3, **limit)
+    tree = model.fit(X, y).tree_
+    for node in np.flatnonzero(~tree.is_leaf):
+        table = split_table(model, X, y, node)
+        own = table.loc[table["won"], "decrease"].item()
+        assert own == pytest.approx(decrease_at(tree, node))
+        assert own == pytest.approx(table["decrease"].max())
+
+
+def test_runners_up_use_subsets_and_keep_their_direction():
+    y = np.array([0, 0, 4, 4])
+    X = pd.DataFrame({"first": y, "kind": list("abcd"), "falling": -y})
+    model = DecisionTreeRegressor(categorical_split="subset", monotonic_cst={"falling": 1})
+    table = split_table(model.fit(X, y), X, y)
+    assert table["decrease"].to_dict() == {"first": 4, "kind": 4}
+    assert sorted(table.loc["kind", "values"]) == [0, 4]
+    assert split_table(model, X, y, node=1).empty
+
+
+def test_what_is_refused():
+    X, y = weather()
+    model = ID3Classifier().fit(X, y)
+    with pytest.raises(TypeError, match="single tree"):
+        split_table(RandomForestClassifier(2).fit(X, y), X, y)
+    with pytest.raises(ValueError, match="node must be"):
+        split_table(model, X, y, 99)
+    with pytest.raises(ValueError, match="'humidity' holds a category"):
+        split_table(model, X.assign(humidity="dry"), y)
+    with pytest.raises(ValueError, match="'outlook' holds a category"):
+        split_table(model, X.assign(outlook="foggy"), y)
+    with pytest.raises(ValueError, match="reaches node 3"):
+        split_table(model, X.assign(outlook="rainy"), y, 3)

@@ -82,19 +82,22 @@ class C45Classifier(SingleTree, TreeClassifier):
         "confidence": (("above 0 and up to 0.5", lambda x: SHARE[1](x) and x <= 0.5),),
     }
 
-    def _grow(
-        self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None
-    ) -> Forest:
-        if len(training.n_classes) > 1:
-            raise ValueError(f"C4.5 predicts one output, but y has {len(training.n_classes)}.")
-        weights = counted_weights(weights, training.source.n_rows)
-        rules = C45Rules(
+    def _c45_rules(self, weights: NDArray[np.float64]) -> C45Rules:
+        return C45Rules(
             min_weight=float(self.min_samples_branch),
             has_extra_rules=bool(self.extra_rules),
             confidence=float(self.confidence) if self.pruning else None,
             raises_subtrees=bool(self.subtree_raising),
             training_weight=weights.sum(),
         )
+
+    def _grow(
+        self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None
+    ) -> Forest:
+        if len(training.n_classes) > 1:
+            raise ValueError(f"C4.5 predicts one output, but y has {len(training.n_classes)}.")
+        weights = counted_weights(weights, training.source.n_rows)
+        rules = self._c45_rules(weights)
         sampling = Sampling(0, len(weights), None, weights)
         grown = grow_tree(training, replace(recipe, c45=rules, ccp_alpha=0), sampling, self.verbose)
         tree = complete(unpack(grown, 0), training, weights, rules)

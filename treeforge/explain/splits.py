@@ -1,108 +1,132 @@
 """Each feature's best split at one node, in numbers that can be checked by hand."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treeforge.data.schema import Column
-from treeforge.data.source import bind
-from treeforge.data.targets import encode_classes, encode_weights
-from treeforge.kernels.trees import SUBSET, THRESHOLD, route_values
-from treeforge.learn.pruning import entropy_bits
-from treeforge.model.fitted import Model, model_of
+from treeforge.data.schema import Column, Schema
+from treeforge.data.source import encode_training
+from treeforge.explain.measures import measure_split
+from treeforge.export.conditions import branches_of
+from treeforge.export.wording import Wording
+from treeforge.kernels.trees import route_values
+from treeforge.learn.contest import counted_weights
+from treeforge.learn.growing import grow_tree
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.sampling import Sampling
+from treeforge.learn.training import Training, encode_like
+from treeforge.model.fitted import model_of
+from treeforge.model.forest import Forest
+from treeforge.model.packing import unpack
 from treeforge.model.tree import Tree
-
-
-def _impurity(counts: NDArray, criterion: str) -> NDArray:
-    """The weighted mean over the branches of counts shaped (..., branches, classes)."""
-    weight = counts.sum(axis=-1)
-    shares = counts / np.where(weight > 0, weight, 1)[..., None]
-    each = 1 - np.square(shares).sum(axis=-1) if criterion == "gini" else entropy_bits(shares)
-    return (weight * each).sum(axis=-1) / weight.sum(axis=-1)
-
-
-def _arriving(model: Model, tree: Tree, node: int, cells: NDArray) -> NDArray:
-    """The share of each row that reaches the node."""
-    shares, children = np.ones(len(cells)), np.empty(len(cells), np.int32)
-    while (parent := tree.parent[node]) >= 0:
-        values, weight = cells[:, tree.feature[parent]].copy(), tree.weighted_n_node_samples
-        route_values(model.forest.native, 0, parent, values, children)
-        is_shared = np.isnan(values) & model.forest.fractional
-        shares *= np.where(is_shared, weight[node] / weight[parent], children == node)
-        node = parent
-    return shares
-
-
-def _best_side(values: NDArray, counts: NDArray, is_ordered: bool, criterion: str) -> NDArray:
-    """Which values go left in the best cut, or the best split of one level from the rest."""
-    left = counts.cumsum(axis=0)[:-1] if is_ordered else counts
-    sides = np.stack([left, counts.sum(axis=0) - left], axis=1)
-    best = values[_impurity(sides, criterion).round(12).argmin()]
-    return values <= best if is_ordered else values == best
-
-
-def _describe(column: Column, values: NDArray, is_left: NDArray | None) -> str:
-    if is_left is not None and column.kind != "category":
-        return f"<= {column.decode_value(values[is_left].max(initial=-np.inf))}"
-    names = [
-        str(column.decode_value(value))
-        for value in (values if is_left is None else values[is_left])
-    ]
-    return " | ".join(names) if is_left is None else ", ".join(names) + " | the rest"
-
-
-def _measures(counts: NDArray, whole: float) -> dict[str, Any]:
-    known, remaining = counts.sum(), _impurity(counts, "entropy")
-    gain = known / whole * (entropy_bits(counts.sum(axis=0) / known) - remaining)
-    information = entropy_bits(np.append(counts.sum(axis=1), whole - known) / whole)
-    return {
-        "counts": counts.tolist(),
-        "conditional_entropy": remaining,
-        "gain": gain,
-        "split_information": information,
-        "gain_ratio": gain / information if information > 0 else 0.0,
-        "gini": _impurity(counts, "gini"),
-    }
 
 
 def split_table(
     model: Any, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None
 ) -> pd.DataFrame:
-    """A row for each feature that varies at `node` of a classifier, given its training data.
+    """A row for each feature that can split `node` of a single tree, given its training data.
 
-    `counts` lists each branch's weight by class. The row that `won` shows the node's own split.
-    The others show the textbook's best, without limits on branch size or C4.5's extra rules.
+    The row that `won` shows the node's own split. Each other row shows the best split on that
+    feature under the model's settings. docs/explaining.md describes the columns.
     """
     fitted = model_of(model)
-    if fitted.classes is None or fitted.n_outputs > 1 or len(fitted.forest) > 1:
-        raise ValueError("split_table needs one classification tree with one output.")
-    tree, cells = fitted.tree(), bind(fitted.schema, X).dense()
-    if not 0 <= node < tree.node_count:
-        raise ValueError(f"node must be from 0 to {tree.node_count - 1}, not {node}.")
-    parameters = model._tree_parameters() if hasattr(model, "_tree_parameters") else {}
-    is_multiway = parameters.get("categorical_split") == "multiway"
-    codes, (classes,) = encode_classes(y, len(cells))
-    given = encode_weights(sample_weight, len(cells))
-    weights = _arriving(fitted, tree, node, cells) * (1.0 if given is None else given)
-    rows = {}
+    if not hasattr(model, "tree_"):
+        raise TypeError(f"split_table needs a single tree, not a {type(model).__name__}.")
+    tree = model.tree_
+    if not (isinstance(node, int | np.integer) and 0 <= node < tree.node_count):
+        raise ValueError(f"node must be from 0 to {tree.node_count - 1}, not {node!r}.")
+    training = encode_like(fitted, X, y)
+    cells, recipe = training.source.dense(), model._recipe(training)
+    weights = model._weights(training, sample_weight)
+    if fitted.forest.fractional:
+        weights = counted_weights(weights, len(weights))
+        recipe = replace(recipe, c45=model._c45_rules(weights))
+    whole, weights = weights.sum(), weights * _arriving(fitted.forest, tree, node, cells)
+    if not weights.any():
+        raise ValueError(f"No row of X reaches node {node}. Pass the rows of the fit.")
+    rows = np.flatnonzero(weights)
+    targets, weights = training.y[rows], weights[rows]
+    places_gaps = recipe.missing == "learn"
+
+    table = {}
     for feature, column in enumerate(fitted.schema.columns):
-        is_known = (weights > 0) & ~np.isnan(cells[:, feature])
-        values, place = np.unique(cells[is_known, feature], return_inverse=True)
-        won, is_left = bool(feature == tree.feature[node]), None
-        if len(values) < (1 if won else 2):
+        values, won = cells[rows, feature], bool(feature == tree.feature[node])
+        _refuse_unseen(column, values)
+        if won:
+            forest, own, at = fitted.forest, tree, node
+        else:
+            alone = _alone(training, column, values, targets)
+            settings = _stump_recipe(recipe, feature, weights.sum() / whole)
+            forest = grow_tree(alone, settings, Sampling(0, len(rows), None, weights))
+            own, at = unpack(forest, 0), 0
+        if own.is_leaf[at]:
             continue
-        counts = np.zeros((len(values), len(classes)))
-        np.add.at(counts, (place, codes[is_known, 0]), weights[is_known])
-        if won and tree.kind[node] == THRESHOLD:
-            is_left = values <= tree.threshold[node]
-        elif won and tree.kind[node] == SUBSET:
-            is_left = np.isin(values, tree.levels_at(node))
-        elif not won and not (is_multiway and column.kind == "category"):
-            is_left = _best_side(values, counts, column.kind != "category", fitted.forest.criterion)
-        if is_left is not None:
-            counts = np.array([counts[is_left].sum(axis=0), counts[~is_left].sum(axis=0)])
-        split = _describe(column, values, is_left)
-        rows[column.name] = {"split": split, **_measures(counts, weights.sum()), "won": won}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("feature")
+        branch = _children(forest, at, values) - own.left[at]
+        if not places_gaps:
+            branch[np.isnan(values)] = -1
+        n_branches = len(own.children_of(at))
+        table[column.name] = {
+            "split": _describe(own, at, column, Wording(show_missing=places_gaps)),
+            **measure_split(training, recipe.impurity, targets, weights, branch, n_branches),
+            "won": won,
+        }
+    index = pd.Index(table, name="feature", tupleize_cols=False)
+    return pd.DataFrame(table.values(), index, columns=None if table else ["split", "won"])
+
+
+def _children(forest: Forest, node: int, values: NDArray[np.float64]) -> NDArray[np.int32]:
+    children = np.empty(len(values), np.int32)
+    route_values(forest.native, 0, node, np.ascontiguousarray(values), children)
+    return children
+
+
+def _arriving(forest: Forest, tree: Tree, node: int, cells: NDArray[np.float64]) -> NDArray[Any]:
+    """The share of each row that reaches the node."""
+    shares, weight = np.ones(len(cells)), tree.weighted_n_node_samples
+    while (parent := tree.parent[node]) >= 0:
+        values = cells[:, tree.feature[parent]]
+        is_shared = np.isnan(values) & forest.fractional
+        arrives = _children(forest, parent, values) == node
+        shares *= np.where(is_shared, weight[node] / weight[parent], arrives)
+        node = parent
+    return shares
+
+
+def _refuse_unseen(column: Column, values: NDArray[np.float64]) -> None:
+    if column.is_coded and ((values < 0) | (values >= len(column.categories))).any():
+        raise ValueError(
+            f"Column {column.name!r} holds a category that the fit never saw. "
+            "Pass the rows of the fit."
+        )
+
+
+def _alone(training: Training, column: Column, values: NDArray[Any], y: NDArray[Any]) -> Training:
+    """A table of one column that is already encoded."""
+    _, source = encode_training(values[:, None])
+    return Training(Schema((column,), named=False), source, y, training.classes)
+
+
+def _stump_recipe(recipe: Recipe, feature: int, share: float) -> Recipe:
+    """One split at a node with this `share` of the weight: limits on branches, none on the node."""
+    return Recipe(
+        criterion=recipe.criterion,
+        categorical_split=recipe.categorical_split,
+        missing=recipe.missing,
+        max_depth=1,
+        max_features=1,
+        min_samples_leaf=recipe.min_samples_leaf,
+        min_weight_fraction_leaf=recipe.min_weight_fraction_leaf / share,
+        monotonic_cst=recipe.monotonic_cst[feature : feature + 1],
+        c45=recipe.c45,
+    )
+
+
+def _describe(tree: Tree, node: int, column: Column, wording: Wording) -> str:
+    return " | ".join(
+        wording.condition(branch.condition, with_name=False)
+        for branch in branches_of(tree, node, column, fractional=False)
+        if branch.child != node
+    )
