@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import column_or_1d
 
 from treeforge.data.containers import open_table
 from treeforge.data.schema import Schema
 from treeforge.data.source import match_columns, outline
-from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor, warn_if_column
 from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.foreign_bag import ForeignBag, as_indexable, fit_members, member_features
 from treeforge.estimators.parameters import (
@@ -70,7 +69,7 @@ class Bagging(Ensemble):
         if self._is_classifier and len(getattr(y, "shape", ())) == 2:
             if y.shape[1] > 1:
                 raise ValueError(f"y should be a 1d array, got an array of shape {y.shape}.")
-            column_or_1d(np.empty((1, 1)), warn=True)  # scikit-learn's warning about a column
+            warn_if_column(y)
         if grows_trees:
             return super().fit(X, y, sample_weight)
         return self._fit_foreign(as_indexable(X), y, sample_weight)

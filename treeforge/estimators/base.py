@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import column_or_1d
 
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
@@ -43,9 +44,9 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes."""
-        vars(self).update(parameters)
+        self.__dict__.update(parameters)
         del self.self
-        vars(self).pop("__class__", None)
+        self.__dict__.pop("__class__", None)
 
     def _tree_parameters(self) -> dict[str, Any]:
         return {**vars(self), **self._fixed}
@@ -82,7 +83,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
             fitted.update(classes_=classes[0], n_classes_=len(classes[0]))
         elif classes is not None:
             fitted.update(classes_=list(classes), n_classes_=np.array(list(map(len, classes))))
-        own = vars(self)
+        own = self.__dict__
         if "_state_names" in own:
             for name in (*own["_state_names"], "feature_names_in_", "model_", "_weights"):
                 own.pop(name, None)
@@ -167,6 +168,12 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def warn_if_column(y: Any) -> None:
+    """Give scikit-learn's warning for a column of labels where only one output is possible."""
+    if getattr(y, "shape", ())[1:] == (1,):
+        column_or_1d(np.empty((1, 1)), warn=True)
 
 
 class TreeClassifier(ClassifierMixin, TreeEstimator):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.estimators.base import TreeClassifier
+from treeforge.estimators.base import TreeClassifier, warn_if_column
 from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, SHARE, integer
 from treeforge.estimators.trees import DecisionTreeClassifier, SingleTree
 from treeforge.learn.c45 import complete
@@ -90,6 +90,10 @@ class C45Classifier(SingleTree, TreeClassifier):
             raises_subtrees=bool(self.subtree_raising),
             training_weight=weights.sum(),
         )
+
+    def _encode(self, X: Any, y: Any) -> Training:
+        warn_if_column(y)
+        return super()._encode(X, y)
 
     def _grow(
         self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None

@@ -250,7 +250,7 @@ class ForestEstimator(Ensemble):
     def _new_tree(self) -> Any:
         tree = DecisionTreeClassifier() if self._is_classifier else DecisionTreeRegressor()
         own = self._tree_parameters() | {"class_weight": None}
-        vars(tree).update({name: own[name] for name in vars(tree) if name in own})
+        tree.__dict__.update({name: own[name] for name in vars(tree) if name in own})
         return tree
 
     @property

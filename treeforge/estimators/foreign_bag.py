@@ -132,7 +132,7 @@ class ForeignBag:
         parts: Iterator[Any] = ordered_map(
             lambda pair: ask(pair[0], _columns(X, pair[1])), pairs, n_threads
         )
-        return sum(parts) / len(pairs)
+        return np.divide(sum(parts), len(pairs))
 
     def out_of_bag(self, training: Training, sampling: Sampling, X: Any) -> OutOfBag:
         """Ask each member about the rows that it never drew."""

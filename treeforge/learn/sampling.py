@@ -46,7 +46,8 @@ class Sampling:
     def record(self, y: NDArray[Any]) -> dict[str, Any]:
         """What repeats the draws of rows, without the weights; and a checksum of the targets."""
         record = {name: getattr(self, name) for name in _RECORDED}
-        return record | {"is_weighted": self.weights is not None, "checksum": zlib.crc32(y.ravel())}
+        checksum = zlib.crc32(y.ravel().data)
+        return record | {"is_weighted": self.weights is not None, "checksum": checksum}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any], weights: Any = None) -> "Sampling":
