@@ -123,6 +123,7 @@ import sys
 sys.modules.update(dict.fromkeys(["onnx", "matplotlib"]))
 from tests.random_trees import random_model
 from treeforge import export, plot
+from treeforge.export import *
 model = random_model(0)
 export.to_text(model), export.to_sql(model), plot.tree_svg(model)
 for use in (lambda: export.to_onnx(model), lambda: plot.plot_tree(model)):

@@ -26,7 +26,7 @@ def measure_split(
     """
     whole, is_placed = weights.sum(), branch >= 0
     y, weights, branch = y[is_placed], weights[is_placed], branch[is_placed]
-    sizes = np.bincount(branch, weights, n_branches)
+    sizes = np.bincount(branch, weights, n_branches).astype(np.float64)
     placed = sizes.sum() / whole
     if training.classes is None:
         return _of_numbers(y, weights, branch, sizes, placed, criterion)

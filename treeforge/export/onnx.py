@@ -25,8 +25,6 @@ from treeforge.export.view import TreeView, require_single_paths
 from treeforge.lazy import require
 from treeforge.model.fitted import Model, model_of
 
-onnx = require("onnx", "onnx")
-
 MAX_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB
 _BYTES_PER_NODE = 30
 _ML, _IR_VERSION = "ai.onnx.ml", 10
@@ -56,7 +54,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> Any:
     found = graph.add(
         "TreeEnsemble", _features(graph, model.schema, missing_text), **ensemble.attributes()
     )
-    found = graph.add("Cast", found, to=onnx.TensorProto.INT64)
+    found = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
     total = ""
     for index, table in enumerate(tables):
         answer = graph.add("Gather", table, graph.column(found, index))
@@ -67,6 +65,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> Any:
 
 class _Graph:
     def __init__(self, schema: Schema) -> None:
+        self.onnx = require("onnx", "onnx")
         self._taken, self._serial, self._size = set(map(str, schema.names)), count(), 0
         self._parts: dict[str, list[Any]] = {
             part: [] for part in ("nodes", "inputs", "outputs", "initializer")
@@ -80,8 +79,8 @@ class _Graph:
         return name
 
     def _declare(self, part: str, name: str, dtype: Any, shape: tuple[int, ...]) -> str:
-        element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self._parts[part].append(onnx.helper.make_tensor_value_info(name, element, ["N", *shape]))
+        element = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._parts[part].append(self.onnx.helper.make_tensor_value_info(name, element, ["N", *shape]))
         return name
 
     def reserve(self, n_bytes: int) -> None:
@@ -97,22 +96,22 @@ class _Graph:
 
     def output(self, name: str, value: str, dtype: Any, *shape: int) -> None:
         name = self._declare("outputs", self._name(name), dtype, shape)
-        self._parts["nodes"].append(onnx.helper.make_node("Identity", [value], [name]))
+        self._parts["nodes"].append(self.onnx.helper.make_node("Identity", [value], [name]))
 
     def constant(self, values: Any) -> str:
         values, name = np.asarray(values), self._name()
         self.reserve(values.nbytes)
-        self._parts["initializer"].append(onnx.numpy_helper.from_array(values, name))
+        self._parts["initializer"].append(self.onnx.numpy_helper.from_array(values, name))
         return name
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = self._name()
         domain = _ML if operator in ("TreeEnsemble", "LabelEncoder") else None
-        node = onnx.helper.make_node(operator, inputs, [name], domain=domain)
+        node = self.onnx.helper.make_node(operator, inputs, [name], domain=domain)
         for key, value in attributes.items():
             is_tensor = isinstance(value, np.ndarray)
-            value = onnx.numpy_helper.from_array(value) if is_tensor else value
-            node.attribute.append(onnx.helper.make_attribute(key, value))
+            value = self.onnx.numpy_helper.from_array(value) if is_tensor else value
+            node.attribute.append(self.onnx.helper.make_attribute(key, value))
         self._parts["nodes"].append(node)
         return name
 
@@ -120,9 +119,9 @@ class _Graph:
         return self.add("Gather", matrix, self.constant(np.asarray(index, np.int64)), axis=1)
 
     def finish(self) -> Any:
-        opsets = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid(_ML, 5)]
-        graph = onnx.helper.make_graph(name="treeforge", **self._parts)
-        return onnx.helper.make_model(
+        opsets = [self.onnx.helper.make_opsetid("", 21), self.onnx.helper.make_opsetid(_ML, 5)]
+        graph = self.onnx.helper.make_graph(name="treeforge", **self._parts)
+        return self.onnx.helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="treeforge"
         )
 
