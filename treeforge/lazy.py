@@ -8,7 +8,10 @@ from typing import Any
 def lazy_names(
     package: str, homes: Mapping[str, str], modules: tuple[str, ...] = ()
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. `homes` maps each name to the module that has it."""
+    """A package's `__getattr__` and `__dir__`. `homes` maps each name to the module that has it.
+
+    `dir` leaves out the `modules`: `help` fetches all that it lists, and one may need an extra.
+    """
 
     def find(name: str) -> Any:
         if name in modules:
@@ -17,7 +20,7 @@ def lazy_names(
             return getattr(import_module(f"{package}.{homes[name]}"), name)
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
-    return find, lambda: [*homes, *modules]
+    return find, lambda: list(homes)
 
 
 def require(module: str, extra: str | None = None) -> Any:
@@ -28,5 +31,8 @@ def require(module: str, extra: str | None = None) -> Any:
         library = module.partition(".")[0]
         advice = f"Run: pip install {library}"
         if extra:
-            advice = f"In the treeforge source folder, run: pip install '.[{extra}]'"
+            advice = (
+                f"Run pip install '.[{extra}]' in a clone of treeforge, or "
+                f"pip install 'treeforge[{extra}] @ git+URL' with the repository's URL."
+            )
         raise ModuleNotFoundError(f"This needs {library}. {advice}", name=error.name) from error

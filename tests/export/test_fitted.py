@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import treeforge as tf
-from treeforge.export import onnx_inputs, to_dot, to_onnx, to_rules, to_sql, to_text
+from treeforge.export import conditions_for, onnx_inputs, to_dot, to_onnx, to_rules, to_sql, to_text
 from treeforge.plot import tree_svg
 
 
@@ -81,3 +81,38 @@ def test_one_row_gives_valid_exports(estimator, database):
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     assert session.run(["prediction"], onnx_inputs(model, X[:2]))[0].tolist() == [7, 7]
     assert all("1 row" in view(model) for view in (to_text, to_dot, tree_svg))
+
+
+def test_c45s_rules_share_out_rows_with_gaps_as_the_fit_did():
+    model = tf.C45Classifier(pruning=False, max_depth=3).fit(X, Y)
+    stored, recounted = to_rules(model), to_rules(model, X, Y)
+    assert (stored["rows"] % 1 > 0).any()
+    np.testing.assert_allclose(recounted["rows"][stored.index], stored["rows"], atol=1e-9)
+    assert to_rules(model, NEW)["rows"].sum() == pytest.approx(len(NEW))
+
+
+def test_c45s_steps_add_up_to_its_probabilities():
+    model = tf.C45Classifier(pruning=False, max_depth=3).fit(X, Y)
+    for position in range(30):
+        steps = conditions_for(model, X.iloc[[position]])
+        ends = steps[model.tree_.is_leaf[steps.index]]
+        blend = ends["weight"].to_numpy() @ model.tree_.answer[ends.index]
+        np.testing.assert_allclose(blend, model.predict_proba(X.iloc[[position]])[0])
+
+
+def test_c45_is_shown_but_not_deployed():
+    model = tf.C45Classifier(pruning=False, max_depth=2).fit(X, Y)
+    for view in (to_text, to_dot, tree_svg):
+        assert "goes down every branch" in view(model)
+        assert "or missing" not in view(model)
+    for export in (to_sql, to_onnx):
+        with pytest.raises(ValueError, match=r"C4\.5"):
+            export(model)
+
+
+def test_a_pruned_trees_sql(database):
+    grown = tf.ID3Classifier().fit(X, Y)
+    model = grown.prune(alpha=grown.pruning_path()["alpha"].median())
+    assert 1 < model.get_n_leaves() < grown.get_n_leaves()
+    database.load(NEW)
+    assert database.select(to_sql(model, database.dialect)) == model.predict(NEW).tolist()

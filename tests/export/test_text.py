@@ -120,10 +120,12 @@ def test_bad_arguments_are_named(options):
 def test_extras_are_needed_only_when_used():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["onnx", "matplotlib"]))
+sys.modules.update(dict.fromkeys(["onnx", "matplotlib", "dask", "distributed"]))
 from tests.random_trees import random_model
 from treeforge import export, plot
 from treeforge.export import *
+import pydoc
+assert all(map(pydoc.render_doc, [sys.modules["treeforge"], export, plot]))
 model = random_model(0)
 export.to_text(model), export.to_sql(model), plot.tree_svg(model)
 for use in (lambda: export.to_onnx(model), lambda: plot.plot_tree(model)):

@@ -37,8 +37,8 @@ def _predictions(model: Model, predictor: Predictor) -> NDArray[np.float64]:
 
 def _table(source: Source) -> dict[str, NDArray[Any]]:
     if not source.is_sparse:
-        empty = {"row_start": np.empty(0, np.int64), "columns": np.empty(0, np.int32)}
-        return {"cells": source.dense(), **empty}
+        row_start, columns = np.empty(0, np.int64), np.empty(0, np.int32)
+        return {"cells": source.dense(), "row_start": row_start, "columns": columns}
     return {
         "cells": np.ascontiguousarray(source.matrix.data),
         "row_start": np.ascontiguousarray(source.matrix.indptr, np.int64),

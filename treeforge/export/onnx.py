@@ -80,7 +80,9 @@ class _Graph:
 
     def _declare(self, part: str, name: str, dtype: Any, shape: tuple[int, ...]) -> str:
         element = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self._parts[part].append(self.onnx.helper.make_tensor_value_info(name, element, ["N", *shape]))
+        self._parts[part].append(
+            self.onnx.helper.make_tensor_value_info(name, element, ["N", *shape])
+        )
         return name
 
     def reserve(self, n_bytes: int) -> None:

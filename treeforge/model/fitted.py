@@ -81,7 +81,8 @@ def model_of(fitted: Any) -> Model:
     name = type(fitted).__name__
     if not type(fitted).__module__.startswith("treeforge."):
         raise TypeError(
-            f"Expected a fitted treeforge model, not {name}. "
+            f"Expected a fitted treeforge model, not {name}. Of a search, pass best_estimator_; "
+            "of a pipeline, its last step. "
             "treeforge.from_sklearn converts scikit-learn's trees and forests."
         )
     from sklearn.utils.validation import check_is_fitted

@@ -15,7 +15,7 @@ from treeforge.export.wording import Answers, Wording, counted, name_of, percent
 
 MAX_CARDS, MAX_LEVELS = 1000, 100
 FEW_CLASSES = 7  # more cannot be told apart by colour alone
-_AUTO_TIPS, _AUTO_DEPTH = 24, 5
+_AUTO_TIPS, _AUTO_DEPTH, _WHOLE_DEPTH = 24, 5, 8
 _TITLE_WIDTH, _EDGE_WIDTH, _MAX_LINES, _MAX_OUTPUTS = 22, 22, 3, 4
 
 
@@ -57,6 +57,8 @@ def wrapped(text: str, width: int = _TITLE_WIDTH, max_lines: int = _MAX_LINES) -
 
 
 def _automatic_depth(view: TreeView) -> int:
+    if view.tree.n_leaves <= _AUTO_TIPS and view.tree.max_depth <= _WHOLE_DEPTH:
+        return view.tree.max_depth
     depth, is_leaf = view.tree.depth, view.tree.is_leaf
     for level in range(2, _AUTO_DEPTH + 1):
         if ((depth == level) | (is_leaf & (depth < level))).sum() > _AUTO_TIPS:
