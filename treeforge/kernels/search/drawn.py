@@ -2,34 +2,45 @@
 
 import math
 
+import numpy as np
+
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s
 from treeforge.kernels.scalars import pick
 from treeforge.kernels.search.state import (
     NO_KEY,
-    RESIDUAL,
-    ROWS,
-    WEIGHT,
     Search,
     draw_below,
     draw_fraction,
     offer,
 )
 from treeforge.kernels.search.subsets import search_placed_levels
-from treeforge.kernels.search.tally import admissible_gain, clear_tally, move_item
+from treeforge.kernels.search.tally import admissible_gain, clear_tally, move_item, spread_may_win
 from treeforge.kernels.trees import THRESHOLD
-from treeforge.kernels.vectors import lane, load, splat
+from treeforge.kernels.vectors import (
+    gather,
+    lane_numbers,
+    largest,
+    load,
+    load_groups,
+    maximum,
+    splat,
+    total,
+    where,
+)
 
-_FEW_ITEMS = 16  # looking up each of so few values beats a binary search
+_FEW_ITEMS = 256  # looking up each of so few values beats a binary search
 
 
 @inline
 def _last_key_within(search: Search, values: F64s, threshold: float, low: int, high: int) -> int:
     if search.items.count <= _FEW_ITEMS:
-        for item in range(search.items.count):
-            key = search.items.key[item]
-            low = pick((values[key] <= threshold) & (key > low) & (key < high), key, low)
-        return low
+        keys, count, last = search.items.key, search.items.count, splat(np.uint32(low), 8)
+        for first in range(0, count, 8):
+            key = load(keys, first, 8)
+            key = where((lane_numbers(np.uint32, 8) < count - first) & (key < high), key, low)
+            last = where(gather(values, key, np.float64) <= threshold, maximum(key, last), last)
+        return largest(last)
     while high - low > 1:
         middle = (low + high) >> 1
         is_within = values[middle] <= threshold
@@ -50,15 +61,15 @@ def _tally_up_to(search: Search, cut: int) -> None:
         for position in range(count):
             move_item(search, order[position], 1.0)
         return
-    sums = other_sums = splat(0.0, 4)  # two, so that each add need not wait for the last
-    for item in range(items.count):
-        sums, other_sums = (
-            other_sums,
-            sums + load(moments, 4 * item, 4) * pick(keys[item] <= cut, 1.0, 0.0),
-        )
-    sums += other_sums
-    search.left_weight, search.left_residual = lane(sums, WEIGHT), lane(sums, RESIDUAL)
-    search.left_rows = lane(sums, ROWS)
+    weights = residuals = rows = splat(0.0, 8)
+    for first in range(0, items.count, 8):
+        is_left = (load(keys, first, 8) <= cut) & (lane_numbers(np.uint32, 8) < items.count - first)
+        weight, residual, _, row = load_groups(moments, 4 * first, 4)
+        weights += where(is_left, weight, 0.0)
+        residuals += where(is_left, residual, 0.0)
+        rows += where(is_left, row, 0.0)
+    search.left_weight, search.left_residual = total(weights), total(residuals)
+    search.left_rows = total(rows)
 
 
 @kernel
@@ -74,6 +85,11 @@ def search_drawn_cut(search: Search, low: int, high: int) -> None:
     else:  # infinities, neighbouring floats, or one value and gaps
         cut, threshold = low + draw_below(search, high - low), math.nan
     _tally_up_to(search, cut)
+    is_bounded = not search.is_median and search.summary.n_channels == 0
+    if is_bounded and not spread_may_win(
+        search, search.left_residual * search.left_residual, search.left_weight
+    ):
+        return
     offer(search, admissible_gain(search), THRESHOLD, cut, search.left_weight)
     if search.best.attempt == search.attempt:
         search.best.threshold = threshold

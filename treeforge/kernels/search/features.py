@@ -3,7 +3,7 @@
 import numpy as np
 
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import pick
+from treeforge.kernels.scalars import pick, prefetch
 from treeforge.kernels.search.state import (
     ANY_BRANCH,
     NO_GAIN,
@@ -27,6 +27,8 @@ from treeforge.kernels.vectors import (
 )
 
 REMEMBERED_FEATURES = 63
+_CACHED_BYTES = 300_000
+_AHEAD = 64
 _TIE = 1e-12  # as a share of the node's cost
 
 
@@ -36,7 +38,13 @@ def _gather_keys(search: Search, feature: int) -> tuple[int, int]:
     column, shift = columns.keys[columns.key_start[feature] :], columns.key_shift[feature]
     mask, count = (1 << (8 << shift)) - 1, search.items.count
     low, high = splat(np.uint32(mask), 16), splat(np.uint32(0), 16)
+    is_large = columns.key_start[feature + 1] - columns.key_start[feature] > _CACHED_BYTES
+    for item in range(min(count, _AHEAD) * is_large):  # a gather alone overlaps few misses
+        prefetch(column, rows[item] << shift)
     for first in range(0, count, 16):
+        if is_large and first + _AHEAD + 16 <= count:
+            for item in range(16):
+                prefetch(column, rows[first + _AHEAD + item] << shift)
         is_item = lane_numbers(np.uint32, 16) < count - first
         found = (
             gather(column, where(is_item, load(rows, first, 16), rows[0]) << shift, np.uint32)

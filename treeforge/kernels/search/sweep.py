@@ -6,7 +6,7 @@ The spread, which is cheap to keep up to date, rules out most cuts before their 
 
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.search.state import ITEM_BITS, ITEM_MASK, RESIDUAL, ROWS, WEIGHT, Search
-from treeforge.kernels.search.tally import move_item, offer_tally
+from treeforge.kernels.search.tally import move_item, offer_tally, spread_may_win
 from treeforge.kernels.trees import THRESHOLD
 from treeforge.kernels.vectors import load, splat, total
 
@@ -16,10 +16,8 @@ _ROUNDING = 1 + 2.0**-36
 @inline
 def _may_win(search: Search, position: int, squares: float, left_weight: float) -> bool:
     """Whether a cut follows `position` whose spread does not rule it out."""
-    order, whole = search.order, search.summary.weight
-    is_cut = order[position] >> ITEM_BITS != order[position + 1] >> ITEM_BITS
-    needed = search.bar * (left_weight * (whole - left_weight))
-    return is_cut & (not squares * (search.summary.scale * whole) < needed)
+    is_cut = search.order[position] >> ITEM_BITS != search.order[position + 1] >> ITEM_BITS
+    return is_cut & spread_may_win(search, squares, left_weight)
 
 
 @kernel

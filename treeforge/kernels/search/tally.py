@@ -127,6 +127,14 @@ def poisson_gain(search: Search, sides: int) -> float:
 
 
 @inline
+def spread_may_win(search: Search, squares: float, left_weight: float) -> bool:
+    """Whether a left side with these squared deviations could have a gain that matters."""
+    whole = search.summary.weight
+    needed = search.bar * (left_weight * (whole - left_weight))
+    return not squares * (search.summary.scale * whole) < needed
+
+
+@inline
 def is_large_enough(search: Search, rows: float, weight: float) -> bool:
     """Whether a branch may be this small."""
     return (rows >= search.min_rows) & (weight >= search.min_weight)
