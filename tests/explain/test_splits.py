@@ -93,6 +93,14 @@ def test_runners_up_use_subsets_and_keep_their_direction():
     assert split_table(model, X, y, node=1).empty
 
 
+def test_every_node_of_c45_has_a_table():
+    X, y = mixed_table(0, 150)
+    model = C45Classifier(pruning=False, max_depth=3).fit(X, y)
+    assert (model.tree_.weighted_n_node_samples == 0).any()
+    for node, is_leaf in enumerate(model.tree_.is_leaf):
+        assert split_table(model, X, y, node)["won"].sum() == (not is_leaf)
+
+
 def test_what_is_refused():
     X, y = weather()
     model = ID3Classifier().fit(X, y)

@@ -45,6 +45,8 @@ def split_table(
         weights = counted_weights(weights, len(weights))
         recipe = replace(recipe, c45=model._c45_rules(weights))
     whole, weights = weights.sum(), weights * _arriving(fitted.forest, tree, node, cells)
+    if not tree.weighted_n_node_samples[node]:  # an empty branch of C4.5
+        return _as_frame({})
     if not weights.any():
         raise ValueError(f"No row of X reaches node {node}. Pass the rows of the fit.")
     rows = np.flatnonzero(weights)
@@ -73,6 +75,10 @@ def split_table(
             **measure_split(training, recipe.impurity, targets, weights, branch, n_branches),
             "won": won,
         }
+    return _as_frame(table)
+
+
+def _as_frame(table: dict[Any, dict[str, Any]]) -> pd.DataFrame:
     index = pd.Index(table, name="feature", tupleize_cols=False)
     return pd.DataFrame(table.values(), index, columns=None if table else ["split", "won"])
 
