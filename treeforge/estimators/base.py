@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import column_or_1d
 
 from treeforge.data.schema import Schema
@@ -37,6 +38,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
     _is_classifier: ClassVar[bool]
     _fixed: ClassVar[Mapping[str, Any]] = {}
     """Tree parameters that the class sets itself."""
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
     model_: Model
     n_jobs: int | None
@@ -181,6 +183,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     _rules = CLASSIFIER_RULES
     _is_classifier = True
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Each class's probability, in the order of `classes_`; a list for several outputs."""

@@ -1,9 +1,10 @@
 """Single trees."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.metadata_routing import UNUSED
 
 from treeforge.estimators.base import TreeClassifier, TreeRegressor
 from treeforge.estimators.parameters import resolve_seed
@@ -22,8 +23,10 @@ from treeforge.progress import Verbose
 class SingleTree(PrunableTree):
     """What all estimators of one tree share."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree on a frame, array or sparse matrix `X`."""
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree on a frame, array or sparse matrix `X`, which is always checked."""
         training = self._encode(X, y)
         recipe = self._recipe(training)
         weights = row_weights(training, sample_weight, vars(self).get("class_weight"))
@@ -42,7 +45,7 @@ class SingleTree(PrunableTree):
         """The fitted tree's arrays."""
         return self._view("tree", lambda: self.model_.tree())
 
-    def apply(self, X: Any) -> NDArray[np.intp]:
+    def apply(self, X: Any, check_input: bool = True) -> NDArray[np.intp]:
         """The node at which each row ends."""
         return self._leaves(X)[:, 0]
 
