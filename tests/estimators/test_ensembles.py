@@ -1,0 +1,179 @@
+"""Bagging, out-of-bag estimates, quantiles and importances, against naive recomputations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import accuracy_score, f1_score, mean_absolute_error, r2_score
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
+
+from tests.estimators.samples import numbers, target_for
+from treeforge import (
+    BaggingClassifier,
+    BaggingRegressor,
+    C45Classifier,
+    ExtraTreesRegressor,
+    ID3Classifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    load,
+)
+from treeforge.explain import oob_permutation_importance
+
+X, AMOUNTS, LABELS, WEIGHTS = numbers()
+FRAME = pd.DataFrame(X).add_prefix("x").assign(x1=np.where(X[:, 1] > 0, "up", "down"))
+ENSEMBLES = [
+    RandomForestClassifier(6, max_depth=5),
+    RandomForestClassifier(6, max_depth=5, voting="hard"),
+    RandomForestRegressor(6, max_samples=0.5),
+    ExtraTreesRegressor(6, bootstrap=True),
+    BaggingClassifier(max_features=3),
+    BaggingClassifier(ID3Classifier(max_depth=3), 4),
+    BaggingClassifier(C45Classifier(), 4),
+    BaggingClassifier(SVC(), 4, max_features=0.8),
+    BaggingClassifier(LogisticRegression(), 4),
+    BaggingRegressor(bootstrap_features=True),
+    BaggingRegressor(KNeighborsRegressor(), 4, max_features=4, bootstrap_features=True),
+]
+
+
+def member_answers(model):
+    """Of shape (members, rows, classes or 1)."""
+    features = getattr(model, "estimators_features_", [slice(None)] * len(model))
+    answers = []
+    for member, columns in zip(model, features, strict=True):
+        if not is_classifier(model):
+            answers.append(member.predict(X[:, columns])[:, None])
+        elif model.voting == "hard" or not hasattr(member, "predict_proba"):
+            answers.append(np.eye(3)[member.predict(X[:, columns])])
+        else:
+            answers.append(member.predict_proba(X[:, columns]))
+    return np.array(answers)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("model", ENSEMBLES, ids=lambda model: "".join(repr(model).split()))
+def test_predictions_and_out_of_bag_follow_from_the_members(model, weights):
+    y, votes = target_for(model), is_classifier(model)
+    model = clone(model).set_params(oob_score=True).fit(X, y, sample_weight=weights)
+    answers = member_answers(model)
+    assert_allclose((model.predict_proba if votes else model.predict)(X), answers.mean(0).squeeze())
+    is_out = np.array([~np.isin(np.arange(len(X)), rows) for rows in model.estimators_samples_])
+    curve = []
+    for totals, counts in zip(
+        (answers * is_out[..., None]).cumsum(0), is_out.cumsum(0), strict=True
+    ):
+        means, seen = (totals / np.where(counts, counts, np.nan)[:, None]).squeeze(), counts > 0
+        predicted = means[seen].argmax(axis=1) if votes else means[seen]
+        curve.append((accuracy_score if votes else r2_score)(y[seen], predicted))
+    assert_allclose(model.oob_decision_function_ if votes else model.oob_prediction_, means)
+    assert_allclose(model.oob_curve(), curve)
+    assert model.oob_score_ == pytest.approx(curve[-1])
+
+
+def test_out_of_bag_with_a_metric():
+    forest = RandomForestRegressor(30, oob_score=mean_absolute_error).fit(X, AMOUNTS)
+    assert forest.oob_score_ == pytest.approx(mean_absolute_error(AMOUNTS, forest.oob_prediction_))
+    curve = RandomForestRegressor(30).fit(X, AMOUNTS).oob_curve(X, AMOUNTS, mean_absolute_error)
+    assert curve[30] == pytest.approx(forest.oob_score_)
+    assert curve[30] < curve[1]
+    with pytest.raises(ValueError, match="same order"):
+        forest.oob_curve(X[::-1], AMOUNTS[::-1])
+
+
+def test_a_metric_sees_class_codes():
+    forest = RandomForestClassifier(30, oob_score=f1_score).fit(X, np.where(LABELS, "yes", "no"))
+    assert forest.oob_score_ == f1_score(LABELS > 0, forest.oob_decision_function_.argmax(axis=1))
+
+
+def test_out_of_bag_with_several_outputs():
+    y = np.c_[AMOUNTS, X[:, 3]]
+    forest = RandomForestRegressor(30, oob_score=True).fit(X, y)
+    assert forest.oob_score_ == pytest.approx(r2_score(y, forest.oob_prediction_))
+    y = np.c_[LABELS, X[:, 3] > 0]
+    forest = RandomForestClassifier(30, oob_score=True).fit(X, y)
+    is_right = forest.oob_decision_function_.argmax(axis=1) == y
+    assert forest.oob_score_ == pytest.approx(is_right.all(axis=1).mean())
+
+
+@pytest.mark.parametrize("learner", [LinearRegression(), make_pipeline(LinearRegression())])
+def test_members_are_fitted_on_what_they_drew(learner):
+    bag = BaggingRegressor(learner, 3, max_samples=0.5, max_features=3, bootstrap=False)
+    bag.fit(X, AMOUNTS)
+    for member, rows, columns in zip(
+        bag, bag.estimators_samples_, bag.estimators_features_, strict=True
+    ):
+        assert (len(set(rows)), len(set(columns))) == (200, 3)
+        expected = clone(learner).fit(X[np.ix_(rows, columns)], AMOUNTS[rows])
+        assert_allclose(member.predict(X[:, columns]), expected.predict(X[:, columns]))
+
+
+def test_a_bag_of_pipelines_reads_a_frame_by_name():
+    encoder = make_column_transformer((OneHotEncoder(), ["x1"]), remainder="passthrough")
+    names = np.array(["low", "mid", "top"])[LABELS]
+    bag = BaggingClassifier(make_pipeline(encoder, SVC()), 3).fit(FRAME, names)
+    assert bag.score(FRAME, names) > 0.7
+    assert_array_equal(bag.predict(FRAME.iloc[:, ::-1].assign(id=1)), bag.predict(FRAME))
+    assert_allclose(
+        bag.decision_function(FRAME), np.mean([m.decision_function(FRAME) for m in bag], 0)
+    )
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+def test_quantiles_follow_meinshausens_definition(weights, tmp_path):
+    forest = RandomForestRegressor(7, min_samples_leaf=8, quantiles=True)
+    forest.fit(X, AMOUNTS, sample_weight=weights)
+    rows, levels = numbers(1, 30)[0], [0.913, 0.107, 0.503]
+    shares = forest.apply(rows)[:, :, None] == forest.apply(X).T
+    shares = shares * (1.0 if weights is None else weights)
+    masses = (shares / shares.sum(axis=2, keepdims=True)).mean(axis=1)
+    expected = [np.quantile(AMOUNTS, levels, weights=m, method="inverted_cdf") for m in masses]
+    assert_allclose(forest.predict_quantiles(rows, levels), expected)
+    forest.save(tmp_path / "model.tforge")
+    assert_allclose(load(tmp_path / "model.tforge").predict_quantiles(rows, levels), expected)
+
+
+@pytest.mark.parametrize("min_samples_leaf", [1, 10])
+@pytest.mark.parametrize("forest", [RandomForestRegressor, ExtraTreesRegressor])
+def test_intervals_cover_what_they_promise(forest, min_samples_leaf, seed):
+    rows, amounts, *_ = numbers(seed, 5000)
+    model = forest(min_samples_leaf=min_samples_leaf, quantiles=True)
+    low, high = model.fit(rows[:2000], amounts[:2000]).predict_interval(rows[2000:]).T
+    coverage = np.mean((low <= amounts[2000:]) & (amounts[2000:] <= high))
+    # Large leaves with random cuts mix unlike rows, which widens the intervals.
+    is_blurred = forest is ExtraTreesRegressor and min_samples_leaf > 1
+    assert 0.85 < coverage < (0.97 if is_blurred else 0.95)
+
+
+@pytest.mark.parametrize(
+    "forest", [RandomForestClassifier(60), RandomForestRegressor(60)], ids=repr
+)
+def test_an_id_column_has_no_importance(forest, seed):
+    ids, y = np.random.default_rng(seed).permutation(len(X)), target_for(forest)
+    frame = FRAME.assign(id=ids, code=ids.astype(str))
+    found = oob_permutation_importance(clone(forest).fit(frame, y), frame, y)
+    means = pd.Series(found.importances_mean, found.feature_names)
+    assert means[["id", "code"]].abs().max() < 0.08 * means["x0"]
+    assert set(means.nlargest(3).index) == {"x0", "x1", "x2"}
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_importances_equal_the_mean_over_all_swaps(layout):
+    forest = RandomForestRegressor(2, max_depth=4).fit(X, AMOUNTS)
+    found = oob_permutation_importance(forest, layout(X), AMOUNTS, n_repeats=5000).importances
+    for number, drawn in enumerate(forest.estimators_samples_):
+        out = np.setdiff1d(np.arange(len(X)), drawn)
+        rows, donors = out[np.argwhere(~np.eye(len(out), dtype=bool))].T
+        before = np.mean((forest[number].predict(X[out]) - AMOUNTS[out]) ** 2)
+        for column in range(X.shape[1]):
+            swapped = X[rows]
+            swapped[:, column] = X[donors, column]
+            after = np.mean((forest[number].predict(swapped) - AMOUNTS[rows]) ** 2)
+            assert found[column, number] == pytest.approx(after - before, rel=0.05, abs=0.01)
