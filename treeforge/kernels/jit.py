@@ -25,7 +25,7 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     """Optimised once, after inlining. Loops that gain from vectors use them explicitly."""
 
     def add_ir_module(self, module: Any) -> None:
-        # Most loops here are short. Unrolled, each gains a remainder loop whose exit is mispredicted.
+        # Most loops are short. Unrolled, each gains a remainder loop whose exit is mispredicted.
         loop = module.add_metadata([module.add_metadata(["llvm.loop.unroll.runtime.disable"])])
         loop.operands = (
             loop,

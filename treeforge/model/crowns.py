@@ -15,7 +15,7 @@ _RANKS_PER_BYTE = 255
 
 
 def _search_levels(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """A search tree over sorted thresholds, root first. Each level ends in +inf: nothing is above."""
+    """A search tree over sorted thresholds, root first. Each level ends in +inf."""
     levels = [thresholds]
     while True:
         padding = np.full(FAN - len(levels[0]) % FAN, np.inf)

@@ -51,7 +51,7 @@ def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch
 
 @inline
 def _assign_range(grower: Grower, low: int, high: int, gap_key: int) -> int:
-    """Put the items with keys from `low` to `high` into branch 0, others into 1; count the first."""
+    """Put items with keys from `low` to `high` into branch 0, others into 1; count the first."""
     keys, count, branch = grower.search.items.key, grower.search.items.count, grower.branch
     missing_branch, n_left = grower.search.best.missing_branch, 0
     for first in range(0, count, 16):
