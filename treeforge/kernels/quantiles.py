@@ -19,7 +19,7 @@ class Neighbours(Struct):
 
 
 class Mixture(Struct):
-    """A weight for each rank, with two levels of bitmap to find them in order. Zero between rows."""
+    """A weight for each rank, and two levels of bitmap to find them in order. Zero between rows."""
 
     mass: F64s
     rank_bits: I64s
