@@ -134,10 +134,15 @@ def to_microseconds(value: Any) -> float:
     return float(value // _MICROSECOND)
 
 
+def _parse_fraction(text: str) -> Fraction:
+    """Read "1/3" or "2" only: `Fraction(text)` would spend minutes on expanding "1e99999999"."""
+    return Fraction(*map(int, text.split("/")))
+
+
 _CODECS: dict[str, tuple[Callable[[Any], str], Callable[[Any], Any]]] = {
     "float": (repr, float),
     "Decimal": (str, Decimal),
-    "Fraction": (str, Fraction),
+    "Fraction": (str, _parse_fraction),
     "UUID": (str, UUID),
     "bytes": (bytes.hex, bytes.fromhex),
     "date": (date.isoformat, date.fromisoformat),

@@ -128,12 +128,6 @@ def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
     return Saved(model, value_from_json(header["estimator"], archive))
 
 
-def _refuse_exponents(data: dict[str, Any]) -> dict[str, Any]:
-    """We write fractions as "1/3". Python would spend minutes on expanding "1e99999999"."""
-    require("e" not in str(data.get("Fraction", "")).lower(), "a fraction has an exponent")
-    return data
-
-
 @contextmanager
 def reporting_damage(path: Path) -> Iterator[None]:
     """Turn whatever wrong content causes into one ValueError that names the file."""
@@ -154,7 +148,7 @@ def read_model(path: Path) -> Saved:
         with reporting_damage(path):
             require(is_zipfile(file), "its end is cut off or altered")
             archive = Archive(file)
-            header = json.loads(archive.read(_HEADER), object_hook=_refuse_exponents)
+            header = json.loads(archive.read(_HEADER))
             version = header["version"]
             require(type(version) is int and version > 0, "its version is not a version")
             if version <= VERSION:
