@@ -1,4 +1,4 @@
-"""Small tables for the tests of the classic trees."""
+"""Small tables to fit on, and a comparison of what was fitted."""
 
 import numpy as np
 import pandas as pd
@@ -35,3 +35,8 @@ def mixed_table(seed, n_rows=600, gaps=0.1, n_classes=3, levels=(2, 4, 9, 40)):
     score += random.normal(size=n_rows) / 2
     X = pd.DataFrame(columns)
     return X.mask(random.random(X.shape) < gaps), pd.qcut(score, n_classes, labels=False)
+
+
+def assert_same_trees(found, expected, label=""):
+    for name, array in expected.model_.forest.arrays.items():
+        np.testing.assert_array_equal(found.model_.forest.arrays[name], array, f"{label} {name}")
