@@ -176,7 +176,7 @@ def check_fitted(estimator, X, y, random, path):
         check_tree(tree, model.forest.fractional)
     importances = estimator.feature_importances_
     assert importances.min() >= 0
-    assert importances.sum() == pytest.approx(importances.any())
+    assert importances.sum() == pytest.approx(int(importances.any()))
 
     # Shuffling each column makes rows that the trees have not seen.
     new = pd.DataFrame({name: X[name].array[random.integers(len(X), size=10)] for name in X})
