@@ -116,7 +116,8 @@ def _deviance(items: Items, mean: float) -> float:
     deviance = 0.0
     for item in range(items.count):
         number = items.amount[item]
-        deviance += weighted_log(items.weight[item] * number, number / mean)
+        ratio = number / max(mean, number * 1e-100)  # uneven weights can round the mean to zero
+        deviance += weighted_log(items.weight[item] * number, ratio)
     return max(deviance, 0.0)
 
 

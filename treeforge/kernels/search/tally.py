@@ -74,8 +74,10 @@ def quadratic_gain(search: Search, sides: int) -> float:
 
 
 @inline
-def _x_log_x(table: F64s, amount: float) -> float:
-    return table[int(amount + 0.5)] if amount + 1 < len(table) else weighted_log(amount, amount)
+def x_log_x(table: F64s, amount: float) -> float:
+    """Looked up if the table has it. Subtracting large weights can leave an amount below zero."""
+    is_listed = (amount >= 0) & (amount + 1 < len(table))
+    return table[int(amount + 0.5)] if is_listed else weighted_log(amount, amount)
 
 
 @kernel
@@ -85,19 +87,19 @@ def entropy_gain(search: Search, sides: int) -> float:
     n_outputs, right, both = search.targets.n_outputs, right_weight(search), sides - 1.0
     if summary.n_channels:
         left_cost, right_cost = (
-            n_outputs * _x_log_x(table, left),
-            n_outputs * _x_log_x(table, right),
+            n_outputs * x_log_x(table, left),
+            n_outputs * x_log_x(table, right),
         )
         for channel in range(summary.n_channels):
             amount = search.left_channels[channel]
-            left_cost -= _x_log_x(table, amount)
-            right_cost -= _x_log_x(table, summary.channel_total[channel] - amount)
+            left_cost -= x_log_x(table, amount)
+            right_cost -= x_log_x(table, summary.channel_total[channel] - amount)
     else:
         second = search.left_residual + summary.mean * left
         others = summary.mean * summary.weight - second
-        left_cost = _x_log_x(table, left) - _x_log_x(table, second) - _x_log_x(table, left - second)
-        right_cost = _x_log_x(table, right) - _x_log_x(table, others)
-        right_cost -= _x_log_x(table, right - others)
+        left_cost = x_log_x(table, left) - x_log_x(table, second) - x_log_x(table, left - second)
+        right_cost = x_log_x(table, right) - x_log_x(table, others)
+        right_cost -= x_log_x(table, right - others)
     cost = (left_cost + both * right_cost) * BITS_PER_NAT / n_outputs
     return summary.cost * (left + both * right) / summary.weight - cost
 
