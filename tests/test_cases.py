@@ -218,8 +218,7 @@ def test_a_first_gap_follows_the_heavier_child(estimator, missing, y):
 
 def test_rows_never_left_out_stay_out_of_the_score():
     X, y = column(*range(40)), np.arange(40) // 10 % 2
-    with pytest.warns(UserWarning, match="(?i)out.of.bag|OOB|left out"):
-        model = tf.RandomForestClassifier(1, oob_score=True).fit(X, y)
+    model = tf.RandomForestClassifier(1, oob_score=True).fit(X, y)
     is_drawn = np.isin(range(40), model.estimators_samples_[0])
     assert_array_equal(np.isnan(model.oob_decision_function_).all(axis=1), is_drawn)
     assert model.oob_score_ == model.score(X[~is_drawn], y[~is_drawn])

@@ -202,7 +202,7 @@ def check_fitted(estimator, X, y, random, path):
     assert_array_equal(batch_answers(tf.load(path), new), found)
 
     with pytest.raises(ValueError, match="sample_weight"):
-        estimator.fit(X.add_prefix("other"), y[::-1], -np.ones(len(X)))
+        estimator.fit(X.assign(other=1), y[::-1], -np.ones(len(X)))
     assert estimator.feature_names_in_.tolist() == list(X)
     assert_array_equal(batch_answers(estimator, new), found)
 
