@@ -1,5 +1,6 @@
 """Check and encode the targets and the sample weights of a fit."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,6 +11,8 @@ from treeforge.data.scalars import family, match_key, sort_key
 
 MAX_CLASSES = 10_000
 """The most classes that one output may have."""
+MAX_RARE_CLASSES = 1_000
+"""The most that it may have in a fit with under two rows for each class."""
 
 _NATIVE_DTYPES = {bool: "?", int: "i8", float: "f8", datetime: "M8[us]", timedelta: "m8[us]"}
 
@@ -28,6 +31,16 @@ def encode_classes(y: Any, n_rows: int | None = None) -> tuple[np.ndarray, list[
         labels, codes[:, position] = (_native_classes if is_native else _other_classes)(output)
         classes.append(labels)
     return codes, classes
+
+
+def refuse_identifiers(classes: Iterable[np.ndarray], n_rows: int) -> None:
+    """Refuse a large target whose labels hardly repeat. All cuts tie on it, which takes hours."""
+    for labels in classes:
+        if len(labels) > max(MAX_RARE_CLASSES, n_rows // 2):
+            raise ValueError(
+                f"y has {len(labels):,} classes in {n_rows:,} rows, so it looks like an identifier "
+                "or a quantity. Check the target column, or use a regressor."
+            )
 
 
 def encode_numbers(y: Any, n_rows: int | None = None) -> np.ndarray:

@@ -167,7 +167,8 @@ def complete(tree: Tree, training: Training, weights: NDArray[np.float64], rules
     if rules.has_extra_rules:
         tree = lower_thresholds(collapse(tree), training, weights)
     n_levels = np.array([len(column.categories) for column in training.schema.columns], np.int64)
-    pruner = _make_pruner(tree, training, weights, max(2, n_levels.max()))
+    n_labels = n_levels[tree.feature[tree.kind == MULTIWAY]].max(initial=2)
+    pruner = _make_pruner(tree, training, weights, n_labels)
     if rules.confidence is not None:
         pruner.confidence, pruner.z = rules.confidence, -NormalDist().inv_cdf(rules.confidence)
         pruner.raises_subtrees = rules.raises_subtrees

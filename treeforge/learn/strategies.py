@@ -42,6 +42,11 @@ _GAINS = {
     "absolute_error": medians.absolute_gain,
 }
 _LOG_TABLE_SIZE = 1 << 16
+_FEW_CLASSES = 32
+
+MAX_SINGLE_LEVELS, GROUPING_DEPTH = 1000, 64
+"""One-vs-rest can peel levels off one by one, with a pass over the rows for each. So where a column
+has more levels than this, nodes of this depth or more split by subsets."""
 
 
 def has_channels(training: Training) -> bool:
@@ -108,12 +113,21 @@ def _cut_parts(training: Training, criterion: dict[str, Any]) -> dict[str, Any]:
     if criterion["has_buckets"]:
         parts["search_buckets"] = buckets.search_buckets
     if is_wide:
-        parts["sweep_channels"] = sweep.sweep_channels
+        has_many = (
+            criterion["gain"] is tally.entropy_gain and sum(training.n_classes) > _FEW_CLASSES
+        )
+        parts["sweep_channels"] = sweep.sweep_many_classes if has_many else sweep.sweep_channels
         if criterion["is_quadratic"]:
             parts["search_channel_pairs"] = pairs.search_channel_pairs
         if criterion["has_buckets"]:
             parts["fill_channel_buckets"] = buckets.fill_channel_buckets
     return parts
+
+
+def _limits_peeling(training: Training, recipe: Recipe) -> bool:
+    columns = training.columns
+    n_keys = np.diff(columns.value_start)[columns.is_categorical.view(bool)].max()
+    return recipe.categorical_split == "one_vs_rest" and n_keys - 1 > MAX_SINGLE_LEVELS
 
 
 def search_parts(training: Training, recipe: Recipe) -> dict[str, Any]:
@@ -134,6 +148,12 @@ def search_parts(training: Training, recipe: Recipe) -> dict[str, Any]:
             score_levels=levels.score_levels,
             groups_levels=recipe.categorical_split == "subset",
         )
+        if _limits_peeling(training, recipe):
+            parts.update(
+                search_singles=parts["search_levels"],
+                search_groups=drawn.search_drawn_levels if is_drawn else subsets.search_subsets,
+                search_levels=subsets.search_singles_or_groups,
+            )
     if columns.gap_key.max() > 0:
         is_learnt = recipe.missing == "learn"
         parts["search_gaps"] = gaps.search_both_directions if is_learnt else gaps.search_known_rows
@@ -170,6 +190,8 @@ def grower_parts(search: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
         parts["divide_any"] = divide.divide_any
     if recipe.c45 and "search_gaps" in search:
         parts["divide_any"] = divide_fractionally
+    if "search_groups" in search:
+        parts["grouping_depth"] = GROUPING_DEPTH
     if recipe.monotonic_cst:
         parts["bound_children"] = monotonic.bound_children
     return parts

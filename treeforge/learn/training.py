@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from treeforge.data.scalars import match_key
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind, encode_training
-from treeforge.data.targets import encode_classes, encode_numbers
+from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
 from treeforge.kernels.search.state import Columns
 from treeforge.learn.columns import rank_columns
 from treeforge.model.fitted import Model
@@ -71,7 +71,9 @@ def encode(
 ) -> Training:
     """Check and encode what a user passed to `fit`."""
     schema, source = encode_training(X, categorical_features, declared_levels)
-    return Training(schema, source, *encode_targets(y, source.n_rows, is_classification), n_threads)
+    targets, classes = encode_targets(y, source.n_rows, is_classification)
+    refuse_identifiers(classes or (), source.n_rows)
+    return Training(schema, source, targets, classes, n_threads)
 
 
 def encode_targets(

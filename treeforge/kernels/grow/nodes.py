@@ -57,6 +57,8 @@ def _finds_split(grower: Grower, depth: int) -> bool:
         or summary.cost < grower.min_impurity * summary.weight
     ):
         return False
+    if grower.grouping_depth:
+        search.groups_levels = depth >= grower.grouping_depth
     search.choose(search)
     gain = search.best.gain
     return gain > NO_GAIN and max(gain, 0.0) + search.tolerance >= grower.min_gain

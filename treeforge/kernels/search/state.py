@@ -140,6 +140,8 @@ class Search(Struct):
     # These are given the lowest and the highest key.
     search_numbers: Callable[["Search", int, int], None]
     search_levels: Callable[["Search", int, int], None]
+    search_singles: Callable[["Search", int, int], None]  # see `search_singles_or_groups`
+    search_groups: Callable[["Search", int, int], None]
     search_gaps: Callable[["Search", int, int], None]
     search_cuts: Callable[["Search", int, int], None]
     search_pairs: Callable[["Search", int, int, bool], None]

@@ -147,3 +147,12 @@ def search_subsets(search: Search, low: int, high: int) -> None:
         _search_all_subsets(search, n_levels)
     else:
         _search_orderings(search, n_levels)
+
+
+@kernel
+def search_singles_or_groups(search: Search, low: int, high: int) -> None:
+    """For a tree in which `groups_levels` differs from node to node."""
+    if search.groups_levels:
+        search.search_groups(search, low, high)
+    else:
+        search.search_singles(search, low, high)

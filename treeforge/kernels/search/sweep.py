@@ -6,11 +6,19 @@ The spread, which is cheap to keep up to date, rules out most cuts before their 
 
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.search.state import ITEM_BITS, ITEM_MASK, RESIDUAL, ROWS, WEIGHT, Search
-from treeforge.kernels.search.tally import move_item, offer_tally, spread_may_win
+from treeforge.kernels.search.summaries import BITS_PER_NAT
+from treeforge.kernels.search.tally import (
+    move_item,
+    offer_tally,
+    right_weight,
+    spread_may_win,
+    x_log_x,
+)
 from treeforge.kernels.trees import THRESHOLD
 from treeforge.kernels.vectors import load, splat, total
 
 _ROUNDING = 1 + 2.0**-36
+_DRIFT = 1e-9  # of a running sum of x log x, as a share of its size
 
 
 @inline
@@ -60,6 +68,38 @@ def sweep_channels(search: Search, start: int, stop: int) -> None:
         if _may_win(search, position, deviations, weight):
             search.left_weight, search.left_rows = weight, rows
             offer_tally(search, THRESHOLD, order[position] >> ITEM_BITS)
+
+
+@inline
+def _class_term(search: Search, channel: int) -> float:
+    table, left = search.targets.x_log_x, search.left_channels[channel]
+    return x_log_x(table, left) + x_log_x(table, search.summary.channel_total[channel] - left)
+
+
+@kernel
+def sweep_many_classes(search: Search, start: int, stop: int) -> None:
+    """For entropy, which the spread bounds loosely among many classes: keeps its sum up to date."""
+    items, summary, order, table = (
+        search.items,
+        search.summary,
+        search.order,
+        search.targets.x_log_x,
+    )
+    n_outputs, terms = search.targets.n_outputs, 0.0
+    for channel in range(summary.n_channels):
+        terms += _class_term(search, channel)
+    slack = _DRIFT * (abs(x_log_x(table, summary.weight)) + summary.weight + summary.cost)
+    for position in range(start, stop - 1):
+        item = order[position] & ITEM_MASK
+        for place in range(item * n_outputs, (item + 1) * n_outputs):
+            terms -= _class_term(search, items.channel[place])
+        move_item(search, item, 1.0)
+        for place in range(item * n_outputs, (item + 1) * n_outputs):
+            terms += _class_term(search, items.channel[place])
+        if order[position] >> ITEM_BITS != order[position + 1] >> ITEM_BITS:
+            sides = x_log_x(table, search.left_weight) + x_log_x(table, right_weight(search))
+            if summary.cost - (sides - terms / n_outputs) * BITS_PER_NAT + slack > search.bar:
+                offer_tally(search, THRESHOLD, order[position] >> ITEM_BITS)
 
 
 @kernel

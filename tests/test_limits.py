@@ -1,0 +1,103 @@
+"""What people bring by accident is fitted without quadratic work, or refused with the cause."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import treeforge as tf
+from tests.tables import assert_same_trees
+from treeforge.kernels.trees import SUBSET
+from treeforge.learn import strategies
+from treeforge.learn.strategies import GROUPING_DEPTH, MAX_SINGLE_LEVELS
+
+CLASSIFIERS = [
+    tf.DecisionTreeClassifier(),
+    tf.RandomForestClassifier(2),
+    tf.ID3Classifier(),
+    tf.C45Classifier(),
+]
+
+
+def coded(n_levels, n_rows):
+    codes = np.arange(n_rows) % n_levels
+    labels = np.random.default_rng(0).integers(3, size=n_levels)
+    return pd.DataFrame({"code": codes.astype(str)}), labels[codes]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        tf.DecisionTreeClassifier(),
+        tf.DecisionTreeClassifier(criterion="gain_ratio", missing="learn"),
+        tf.DecisionTreeRegressor(),
+        tf.DecisionTreeRegressor(max_leaf_nodes=10**6),
+        tf.RandomForestRegressor(2, bootstrap=False),
+        tf.ExtraTreesClassifier(2),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize(("n_levels", "n_rows"), [(5000, 5000), (2000, 70_000)])
+def test_many_levels_are_not_peeled_off_to_the_end(estimator, n_levels, n_rows):
+    X, y = coded(n_levels, n_rows)
+    if estimator.missing == "learn":
+        X = X.mask(X == "7")
+    model = clone(estimator).fit(X, y)
+    tree = model.model_.tree(0)
+    assert GROUPING_DEPTH < tree.max_depth < 2 * GROUPING_DEPTH
+    is_shallow = (tree.kind == SUBSET) & (tree.depth < GROUPING_DEPTH)
+    assert set(np.diff(tree.level_start)[is_shallow]) == {1}
+    assert_array_equal(model.predict(X), y)
+    assert_same_trees(clone(estimator).set_params(n_jobs=1).fit(X, y), model)
+
+
+def test_fewer_levels_are_split_singly_at_any_depth():
+    tree = tf.DecisionTreeClassifier().fit(*coded(MAX_SINGLE_LEVELS, 2000)).tree_
+    assert tree.max_depth > 2 * GROUPING_DEPTH
+    assert np.diff(tree.level_start).max() == 1
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (np.arange(2000) / 7, "continuous.*regressor"),
+        (np.arange(2000), "2,000 classes in 2,000 rows.*regressor"),
+        (np.arange(2000).astype(str), "2,000 classes in 2,000 rows.*identifier"),
+        (np.arange(60_000) // 3, "20,000 classes; the limit is 10,000"),
+    ],
+)
+def test_a_quantity_is_not_taken_for_classes(estimator, y, message):
+    with pytest.raises(ValueError, match=message):
+        clone(estimator).fit(np.arange(len(y))[:, None], y)
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
+def test_a_thousand_classes(estimator):
+    y = np.arange(20_000) // 20
+    assert_array_equal(clone(estimator).fit(y[:, None], y).predict(y[:, None]), y)
+
+
+@pytest.mark.parametrize("estimator", [tf.ID3Classifier(), tf.C45Classifier()], ids=repr)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_sweep_for_many_classes_finds_the_same_cuts(estimator, is_weighted, seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(1500, 3)).round(2)
+    y = (X[:, 0] * 10 + random.normal(size=1500) * 8).astype(int)
+    if isinstance(estimator, tf.ID3Classifier) and is_weighted:
+        y = np.c_[y, y // 5]
+    weights = random.random(1500) + 0.5 if is_weighted else None
+    found = clone(estimator).fit(X, y, weights)
+    monkeypatch.setattr(strategies, "_FEW_CLASSES", 10**6)
+    assert_same_trees(found, clone(estimator).fit(X, y, weights))
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
+def test_ten_thousand_columns(estimator):
+    y = np.arange(60) % 2
+    X = np.zeros((60, 10_000))
+    X[:, -1] = y
+    model = clone(estimator).fit(X, y)
+    assert model.feature_importances_[-1] == 1
+    assert_array_equal(model.predict(X), y)
