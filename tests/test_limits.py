@@ -9,7 +9,7 @@ from sklearn.base import clone
 import treeforge as tf
 from tests.tables import assert_same_trees
 from treeforge.kernels.trees import SUBSET
-from treeforge.learn import strategies
+from treeforge.learn import c45, strategies
 from treeforge.learn.strategies import GROUPING_DEPTH, MAX_SINGLE_LEVELS
 
 CLASSIFIERS = [
@@ -101,3 +101,10 @@ def test_ten_thousand_columns(estimator):
     model = clone(estimator).fit(X, y)
     assert model.feature_importances_[-1] == 1
     assert_array_equal(model.predict(X), y)
+
+
+def test_c45_refuses_a_tree_too_large_to_prune(monkeypatch):
+    monkeypatch.setattr(c45, "MAX_CELLS", 100)
+    y = np.arange(100) // 10
+    with pytest.raises(ValueError, match=r"19 nodes for 10 classes.*min_samples_branch"):
+        tf.C45Classifier().fit(y[:, None], y)

@@ -229,3 +229,16 @@ def test_a_fit_is_right_or_clearly_refused(name, variant, seed, tmp_path, record
     pd.testing.assert_frame_equal(X, before[0])
     assert_array_equal(y, before[1])
     assert_array_equal(weights, before[2])
+
+
+@pytest.mark.parametrize(
+    ("name", "variant", "seed"),
+    [
+        ("ID3Classifier", 2, 27),  # a class total far below zero
+        ("ExtraTreesRegressor", 1, 2),  # a Poisson mean rounded to zero
+        ("DecisionTreeRegressor", 0, 13),  # rounding favours "only gaps go left"
+        ("C45Classifier", 0, 36),  # fewer rows than a vector has lanes
+    ],
+)
+def test_seeds_that_reach_rare_paths(name, variant, seed, tmp_path, record_property):
+    test_a_fit_is_right_or_clearly_refused(name, variant, seed, tmp_path, record_property)

@@ -18,7 +18,7 @@ from treeforge.learn.recipe import C45Rules, Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.forest import Forest
-from treeforge.model.packing import pack, unpack
+from treeforge.model.packing import pack
 from treeforge.progress import Verbose
 
 
@@ -104,7 +104,7 @@ class C45Classifier(SingleTree, TreeClassifier):
         rules = self._c45_rules(weights)
         sampling = Sampling(0, len(weights), None, weights)
         grown = grow_tree(training, replace(recipe, c45=rules, ccp_alpha=0), sampling, self.verbose)
-        tree = complete(unpack(grown, 0), training, weights, rules)
+        tree = complete(grown, training, weights, rules)
         return prune_forest(pack([tree], "entropy", fractional=True), recipe.ccp_alpha)
 
     def __sklearn_tags__(self) -> Any:

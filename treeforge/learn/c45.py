@@ -23,11 +23,17 @@ from treeforge.kernels.trees import (
 from treeforge.learn.pruning import cut, entropy_bits, node_costs
 from treeforge.learn.recipe import C45Rules
 from treeforge.learn.training import Training
+from treeforge.model.forest import Forest
+from treeforge.model.packing import unpack
 from treeforge.model.tree import Tree
 
 MAX_CELLS_WITH_EMPTY_BRANCHES = 4_000_000
 """A tree whose nodes × classes would exceed this goes without; it predicts the same."""
 
+MAX_CELLS = 2**27
+"""The most nodes × classes of a grown tree. Pruning holds about three tables of that size."""
+
+_BLOCK = 1 << 18
 _COLLAPSE_SLACK = 1e-3
 _NODE_ARRAYS = (
     *("kind", "feature", "threshold", "label", "first_child", "sibling", "n_rows", "parent"),
@@ -71,7 +77,9 @@ def _resize(pruner: Pruner, names: tuple[str, ...], size: int) -> None:
     for name in names:
         old = getattr(pruner, name)
         if len(old) < size:
-            setattr(pruner, name, np.concatenate([old, np.zeros(size - len(old), old.dtype)]))
+            new = np.zeros(size, old.dtype)  # its pages cost nothing until they are written to
+            new[: len(old)] = old
+            setattr(pruner, name, new)
 
 
 def _make_room(pruner: Pruner) -> None:
@@ -79,7 +87,7 @@ def _make_room(pruner: Pruner) -> None:
     if n_nodes > len(pruner.kind):
         _resize(pruner, _NODE_ARRAYS, n_nodes * 3 // 2)
         _resize(pruner, ("class_weight",), len(pruner.kind) * pruner.n_classes)
-    n_rows = pruner.free[pruner.node] + len(pruner.classes)
+    n_rows = pruner.free[pruner.node] + len(pruner.classes) + PADDING
     if n_rows > len(pruner.row):
         _resize(pruner, ("row", "weight"), n_rows * 3 // 2)
 
@@ -132,9 +140,10 @@ def _as_tree(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> Tree:
     old, parent, label = _remaining_nodes(pruner, n_levels).T
     size, is_empty = len(old), old < 0
     kind = np.where(is_empty, LEAF, pruner.kind[old])
-    totals = pruner.class_weight.reshape(-1, pruner.n_classes)[np.where(is_empty, old[parent], old)]
-    weight = totals.sum(axis=1)
-    answer = totals / weight[:, None]
+    answer = pruner.class_weight.reshape(-1, pruner.n_classes)[np.where(is_empty, old[parent], old)]
+    weight = answer.sum(axis=1)
+    answer /= weight[:, None]
+    impurity = [entropy_bits(part) for part in np.array_split(answer, 1 + answer.size // _BLOCK)]
     weight[is_empty] = 0.0
 
     left, right, missing_child = np.full((3, size), NO_CHILD, np.int32)
@@ -158,12 +167,21 @@ def _as_tree(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> Tree:
         answer=answer,
         n_node_samples=np.where(is_empty, 0, pruner.n_rows[old]),
         weighted_n_node_samples=weight,
-        impurity=np.where(is_empty, 0.0, entropy_bits(answer)),
+        impurity=np.where(is_empty, 0.0, np.concatenate(impurity)),
     )
 
 
-def complete(tree: Tree, training: Training, weights: NDArray[np.float64], rules: C45Rules) -> Tree:
+def complete(
+    grown: Forest, training: Training, weights: NDArray[np.float64], rules: C45Rules
+) -> Tree:
     """The C4.5 tree that a tree grown on these rows leads to."""
+    if grown.node_count * grown.width > MAX_CELLS:
+        raise ValueError(
+            f"C4.5 grew {grown.node_count:,} nodes for {grown.width:,} classes, but prunes at most "
+            f"{MAX_CELLS:,} nodes × classes. Raise min_samples_branch, set max_depth, or use "
+            "DecisionTreeClassifier."
+        )
+    tree = unpack(grown, 0)
     if rules.has_extra_rules:
         tree = lower_thresholds(collapse(tree), training, weights)
     n_levels = np.array([len(column.categories) for column in training.schema.columns], np.int64)

@@ -10,7 +10,7 @@ from treeforge.kernels.c45.state import TIE
 from treeforge.kernels.grow.state import DONE, FULL, PAUSED
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U32s
-from treeforge.kernels.search.state import Search
+from treeforge.kernels.search.state import PADDING, Search
 from treeforge.kernels.trees import LEAF, MULTIWAY
 
 NONE = 0  # the root is nobody's child
@@ -223,7 +223,7 @@ def prune_by_errors(pruner: Pruner) -> int:
         node = pruner.node
         if pruner.n_nodes + len(pruner.child_of_label) > len(pruner.kind):
             return FULL
-        if pruner.free[node] + len(pruner.classes) > len(pruner.row):
+        if pruner.free[node] + len(pruner.classes) + PADDING > len(pruner.row):
             return FULL
         if work > _WORK_BETWEEN_PAUSES:
             return PAUSED

@@ -46,6 +46,8 @@ def _offer_best(
     items, whole = search.items, search.summary.weight
     cuts, right = load(items.key, first, LANES), maximum(whole - weight, whole * LEAST_SHARE)
     allowed = (lane_numbers(np.uint32, LANES) < items.count - first) & (cuts < high + one_level)
+    if search.missing_branch == 0:
+        allowed &= cuts > search.gap_key  # "only gaps go left" has no threshold
     if search.min_rows > 1 or search.min_weight > 0:
         rows = splat(0.0, LANES)
         for item in range(items.count):
