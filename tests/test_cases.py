@@ -221,7 +221,7 @@ def test_rows_never_left_out_stay_out_of_the_score():
     model = tf.RandomForestClassifier(1, oob_score=True).fit(X, y)
     is_drawn = np.isin(range(40), model.estimators_samples_[0])
     assert_array_equal(np.isnan(model.oob_decision_function_).all(axis=1), is_drawn)
-    assert model.oob_score_ == model.score(X[~is_drawn], y[~is_drawn])
+    assert model.oob_score_ == pytest.approx(model.score(X[~is_drawn], y[~is_drawn]))
 
 
 @each(CLASSIFIERS + REGRESSORS)

@@ -4,6 +4,7 @@ import functools
 import numbers
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,6 +43,17 @@ def thread_count(n_jobs: int | None) -> int:
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
+
+
+def call_interruptibly(function: Callable[[], Result]) -> Result:
+    """Call `function` while the main thread only waits, and so hears Ctrl-C during a kernel."""
+    if threading.current_thread() is not threading.main_thread():
+        return function()
+    pool = ThreadPoolExecutor(1, thread_name_prefix="treeforge")
+    try:
+        return pool.submit(function).result()
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _take_over(

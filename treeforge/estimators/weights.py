@@ -27,6 +27,7 @@ def _class_factors(by_class: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
     return factors
 
 
+@np.errstate(over="ignore", invalid="ignore")  # the range is checked at the end
 def row_weights(
     training: Training, sample_weight: Any, class_weight: Any, balances_weights: bool = False
 ) -> NDArray[np.float64] | None:

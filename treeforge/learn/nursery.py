@@ -15,6 +15,10 @@ from treeforge.learn.strategies import make_targets
 from treeforge.learn.training import Training
 from treeforge.learn.workspace import Plan, enlarge, make_grower, make_room, make_rows
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
+from treeforge.threads import call_interruptibly
+
+_SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
+_MEDIAN_COST = 200  # of a cell under absolute error, in ordinary cells
 
 
 class Nursery:
@@ -48,6 +52,13 @@ class Nursery:
 
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
+        cost = self.cells * (_MEDIAN_COST if self.plan.search_parts["is_median"] else 1)
+        if cost < _SLOW_NODE_CELLS:
+            self._run(kernel, grower, batch)
+        else:
+            call_interruptibly(lambda: self._run(kernel, grower, batch))
+
+    def _run(self, kernel: Kernel, grower: Grower, batch: Any) -> None:
         while (status := kernel(grower) if batch is None else kernel(grower, batch)) != DONE:
             if self._is_left:
                 raise InterruptedError
