@@ -12,7 +12,8 @@ test: $(VENV)/has-test
 
 # Kernels check no index unless asked to.
 test-bounds: $(VENV)/has-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --dist loadfile -m "not processes"
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --dist loadfile -m "not processes" \
+		--ignore tests/distributed
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .

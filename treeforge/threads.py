@@ -91,4 +91,4 @@ def ordered_map(
             yield waiting.popleft()[1].result()
     finally:
         # After Ctrl-C, running tasks end by themselves; they own all that they write to.
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(wait=not waiting, cancel_futures=True)

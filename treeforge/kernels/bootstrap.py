@@ -1,12 +1,12 @@
 """Draw rows with replacement, as a count for each row."""
 
-from treeforge.kernels.jit import kernel
+from treeforge.kernels.jit import brief_kernel, inline, kernel
 from treeforge.kernels.memory import F64s, I64s
 from treeforge.kernels.scalars import below, random_bits
 
 
-@kernel
-def draw_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
+@inline
+def _draw(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
     """Fill `counts`. Rows are equally likely if `running` is empty.
 
     Otherwise it holds their running chances, ending at 1, and `guide[i]` is the first row whose
@@ -25,3 +25,15 @@ def draw_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64
         while running[row] <= point:
             row += 1
         counts[row] += 1.0
+
+
+@kernel
+def draw_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
+    """See `_draw`."""
+    _draw(seed, n_draws, running, guide, counts)
+
+
+@brief_kernel
+def draw_few_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
+    """The same for so few rows that threads would lose more by handing over the GIL."""
+    _draw(seed, n_draws, running, guide, counts)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.bootstrap import draw_counts
+from treeforge.kernels.bootstrap import draw_counts, draw_few_counts
 
 ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""
 
+_FEW_ROWS = 25_000
 _WORD = 2**64
 _RECORDED = ("seed", "n_rows", "n_draws", "repeats_rows")
 
@@ -87,7 +88,8 @@ class Sampling:
             rows = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False, chances)
             return np.bincount(rows, minlength=self.n_rows).astype(np.float64)
         counts = np.empty(self.n_rows)
-        draw_counts(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
+        draw = draw_few_counts if self.n_draws + self.n_rows < _FEW_ROWS else draw_counts
+        draw(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
         return counts
 
     def row_weights(self, tree: int, y: NDArray[Any]) -> NDArray[np.float64]:
