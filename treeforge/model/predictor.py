@@ -27,6 +27,7 @@ _WALKS_PER_THREAD = 50_000  # fewer (tree, row) pairs do not repay starting a th
 _WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
 _MIN_CROWN_TREES = 3
 _FEATURES_PER_CROWN = 6  # a crown saves about as much as encoding so many features costs
+_MIN_CROWN_ROWS, _MIN_CROWN_WALKS = 64, 3000
 _ROWS_TO_BUILD_CROWN = 4096
 _CACHED_NODES = 100_000
 _TILE_BYTES = 4 << 20
@@ -39,8 +40,9 @@ class Predictor:
     def __init__(self, forest: Forest, hard_voting: bool = False) -> None:
         self.forest = forest
         self.outputs, answer_of_node = tabulate_answers(forest, hard_voting)
+        self._n_trees, self._width, self._stride = len(forest), forest.width, self.outputs.stride
         self.lowered = lower_trees(forest.native, answer_of_node)
-        self._answer_of_node, self.fractional = answer_of_node, None
+        self._answer_of_node, self._rows_seen, self.fractional = answer_of_node, 0, None
         if forest.fractional:
             self.fractional = FractionalTrees(
                 trees=forest.native, outputs=self.outputs, answer_of_node=answer_of_node
@@ -62,9 +64,9 @@ class Predictor:
         self, source: Source, work: Callable[[int, int], None], n_jobs: int | None, verbose: Verbose
     ) -> None:
         n_rows = source.n_rows
-        widest = max(self.forest.width, 1 if source.is_sparse else source.n_columns)
+        widest = max(self._width, 1 if source.is_sparse else source.n_columns)
         size = max(256, min(_TASK_ROWS, _TASK_CELLS // widest))
-        worthwhile = n_rows * len(self.forest) // _WALKS_PER_THREAD
+        worthwhile = n_rows * self._n_trees // _WALKS_PER_THREAD
         if worthwhile < 2 and n_rows <= size:
             if n_rows:
                 work(0, n_rows)
@@ -88,16 +90,22 @@ class Predictor:
 
     def _uses_crown(self, source: Source) -> bool:
         """Encoding a row as bytes must be shared by enough trees, and building by enough rows."""
-        if self.fractional is not None or source.is_sparse or len(self.forest) < _MIN_CROWN_TREES:
+        if self.fractional is not None or source.is_sparse or self._n_trees < _MIN_CROWN_TREES:
             return False
-        if source.n_rows < (BLOCK // 2 if "_crown" in vars(self) else _ROWS_TO_BUILD_CROWN):
+        if source.n_rows < _MIN_CROWN_ROWS or source.n_rows * self._n_trees < _MIN_CROWN_WALKS:
             return False
-        return fits_crown(self.forest, self.lowered) and len(
-            self._crown.feature
-        ) <= _FEATURES_PER_CROWN * len(self.forest)
+        self._rows_seen += source.n_rows
+        return self._rows_seen >= _ROWS_TO_BUILD_CROWN and self._suits_crown
+
+    @cached_property
+    def _suits_crown(self) -> bool:
+        return (
+            fits_crown(self.forest, self.lowered)
+            and len(self._crown.feature) <= _FEATURES_PER_CROWN * self._n_trees
+        )
 
     def _add_crowned_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
-        crown, n_rows, n_trees = self._crown, len(totals), len(self.forest)
+        crown, n_rows, n_trees = self._crown, len(totals), self._n_trees
         blocks = aligned_empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
         keys = aligned_empty((n_rows + BLOCK) * crown.n_key_columns, np.int32)
         encode_tile(crown, *tile[2:], n_rows, blocks, keys)
@@ -108,12 +116,12 @@ class Predictor:
 
     def _tile_rows(self, source: Source, uses_crown: bool) -> int:
         """A forest too large for the cache is read once for each tile, so that needs many rows."""
-        if len(self.forest) == 1 or self.forest.node_count < _CACHED_NODES:
+        if self._n_trees == 1 or self.forest.node_count < _CACHED_NODES:
             return BLOCK
         row_bytes = 8 * (source.n_columns + self.outputs.stride)
         row_bytes += len(self._crown.first_rank) if uses_crown else 0
         return max(
-            BLOCK, min(2 * self.forest.node_count // len(self.forest), _TILE_BYTES // row_bytes)
+            BLOCK, min(2 * self.forest.node_count // self._n_trees, _TILE_BYTES // row_bytes)
         )
 
     def _average(
@@ -134,11 +142,28 @@ class Predictor:
             add(tile, totals)
             average(self.outputs, totals, means[rows], winners[rows])
 
+    def _is_tiny(self, source: Source) -> bool:
+        """Whether tasks, tiles and checks would take about as long as the walk."""
+        is_plain = self.fractional is None and not source.is_sparse
+        return (
+            is_plain
+            and 0 < source.n_rows <= BLOCK
+            and source.n_rows * self._n_trees < _MIN_CROWN_WALKS
+        )
+
+    def _average_tiny(self, source: Source, means: NDArray[np.float64], winners: NDArray) -> None:
+        outputs, totals = self.outputs, np.zeros(source.n_rows * self._stride)
+        add_answers.unchecked(self.lowered, outputs, source.dense(), source.n_columns, 1, totals)
+        average.unchecked(outputs, totals, means, winners)
+
     def means(
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
     ) -> NDArray[np.float64]:
         """The trees' mean answer for each row, of shape (rows, `forest.width`)."""
-        means = np.empty((source.n_rows, self.forest.width))
+        means = np.empty((source.n_rows, self._width))
+        if self._is_tiny(source):
+            self._average_tiny(source, means, _NO_WINNERS)
+            return means
 
         def work(start: int, stop: int) -> None:
             self._average(source, start, stop, means[start:stop], _NO_WINNERS)
@@ -151,9 +176,12 @@ class Predictor:
     ) -> NDArray[np.int32]:
         """The first largest column of `means`, without holding all of those."""
         winners = np.empty(source.n_rows, np.int32)
+        if self._is_tiny(source):
+            self._average_tiny(source, np.empty((source.n_rows, self._width)), winners)
+            return winners
 
         def work(start: int, stop: int) -> None:
-            means = np.empty((stop - start, self.forest.width))
+            means = np.empty((stop - start, self._width))
             self._average(source, start, stop, means, winners[start:stop])
 
         self._for_row_ranges(source, work, n_jobs, verbose)
@@ -163,7 +191,7 @@ class Predictor:
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
     ) -> NDArray[np.int32]:
         """The node at which each row ends in each tree, of shape (rows, trees)."""
-        leaves = np.empty((len(self.forest), source.n_rows), np.int32)
+        leaves = np.empty((self._n_trees, source.n_rows), np.int32)
 
         def work(start: int, stop: int) -> None:
             for tile in tiles(source, start, stop):
