@@ -27,7 +27,7 @@ _WALKS_PER_THREAD = 50_000  # fewer (tree, row) pairs do not repay starting a th
 _WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
 _MIN_CROWN_TREES = 3
 _FEATURES_PER_CROWN = 6  # a crown saves about as much as encoding so many features costs
-_MIN_CROWN_ROWS, _MIN_CROWN_WALKS = 64, 3000
+_MIN_CROWN_ROWS = BLOCK // 2
 _ROWS_TO_BUILD_CROWN = 4096
 _CACHED_NODES = 100_000
 _TILE_BYTES = 4 << 20
@@ -92,7 +92,7 @@ class Predictor:
         """Encoding a row as bytes must be shared by enough trees, and building by enough rows."""
         if self.fractional is not None or source.is_sparse or self._n_trees < _MIN_CROWN_TREES:
             return False
-        if source.n_rows < _MIN_CROWN_ROWS or source.n_rows * self._n_trees < _MIN_CROWN_WALKS:
+        if source.n_rows < _MIN_CROWN_ROWS:
             return False
         self._rows_seen += source.n_rows
         return self._rows_seen >= _ROWS_TO_BUILD_CROWN and self._suits_crown
@@ -145,11 +145,8 @@ class Predictor:
     def _is_tiny(self, source: Source) -> bool:
         """Whether tasks, tiles and checks would take about as long as the walk."""
         is_plain = self.fractional is None and not source.is_sparse
-        return (
-            is_plain
-            and 0 < source.n_rows <= BLOCK
-            and source.n_rows * self._n_trees < _MIN_CROWN_WALKS
-        )
+        is_brief = source.n_rows * self._n_trees < 2 * _WALKS_PER_THREAD
+        return is_plain and is_brief and 0 < source.n_rows < _MIN_CROWN_ROWS
 
     def _average_tiny(self, source: Source, means: NDArray[np.float64], winners: NDArray) -> None:
         outputs, totals = self.outputs, np.zeros(source.n_rows * self._stride)

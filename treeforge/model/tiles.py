@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from treeforge.data.source import Source
 from treeforge.kernels.descent import BLOCK
 
-_TILE_CELLS = 1 << 16
+_TILE_CELLS = 1 << 17
 _SPARSE_TILE_CELLS = 1 << 21
 
 

@@ -32,7 +32,7 @@ from treeforge.kernels.vectors import (
 # Adding to the bucket just added to waits for the store, so few buckets are kept in copies.
 COPIES = 4
 MAX_COPIED_BUCKETS = 256
-_ITEMS_PER_COPIED_BUCKET = 12
+_ITEMS_PER_COPIED_BUCKET = 4
 
 
 @inline

@@ -46,8 +46,8 @@ def search_cuts(search: Search, low: int, high: int) -> None:
     if _search_pairs(search, low, high, False):
         return
     count, affordable = search.items.count, _affordable_buckets(search)
-    # About 4 √n buckets: then a bucket's bound is close to the gains at its edges.
-    bucket_bits = min((bit_length(count) >> 1) + 2, bit_length(affordable) - 1)
+    # About 8 √n buckets: then a bucket's bound is close to the gains at its edges.
+    bucket_bits = min((bit_length(count) >> 1) + 3, bit_length(affordable) - 1)
     if high - low < min(affordable, max(count >> 1, 2 << max(bucket_bits, 0))):
         search.search_buckets(search, low, high, 0, False)
     elif bucket_bits >= _MIN_BUCKET_BITS and count > MAX_PAIRED_ITEMS:
