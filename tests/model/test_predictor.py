@@ -95,4 +95,4 @@ def test_a_large_batch_tells_neighbouring_floats_apart(offset):
         rows[column::3, column] = near
     expected = np.concatenate([forest.predict(part) for part in np.split(rows, 90)])
     np.testing.assert_array_equal(forest.predict(rows), expected)
-    assert forest.model_.predictor._suits_crown
+    assert vars(forest.model_.predictor)["_crown"] is not None

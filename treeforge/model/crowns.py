@@ -1,16 +1,23 @@
-"""Build the byte layout with which `treeforge.kernels.crown` predicts large batches."""
+"""Build and run the byte layout with which `treeforge.kernels.crown` predicts large batches."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.compact import Compact, shorten_nodes
-from treeforge.kernels.crown import FAN, Crown
+from treeforge.kernels.crown import FAN, Crown, add_crowned_answers, encode_tile
 from treeforge.kernels.crown_layout import EXITS, CrownLayout, lay_out_crowns
+from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.lowering import Lowered
+from treeforge.kernels.memory import aligned_empty
+from treeforge.kernels.outputs import Outputs
 from treeforge.kernels.trees import NO_FEATURE
 from treeforge.model.forest import Forest
+from treeforge.model.tiles import Tile
 
 _MAX_FEATURES = 4096  # a block of short keys is then 8 MB
+_MIN_TREES = 3
+_FEATURES_PER_TREE = 6  # a crown saves about as much as encoding so many features costs
+_WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
 _RANKS_PER_BYTE = 255
 
 
@@ -39,22 +46,25 @@ def _link_bits(forest: Forest) -> int:
     return (2 * forest.n_features - 1).bit_length()
 
 
-def fits_crown(forest: Forest, lowered: Lowered) -> bool:
-    """Whether a compact node has room for its child and its feature."""
-    return (
-        int(np.diff(lowered.start).max()) << _link_bits(forest) < 2**31
-        and forest.n_features <= _MAX_FEATURES
-    )
+def _used_features(forest: Forest) -> NDArray[np.int64]:
+    is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # leaves mark a spare place
+    is_used[forest.arrays["feature"]] = True
+    return np.flatnonzero(is_used[:NO_FEATURE])
 
 
-def build_crown(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]) -> Crown:
-    """The crowns of all trees."""
+def build_crown(
+    forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]
+) -> Crown | None:
+    """The crowns of all trees; None if too few trees would share the cost of encoding a row."""
+    fits_compact_nodes = int(np.diff(lowered.start).max()) << _link_bits(forest) < 2**31
+    if len(forest) < _MIN_TREES or forest.n_features > _MAX_FEATURES or not fits_compact_nodes:
+        return None
+    features = _used_features(forest)
+    if len(features) > _FEATURES_PER_TREE * len(forest):
+        return None
     layout = _lay_out(forest, answer_of_node)
     tests = slice(layout.test_start[-1])
     value, is_level = layout.value[tests], layout.is_level[tests].view(bool)
-    is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # leaves mark a spare place
-    is_used[forest.arrays["feature"]] = True
-    features = np.flatnonzero(is_used[:NO_FEATURE])
     index = features.searchsorted(layout.feature[tests])
     by_feature = np.split(index.argsort(), np.bincount(index, minlength=len(features)).cumsum())[
         :-1
@@ -93,3 +103,17 @@ def build_crown(forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int
         is_level=(columns >> 1 & 1).astype(np.uint8),
         gaps_go_right=(columns & 1).astype(np.uint8),
     )
+
+
+def add_through_crown(
+    crown: Crown, outputs: Outputs, tile: Tile, totals: NDArray[np.float64]
+) -> None:
+    """Add all trees' answers to `totals`."""
+    n_rows, n_trees = len(totals), len(outputs.first_row)
+    blocks = aligned_empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
+    keys = aligned_empty((n_rows + BLOCK) * crown.n_key_columns, np.int32)
+    encode_tile(crown, *tile[2:], n_rows, blocks, keys)
+    group = max(1, _WALKS_BETWEEN_PAUSES // n_rows)
+    for first in range(0, n_trees, group):
+        trees = (first, min(first + group, n_trees))
+        add_crowned_answers(crown, outputs, *trees, blocks, keys, *tile[2:], totals)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.crown import Crown, add_crowned_answers, encode_tile
+from treeforge.kernels.crown import Crown
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
 from treeforge.kernels.lowering import lower_trees
@@ -15,18 +15,13 @@ from treeforge.kernels.memory import aligned_empty
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
-from treeforge.model.crowns import build_crown, fits_crown
+from treeforge.model.crowns import add_through_crown, build_crown
 from treeforge.model.forest import Forest
-from treeforge.model.tiles import Tile, tiles
-from treeforge.progress import Progress, Verbose
-from treeforge.threads import ordered_map, thread_count
+from treeforge.model.tiles import Tile, for_row_ranges, tiles
+from treeforge.progress import Verbose
+from treeforge.threads import thread_count
 
-_TASK_ROWS = 1 << 16
-_TASK_CELLS = 1 << 22  # of input or of output
 _WALKS_PER_THREAD = 50_000  # fewer (tree, row) pairs do not repay starting a thread
-_WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
-_MIN_CROWN_TREES = 3
-_FEATURES_PER_CROWN = 6  # a crown saves about as much as encoding so many features costs
 _MIN_CROWN_ROWS = BLOCK // 2
 _ROWS_TO_BUILD_CROWN = 4096
 _CACHED_NODES = 100_000
@@ -63,83 +58,44 @@ class Predictor:
     def _for_row_ranges(
         self, source: Source, work: Callable[[int, int], None], n_jobs: int | None, verbose: Verbose
     ) -> None:
-        n_rows = source.n_rows
         widest = max(self._width, 1 if source.is_sparse else source.n_columns)
-        size = max(256, min(_TASK_ROWS, _TASK_CELLS // widest))
-        worthwhile = n_rows * self._n_trees // _WALKS_PER_THREAD
-        if worthwhile < 2 and n_rows <= size:
-            if n_rows:
-                work(0, n_rows)
-            return
-        n_threads = max(1, min(thread_count(n_jobs), worthwhile))
-        rounds = -(-n_rows // (size * n_threads))
-        size = -(-n_rows // (rounds * n_threads))
-
-        def run(start: int) -> int:
-            stop = min(start + size, n_rows)
-            work(start, stop)
-            return stop - start
-
-        with Progress(n_rows, "rows", verbose) as progress:
-            for done in ordered_map(run, range(0, n_rows, size), n_threads):
-                progress.advance(done)
+        worthwhile = source.n_rows * self._n_trees // _WALKS_PER_THREAD
+        n_threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
+        for_row_ranges(work, source.n_rows, widest, n_threads, verbose)
 
     @cached_property
-    def _crown(self) -> Crown:
+    def _crown(self) -> Crown | None:
         return build_crown(self.forest, self.lowered, self._answer_of_node)
 
-    def _uses_crown(self, source: Source) -> bool:
-        """Encoding a row as bytes must be shared by enough trees, and building by enough rows."""
-        if self.fractional is not None or source.is_sparse or self._n_trees < _MIN_CROWN_TREES:
-            return False
-        if source.n_rows < _MIN_CROWN_ROWS:
-            return False
+    def _crown_for(self, source: Source) -> Crown | None:
+        """The crown, if it serves this batch, and enough rows have come to repay building it."""
+        if self.fractional is not None or source.is_sparse or source.n_rows < _MIN_CROWN_ROWS:
+            return None
         self._rows_seen += source.n_rows
-        return self._rows_seen >= _ROWS_TO_BUILD_CROWN and self._suits_crown
+        return self._crown if self._rows_seen >= _ROWS_TO_BUILD_CROWN else None
 
-    @cached_property
-    def _suits_crown(self) -> bool:
-        return (
-            fits_crown(self.forest, self.lowered)
-            and len(self._crown.feature) <= _FEATURES_PER_CROWN * self._n_trees
-        )
-
-    def _add_crowned_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
-        crown, n_rows, n_trees = self._crown, len(totals), self._n_trees
-        blocks = aligned_empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
-        keys = aligned_empty((n_rows + BLOCK) * crown.n_key_columns, np.int32)
-        encode_tile(crown, *tile[2:], n_rows, blocks, keys)
-        group = max(1, _WALKS_BETWEEN_PAUSES // n_rows)
-        for first in range(0, n_trees, group):
-            trees = (first, min(first + group, n_trees))
-            add_crowned_answers(crown, self.outputs, *trees, blocks, keys, *tile[2:], totals)
-
-    def _tile_rows(self, source: Source, uses_crown: bool) -> int:
+    def _tile_rows(self, source: Source, crown: Crown | None) -> int:
         """A forest too large for the cache is read once for each tile, so that needs many rows."""
         if self._n_trees == 1 or self.forest.node_count < _CACHED_NODES:
             return BLOCK
-        row_bytes = 8 * (source.n_columns + self.outputs.stride)
-        row_bytes += len(self._crown.first_rank) if uses_crown else 0
-        return max(
-            BLOCK, min(2 * self.forest.node_count // self._n_trees, _TILE_BYTES // row_bytes)
-        )
+        row_bytes = 8 * (source.n_columns + self._stride) + (len(crown.first_rank) if crown else 0)
+        tree_size = self.forest.node_count // self._n_trees
+        return max(BLOCK, min(2 * tree_size, _TILE_BYTES // row_bytes))
 
     def _average(
         self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
     ) -> None:
-        uses_crown = self._uses_crown(source)
-        add = self._add_crowned_answers if uses_crown else self.add_answers
-        stride, room = self.outputs.stride, np.empty(0)
-        for tile in tiles(source, start, stop, self._tile_rows(source, uses_crown)):
-            rows, size = (
-                slice(tile.start - start, tile.stop - start),
-                (tile.stop - tile.start) * stride,
-            )
-            if len(room) < size:
-                room = aligned_empty(size, np.float64) if size > BLOCK else np.empty(size)
-            totals = room[:size].reshape(-1, stride)
+        crown, room = self._crown_for(source), np.empty(0)
+        for tile in tiles(source, start, stop, self._tile_rows(source, crown)):
+            size = (tile.stop - tile.start) * self._stride
+            room = room if size <= len(room) else aligned_empty(size, np.float64)
+            totals = room[:size].reshape(-1, self._stride)
             totals.fill(0.0)
-            add(tile, totals)
+            if crown is None:
+                self.add_answers(tile, totals)
+            else:
+                add_through_crown(crown, self.outputs, tile, totals)
+            rows = slice(tile.start - start, tile.stop - start)
             average(self.outputs, totals, means[rows], winners[rows])
 
     def _is_tiny(self, source: Source) -> bool:

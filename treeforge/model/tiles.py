@@ -1,6 +1,6 @@
-"""Encoded rows in pieces that fit the cache, in the one form that walking kernels take."""
+"""Cut a table into ranges for threads, and those into tiles that fit the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 
 from treeforge.data.source import Source
 from treeforge.kernels.descent import BLOCK
+from treeforge.progress import Progress, Verbose
+from treeforge.threads import ordered_map
 
+_TASK_ROWS = 1 << 16
+_TASK_CELLS = 1 << 22  # of input or of output
 _TILE_CELLS = 1 << 17
 _SPARSE_TILE_CELLS = 1 << 21
 
@@ -54,3 +58,23 @@ def tiles(source: Source, start: int, stop: int, min_rows: int = BLOCK) -> Itera
             cells = np.ascontiguousarray(rows.T if by_column else rows, np.float64)
         steps = (1, last - first) if by_column else (n_columns, 1)
         yield Tile(start + first, start + last, cells, *steps)
+
+
+def for_row_ranges(
+    work: Callable[[int, int], None], n_rows: int, row_cells: int, n_threads: int, verbose: Verbose
+) -> None:
+    """Call `work(start, stop)` on ranges that cover the rows, the same number for each thread."""
+    if n_rows == 0:
+        return
+    largest = max(BLOCK // 2, min(_TASK_ROWS, _TASK_CELLS // row_cells))
+    rounds = -(-n_rows // (largest * n_threads))
+    size = -(-n_rows // (rounds * n_threads))
+
+    def run(start: int) -> int:
+        stop = min(start + size, n_rows)
+        work(start, stop)
+        return stop - start
+
+    with Progress(n_rows, "rows", verbose) as progress:
+        for done in ordered_map(run, range(0, n_rows, size), n_threads):
+            progress.advance(done)
