@@ -169,7 +169,11 @@ def scaling(scale: float) -> dict[str, Any]:
             "predict_overhead": predict / local_predict - 1,
         }
 
-    one, two = measure(1), measure(2)
+    rounds = [(measure(1), measure(2)) for _ in range(3)]
+    one, two = (
+        {name: float(np.median([run[name] for run in runs])) for name in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    )
     gains = {
         f"{job}_speed_up": one[f"{job}_seconds"] / two[f"{job}_seconds"]
         for job in ("fit", "predict")

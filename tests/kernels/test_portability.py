@@ -31,7 +31,7 @@ print(digest.hexdigest())
 def test_models_and_scores_do_not_depend_on_the_instruction_set():
     has_avx2 = llvmlite.binding.get_host_cpu_features().get("avx2", False)
     settings = [{}, {"NUMBA_CPU_NAME": "generic"}]
-    settings += [{"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}] * has_avx2
+    settings += [{"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}] * has_avx2
     command = [sys.executable, "-c", SCRIPT]
     digests = [subprocess.check_output(command, env=os.environ | each) for each in settings]
     assert len(set(digests)) == 1

@@ -52,8 +52,8 @@ def fit(
     capacity = sample_rows or sizing.rows_that_fit(estimator, layout, workers)
     n_draws = _requested_draws(estimator, layout.n_rows)
     if layout.n_rows <= capacity:
-        fitted = run.on_all_rows()
-        model, state = fitted.model_, fitted._saved_state()
+        forest, fitted = run.on_all_rows()
+        state = fitted._saved_state()
         estimator.__dict__.update(fitted.__getstate__() | estimator.get_params(deep=False))
     else:
         if n_draws is None and sample_rows is None:
@@ -70,9 +70,8 @@ def fit(
                 f"{capacity:,}."
             )
         forest, state = run.on_samples(capacity, n_draws, groups)
-        model = run.job.model(forest)
     rate = (n_draws or layout.n_rows) / layout.n_rows
-    estimator._restore(model, state | {"sampling_rate_": rate})
+    estimator._restore(run.job.model(forest), state | {"sampling_rate_": rate})
     return estimator
 
 
@@ -147,16 +146,19 @@ class _Run:
     def _progress(self) -> Progress:
         return Progress(len(self._trees), "trees", self.job.estimator.verbose)
 
-    def on_all_rows(self) -> ForestEstimator:
+    def on_all_rows(self) -> tuple[Forest, ForestEstimator]:
         """Every worker gets all rows, and grows its share of the trees."""
         (pieces,) = self._pieces([Draw(self.job.seed, 0, 1.0)])
         shares = _shares(self._trees, len(_workers(self._client)))
         grown = self._spread([(self.job, pieces, trees, []) for trees in shares])
-        fitted = self._client.submit(tasks.complete, self.job, pieces, grown, pure=False)
+        needed = grown if self.job.walks_trees else grown[:1]
+        fitted = self._client.submit(tasks.complete, self.job, pieces, needed, pure=False)
+        parts = {}
         with self._progress() as progress:
             for future in as_completed(grown, loop=self._client.loop):
-                progress.advance(len(shares[grown.index(future)]))
-        return fitted.result()
+                parts[future], _ = future.result()
+                progress.advance(len(parts[future]))
+        return join(map(parts.__getitem__, grown)), fitted.result()
 
     def on_samples(self, capacity: int, n_draws: int, groups: int) -> tuple[Forest, dict[str, Any]]:
         """Each group of trees gets a sample, from which each of its trees draws `n_draws` rows."""

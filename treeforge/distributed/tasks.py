@@ -33,6 +33,11 @@ class Job:
     layout: Layout
     seed: int
 
+    @property
+    def walks_trees(self) -> bool:
+        """Whether ending the fit sends the training rows through the trees."""
+        return bool(self.estimator.oob_score or vars(self.estimator).get("quantiles"))
+
     def plan(self, data: Assembly) -> tuple[Recipe, Sampling]:
         """The estimator's plan for these rows."""
         recipe, sampling = self.estimator._plan(data.training, data.weights)
@@ -80,11 +85,17 @@ def grow(job: Job, pieces: _Pieces, trees: range, judges: _Pieces) -> tuple[Fore
 
 
 def complete(job: Job, pieces: _Pieces, grown: Sequence[tuple[Forest, None]]) -> ForestEstimator:
-    """End a fit on all rows as a local one ends, so that out-of-bag sums keep their order."""
+    """End a fit on all rows as a local one ends, so that out-of-bag sums keep their order.
+
+    The result has all fitted state but the trees, which the client takes from their growers.
+    """
     with _whole_worker() as n_threads:
         data = assemble(pieces, job.layout, n_threads)
-        forest = join(part for part, _ in grown)
-        return copy.copy(job.estimator)._complete(data.training, job.plan(data)[1], forest)
+        no_trees = grown[0][0].select(0, 0)
+        forest = join(part for part, _ in grown) if job.walks_trees else no_trees
+        fitted = copy.copy(job.estimator)._complete(data.training, job.plan(data)[1], forest)
+        fitted.model_ = job.model(no_trees)
+        return fitted
 
 
 def judge(job: Job, judges: _Pieces, votes: Votes, any_tree: Forest) -> dict[str, Any]:
