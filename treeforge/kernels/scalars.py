@@ -101,21 +101,11 @@ def on_stack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [data, WORD(size)])
 
 
-def _word_pointer(context: Any, builder: Any, args: Any) -> Any:
-    pointer = item_pointer(context, builder, args[0], args[1], 4)
-    return builder.bitcast(pointer, ir.IntType(32).as_pointer())
-
-
-@primitive(lambda span, offset: types.int64(span, types.int64))
-def read_four_bytes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`read_four_bytes(bytes, offset)`: an unsigned little-endian number."""
-    return builder.zext(builder.load(_word_pointer(context, builder, args), align=1), WORD)
-
-
 @primitive(lambda span, offset, value: types.none(span, types.int64, types.uint32))
 def write_four_bytes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`write_four_bytes(bytes, offset, n)`: the reverse of `read_four_bytes`."""
-    builder.store(args[2], _word_pointer(context, builder, args), align=1)
+    """`write_four_bytes(bytes, offset, n)`: store an unsigned number, aligned or not."""
+    pointer = item_pointer(context, builder, args[0], args[1], 4)
+    builder.store(args[2], builder.bitcast(pointer, ir.IntType(32).as_pointer()), align=1)
     return context.get_dummy_value()
 
 
