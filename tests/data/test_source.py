@@ -244,3 +244,19 @@ def test_threads_read_the_same_blocks():
 def test_bad_input(X, error, message):
     with pytest.raises(error, match=message):
         encode_training(X)
+
+
+@pytest.mark.parametrize("repeats", [1, 50])
+@pytest.mark.parametrize("make", [*map(pandas_as, (object, "string", "category")), arrow_as(None)])
+@pytest.mark.parametrize(
+    ("categories", "codes"),
+    [
+        (("Köln", "O'Neil", "WD"), [2, 2, 2, 1, 1, 0, NAN, NAN, -1, -1, -1]),
+        (("Ko\u0308ln", "O’Neil", "WD "), [2, 2, 2, 1, 1, 0, NAN, NAN, -1, -1, -1]),
+        ((" ", "WD", "WD "), [1, 2, 1, -1, -1, -1, 0, NAN, -1, -1, 0]),
+    ],
+)
+def test_text_finds_its_category_despite_padding_and_typography(categories, codes, make, repeats):
+    cells = ["WD", "WD ", "\tWD", "O'Neil", "O’Neil", "Ko\u0308ln", " ", None, "W D", "wd ", ""]
+    schema = Schema((Column("a", "category", categories),), named=True)
+    assert_array_equal(bind(schema, make(cells * repeats)).dense()[:, 0], codes * repeats)
