@@ -260,3 +260,9 @@ def test_text_finds_its_category_despite_padding_and_typography(categories, code
     cells = ["WD", "WD ", "\tWD", "O'Neil", "O’Neil", "Ko\u0308ln", " ", None, "W D", "wd ", ""]
     schema = Schema((Column("a", "category", categories),), named=True)
     assert_array_equal(bind(schema, make(cells * repeats)).dense()[:, 0], codes * repeats)
+
+
+@pytest.mark.parametrize("empty", [np.empty((3, 0)), pd.DataFrame(np.ones((3, 2))).iloc[:, :0]])
+def test_a_frame_without_columns_is_refused(empty):
+    with pytest.raises(ValueError, match="0 feature"):
+        infer_schema(pd.DataFrame(empty))

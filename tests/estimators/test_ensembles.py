@@ -1,5 +1,7 @@
 """Bagging, out-of-bag estimates, quantiles and importances, against naive recomputations."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,6 +88,31 @@ def test_out_of_bag_with_a_metric():
     assert curve[30] < curve[1]
     with pytest.raises(ValueError, match="same order"):
         forest.oob_curve(X[::-1], AMOUNTS[::-1])
+
+
+@pytest.mark.parametrize("n_rows", [400, 5000])
+def test_out_of_bag_needs_the_features_of_the_fit(n_rows, tmp_path):
+    rows, amounts, *_ = numbers(0, n_rows)
+    rows[::3, 0], rows[::2, 1] = np.nan, 0.0
+    RandomForestRegressor(2, max_depth=3, oob_score=True).fit(rows, amounts).save(tmp_path / "m")
+    forest = load(tmp_path / "m").set_params(warm_start=True, n_estimators=3)
+    other_bits = np.where(np.isnan(rows) | (rows == 0), -rows, rows)
+    nullable = pd.DataFrame(rows).astype("Float64")
+    for same in rows.astype("f4"), other_bits, nullable, sparse.csc_array(rows):
+        assert_array_equal(forest.oob_curve(same, amounts), forest.oob_curve())
+    for other in rows[::-1], rows[:, ::-1], rows * [1, 1, 1, 1, 2], np.r_[rows[:-1], rows[:1]]:
+        for use in forest.oob_curve, partial(oob_permutation_importance, forest), forest.fit:
+            with pytest.raises(ValueError, match=r"rows.* of the (earlier )?fit"):
+                use(other, amounts)
+    del forest._draws["features_checksum"]  # as in the first release's files
+    assert_array_equal(forest.oob_curve(rows, amounts), forest.oob_curve())
+    assert len(forest.fit(rows, amounts).oob_curve()) == 3
+
+
+@pytest.mark.parametrize("learner", [None, LogisticRegression()])
+def test_a_bag_of_classifiers_refuses_several_outputs(learner):
+    with pytest.raises(ValueError, match=r"1d array.*\(400, 2\)"):
+        BaggingClassifier(learner).fit(X, np.c_[LABELS, LABELS].tolist())
 
 
 def test_a_metric_sees_class_codes():

@@ -96,14 +96,11 @@ def evaluate(
     else:
         target = Column(name, "category", tuple(map(plain, model.classes[0])))
         totals = _ClassTotals(target.categories)
-    n_rows, predictor = 0, model.predictor
+    n_rows, predict = 0, model.predictor.winners if target.is_coded else model.predictor.means
     with closing(read_ahead(stream(data, model.schema, options, target=target))) as batches:
         for batch in batches:
-            truth, source = (
-                encode_cells(target, cells_of(batch.target)),
-                bind(model.schema, batch.features),
-            )
-            predict = predictor.winners if target.is_coded else predictor.means
+            truth = encode_cells(target, cells_of(batch.target))
+            source = bind(model.schema, batch.features)
             is_known = ~np.isnan(truth)
             totals.add(truth[is_known], predict(source, jobs).ravel()[is_known])
             n_rows += len(truth)

@@ -1,5 +1,6 @@
 """`treeforge fit`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,11 +82,8 @@ def _check_output(output: Path, data: Path) -> None:
     refuse_overwrite(output, [data])
     if output.suffix.lower() in (".csv", ".tsv", ".parquet", ".pq"):
         raise ValueError(f"{output} is named like a table. Name the model like model.tforge.")
-    try:
-        with write_atomically(output):
-            raise _Rehearsal
-    except _Rehearsal:
-        pass
+    with suppress(_Rehearsal), write_atomically(output):
+        raise _Rehearsal
 
 
 def _fit_here(request: Request, jobs: int | None) -> Fitted:

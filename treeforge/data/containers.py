@@ -22,7 +22,7 @@ class Table(NamedTuple):
 def is_instance(value: Any, module: str, *class_names: str) -> bool:
     """`isinstance` for a library that need not be imported."""
     library = sys.modules.get(module)
-    return any(isinstance(value, getattr(library, name, ())) for name in class_names)
+    return isinstance(value, tuple([getattr(library, name, ()) for name in class_names]))
 
 
 def is_sparse(value: Any) -> bool:
@@ -41,11 +41,10 @@ def is_frame(value: Any) -> bool:
 
 def open_table(X: Any) -> Table:
     """View a frame, array, sparse matrix, list of rows or mapping of columns as a `Table`."""
+    if type(X) is np.ndarray and X.dtype.names is None:
+        return _array_table(X)
     if is_instance(X, "pandas", "DataFrame"):
-        # Private, but ten times cheaper than a Series for each column.
-        is_one_block = X._mgr.is_single_block and _is_numeric_array(X._get_column_array(0))
-        matrix = X.to_numpy() if is_one_block else None
-        return Table(tuple(X.columns.tolist()), X.shape, X._get_column_array, matrix)
+        return _pandas_table(X)
     if is_instance(X, "polars", "DataFrame"):
         return Table(tuple(X.columns), X.shape, X.get_columns().__getitem__)
     if is_instance(X, "pyarrow", "Table", "RecordBatch"):
@@ -62,7 +61,17 @@ def open_table(X: Any) -> Table:
         import pandas as pd
 
         return open_table(pd.DataFrame(X))
-    array = as_array(X, "X")
+    return _array_table(as_array(X, "X"))
+
+
+def _pandas_table(frame: Any) -> Table:
+    names = tuple(frame.columns.tolist())
+    column = frame._get_column_array  # private, but ten times cheaper than making a Series
+    is_matrix = names and frame._mgr.is_single_block and _is_numeric_array(column(0))
+    return Table(names, frame.shape, column, frame.to_numpy() if is_matrix else None)
+
+
+def _array_table(array: Any) -> Table:
     _require_two_dimensions(array.shape)
     matrix = array if _is_numeric_array(array) else None
     return Table(None, array.shape, array.T.__getitem__, matrix)

@@ -10,9 +10,7 @@ import pyarrow as pa
 from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain_levels, time_zone
 from treeforge.data.encoding import are_plain_numbers, encode_cells, spread
 from treeforge.data.scalars import family, match_key, sort_key
-from treeforge.data.schema import Column, Kind
-
-_KINDS: dict[str, Kind] = {"b": "boolean", "M": "datetime", "m": "duration"}
+from treeforge.data.schema import Column, Kind, numeric_column
 
 
 def learn_column(
@@ -52,13 +50,13 @@ def _from_dtype(name: Any, cells: Any) -> Column | None:
     empty = native_array(cells[:0])
     if empty is None:
         return None
-    is_arrow = not isinstance(cells, np.ndarray)
-    return Column(
-        name,
-        _KINDS.get(empty.dtype.kind, "number"),
-        time_zone=time_zone(cells),
-        date_only=pa.types.is_date(cells.type) if is_arrow else empty.dtype == "M8[D]",
-    )
+    if empty.dtype.kind == "m":
+        return Column(name, "duration")
+    if empty.dtype.kind == "M":
+        is_arrow = not isinstance(cells, np.ndarray)
+        date_only = pa.types.is_date(cells.type) if is_arrow else empty.dtype == "M8[D]"
+        return Column(name, "datetime", time_zone=time_zone(cells), date_only=date_only)
+    return numeric_column(name, "boolean" if empty.dtype.kind == "b" else "number")
 
 
 def _from_values(name: Any, values: list[Any]) -> Column | None:

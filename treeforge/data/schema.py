@@ -4,10 +4,11 @@ Numbers stay as they are, booleans are 0 and 1, datetimes are microseconds since
 when they have a zone), durations are microseconds, categories are their index, gaps are NaN.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import nan
 from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo
@@ -216,6 +217,17 @@ class Schema(_Record):
         except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"Invalid schema: {error}") from None
         return schema
+
+
+@lru_cache(maxsize=1024, typed=True)
+def numeric_column(name: Any, kind: Kind) -> Column:
+    """A "number" or "boolean" column. Fits share them, since making them shows in a tiny fit."""
+    return Column(name, kind)
+
+
+def numeric_schema(names: Iterable[Any], named: bool, kind: Kind = "number") -> Schema:
+    """The schema of a table that holds only numbers, or only booleans."""
+    return Schema(tuple([numeric_column(name, kind) for name in names]), named)
 
 
 def _column_to_json(column: Column) -> dict[str, Any]:

@@ -3,9 +3,8 @@
 Arrow is imported only once a column needs it, so that plain arrays load NumPy alone.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from functools import cache, cached_property, lru_cache
+import zlib
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,10 @@ from treeforge.data.containers import (
     open_table,
     to_floats,
 )
-from treeforge.data.scalars import plain
-from treeforge.data.schema import Column, Schema
+from treeforge.data.names import match_columns, training_names
+from treeforge.data.schema import Column, Schema, numeric_schema
 
-_NAMES_SHOWN = 5
+_CHECKED_RUNS, _CELLS_PER_RUN = 4, 2048
 
 
 class Source:
@@ -56,6 +55,30 @@ class Source:
             block = np.array(block, dtype=np.float64).T
         return np.ascontiguousarray(block.toarray() if self.is_sparse else block, dtype=np.float64)
 
+    def checksum(self) -> int | None:
+        """A CRC of a small table, or of a few runs of rows spread over a large one.
+
+        Equal cells give equal sums in any container, and so do their float32 copies.
+        """
+        size = max(1, _CELLS_PER_RUN // self.n_columns)
+        if self.n_rows <= _CHECKED_RUNS * size:
+            rows = self.dense()
+        else:
+            starts = (k * (self.n_rows - size) // (_CHECKED_RUNS - 1) for k in range(_CHECKED_RUNS))
+            rows = np.concatenate([self.dense(start, start + size) for start in starts])
+        with np.errstate(over="ignore"):
+            cells = rows.astype("<f4")
+        cells[cells == 0], cells[np.isnan(cells)] = 0, np.nan  # each has several bit patterns
+        return zlib.crc32(cells.data)
+
+
+class _Outline(Source):
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        self.n_rows, self.n_columns = n_rows, n_columns
+
+    def checksum(self) -> None:
+        return None
+
 
 class _Part(Source):
     def __init__(self, whole: Source, start: int, stop: int) -> None:
@@ -83,7 +106,7 @@ class _MatrixSource(Source):
 
 
 class _ColumnSource(Source):
-    """`pending` pairs a position with its `Column` where the data there still needs encoding."""
+    """`pending` holds the `Column` of each position whose data still needs encoding."""
 
     def __init__(self, n_rows: int, data: list[Any], pending: dict[int, Column]) -> None:
         self._data, self._pending = data, pending
@@ -172,10 +195,12 @@ def encode_training(
     categorical dtype keeps all its levels in their order and, ordered or not, is a "category".
     """
     table = open_table(X)
-    named, names = table.names is not None, _training_names(table)
+    named, names = table.names is not None, training_names(table)
     is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if is_default and table.matrix is not None:
-        schema = _numeric_schema(names, named, table.matrix.dtype.kind == "b")
+        schema = numeric_schema(
+            names, named, "boolean" if table.matrix.dtype.kind == "b" else "number"
+        )
         return schema, _source(schema, table, None, {})
 
     from treeforge.data.inference import categorical_positions, learn_column
@@ -192,24 +217,10 @@ def encode_training(
     return schema, _source(schema, table, None, encoded)
 
 
-def _training_names(table: Table) -> tuple[Any, ...]:
-    for size, unit in zip(table.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(
-                f"Found array with 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is "
-                "required."
-            )
-    names = _labels(table.names) if table.names is not None else _default_names(table.shape[1])
-    if table.names is not None:
-        _refuse_duplicates(names, names)
-    return names
-
-
 def outline(X: Any) -> tuple[Schema, Source]:
     """The names and the size of a training table whose cells another library will read."""
-    table, source = open_table(X), Source()
-    source.n_rows, source.n_columns = table.shape
-    return _numeric_schema(_training_names(table), table.names is not None, False), source
+    table = open_table(X)
+    return numeric_schema(training_names(table), table.names is not None), _Outline(*table.shape)
 
 
 def infer_schema(
@@ -236,61 +247,3 @@ def _source(
                 pending[index] = column
         data.append(values)
     return _ColumnSource(table.shape[0], data, pending)
-
-
-@lru_cache(maxsize=8)
-def _default_names(n_columns: int) -> tuple[str, ...]:
-    return tuple(f"x{position}" for position in range(n_columns))
-
-
-def _numeric_schema(names: tuple[Any, ...], named: bool, is_boolean: bool) -> Schema:
-    return Schema(
-        tuple(Column(name, "boolean" if is_boolean else "number") for name in names), named
-    )
-
-
-def _labels(names: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(name if type(name) is str else plain(name) for name in names)
-
-
-def match_columns(schema: Schema, table: Table, owner: str) -> list[int] | None:
-    """Where each schema column stands in the table; None if each stands in its own place."""
-    if schema.named and table.names is not None:
-        if table.names == schema.names:
-            return None
-        names = _labels(table.names)
-        position_of = {name: position for position, name in enumerate(names)}
-        absent = [name for name in schema.names if name not in position_of]
-        if not absent:
-            _refuse_duplicates(names, schema.names)
-            return [position_of[name] for name in schema.names]
-        # pandas numbers the columns of a frame that was given no names.
-        is_unnamed = any(side == tuple(range(len(side))) for side in (names, schema.names))
-        if not is_unnamed or len(absent) < len(schema.names):
-            raise ValueError(_absent_message(absent, set(names).difference(schema.names)))
-    if table.shape[1] != len(schema.columns):
-        raise ValueError(
-            f"X has {table.shape[1]} features, but {owner} is expecting {len(schema.columns)} "
-            "features as input."
-        )
-    return None
-
-
-def _refuse_duplicates(names: Sequence[Any], needed: Sequence[Any]) -> None:
-    counts = Counter(names)
-    for name in needed:
-        if counts[name] > 1:
-            raise ValueError(f"X has {counts[name]} columns named {name!r}; names must be unique.")
-
-
-def _absent_message(absent: list[Any], unknown: set[Any]) -> str:
-    lines = ["The feature names should match those that were passed during fit."]
-    for heading, names in (
-        ("Feature names unseen at fit time:", unknown),
-        ("Feature names seen at fit time, yet now missing:", absent),
-    ):
-        if names:
-            lines += [heading, *(f"- {name}" for name in sorted(map(str, names))[:_NAMES_SHOWN])]
-        if len(names) > _NAMES_SHOWN:
-            lines.append(f"- and {len(names) - _NAMES_SHOWN} more")
-    return "\n".join(lines) + "\n"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treeforge.data.containers import as_column, is_frame, open_table
-from treeforge.data.scalars import family, match_key, sort_key
+from treeforge.data.scalars import family, match_key, plain, sort_key
 
 MAX_CLASSES = 10_000
 """The most classes that one output may have."""
@@ -31,6 +31,12 @@ def encode_classes(y: Any, n_rows: int | None = None) -> tuple[np.ndarray, list[
         labels, codes[:, position] = (_native_classes if is_native else _other_classes)(output)
         classes.append(labels)
     return codes, classes
+
+
+def find_labels(labels: Iterable[Any], classes: Iterable[Any]) -> np.ndarray:
+    """The position of each label among `classes`, by value whatever its type; -1 if it has none."""
+    position_of = {match_key(plain(label)): position for position, label in enumerate(classes)}
+    return np.array([position_of.get(match_key(plain(label)), -1) for label in labels], np.intp)
 
 
 def refuse_identifiers(classes: Iterable[np.ndarray], n_rows: int) -> None:
@@ -164,7 +170,8 @@ def _native_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             offsets -= low
             is_present = np.bincount(offsets) > 0
             classes = (is_present.nonzero()[0] + low).astype(labels.dtype)
-            return classes, offsets if is_present.all() else (is_present.cumsum() - 1)[offsets]
+            is_full = len(classes) == len(is_present)
+            return classes, offsets if is_full else (is_present.cumsum() - 1)[offsets]
     classes = np.unique(labels)
     _limit_classes(len(classes))
     return classes, np.searchsorted(classes, labels)

@@ -10,11 +10,20 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from treeforge.data.containers import open_table
-from treeforge.data.schema import Schema
-from treeforge.data.source import match_columns, outline
-from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor, warn_if_column
+from treeforge.data.names import match_columns
+from treeforge.data.source import outline
+from treeforge.estimators.base import TreeClassifier, TreeRegressor, warn_if_column
+from treeforge.estimators.classic import ID3Classifier
+from treeforge.estimators.draws import record_draws
 from treeforge.estimators.ensemble import Ensemble
-from treeforge.estimators.foreign_bag import ForeignBag, as_indexable, fit_members, member_features
+from treeforge.estimators.foreign_bag import (
+    ForeignBag,
+    as_indexable,
+    fit_members,
+    member_features,
+    member_targets,
+)
+from treeforge.estimators.members import on_own_columns
 from treeforge.estimators.parameters import (
     BAGGING_RULES,
     check_parameters,
@@ -31,7 +40,7 @@ from treeforge.model.fitted import Model
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 
-_GROWN_TOGETHER = ("DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier")
+_GROWN_TOGETHER = (DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier)
 
 
 class NotMadeOfTreesError(TypeError, AttributeError):
@@ -54,11 +63,7 @@ class Bagging(Ensemble):
 
     def _grows_trees(self) -> bool:
         tree = self._template()
-        return (
-            type(tree).__module__.startswith("treeforge.")
-            and type(tree).__name__ in _GROWN_TOGETHER
-            and tree._is_classifier == self._is_classifier
-        )
+        return type(tree) in _GROWN_TOGETHER and tree._is_classifier == self._is_classifier
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members on a frame, array or sparse matrix `X`."""
@@ -66,9 +71,7 @@ class Bagging(Ensemble):
         grows_trees = self._grows_trees()
         if self.warm_start and ("_bag" if grows_trees else "model_") in vars(self):
             raise ValueError("warm_start cannot mix treeforge's trees with other estimators.")
-        if self._is_classifier and len(getattr(y, "shape", ())) == 2:
-            if y.shape[1] > 1:
-                raise ValueError(f"y should be a 1d array, got an array of shape {y.shape}.")
+        if self._is_classifier:
             warn_if_column(y)
         if grows_trees:
             return super().fit(X, y, sample_weight)
@@ -86,6 +89,8 @@ class Bagging(Ensemble):
     def _plan_draws(self, training: Training, sample_weight: Any) -> Sampling:
         if self.oob_score and not self.bootstrap:
             raise ValueError("oob_score is only available with bootstrap=True.")
+        if self._is_classifier and training.y.shape[1] > 1:
+            raise ValueError(f"y should be a 1d array, got an array of shape {training.y.shape}.")
         n_rows, n_columns = training.source.n_rows, training.source.n_columns
         n_features = resolve_max_features(self.max_features, n_columns)
         if n_features > n_columns:
@@ -132,40 +137,35 @@ class Bagging(Ensemble):
         return {"_features": [np.asarray(features).tolist() for features in (*earlier, *added)]}
 
     def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        earlier = vars(self).get("_bag") if self.warm_start else None
-        if earlier is not None:
-            positions = match_columns(earlier.schema, open_table(X), type(self).__name__)
-            if positions not in (None, list(range(X.shape[1]))):
-                raise ValueError("warm_start needs the columns of the earlier fit, in their order.")
         schema, source = outline(X)
         training = Training(schema, source, *encode_targets(y, source.n_rows, self._is_classifier))
         sampling, template = self._plan_draws(training, sample_weight), self._template()
         numbers, drawn_alike, members, features = range(self.n_estimators), True, [], []
-        classes = None if training.classes is None else training.classes[0]
-        if classes is not None and len(training.n_classes) > 1:
-            raise ValueError(f"y should be a 1d array, got an array of shape {training.y.shape}.")
-        if earlier is not None:
-            if len(training.n_classes) != self.n_outputs_ or (
-                classes is not None and not np.array_equal(classes, self.classes_)
-            ):
-                raise ValueError("warm_start needs the classes and outputs of the earlier fit.")
-            members, features = earlier.members, earlier.features
+        if self.warm_start and "_bag" in vars(self):
+            self._require_same_task(X, training)
+            members, features = self._bag.members, self._bag.features
             numbers, sampling, drawn_alike = self._resume(len(members), training, sampling)
-        targets, labels = training.y[:, 0] if training.y.shape[1] == 1 else training.y, None
-        if classes is not None:  # as in scikit-learn, other libraries' estimators get class codes
-            labels = classes if isinstance(template, TreeEstimator) else np.arange(len(classes))
-            targets = labels[targets]
+        targets, labels = member_targets(template, training)
         added = fit_members(template, sampling, numbers, X, targets, self.n_jobs, self.verbose)
         features = features + [member_features(sampling, number, X) for number in numbers]
         bag = ForeignBag(schema, members + added, features, labels, self._votes_hard())
         state: dict[str, Any] = {"_bag": bag}
         if drawn_alike:
-            state["_draws"] = sampling.record(training.y)
+            state["_draws"] = record_draws(training, sampling)
         if self.oob_score:
             state.update(bag.out_of_bag(training, sampling, X).attributes(self.oob_score))
         self._become_fitted(schema, training.classes, training.y.shape[1], state)
         self._weights = sampling.weights
         return self
+
+    def _require_same_task(self, X: Any, training: Training) -> None:
+        positions = match_columns(self._bag.schema, open_table(X), type(self).__name__)
+        if positions not in (None, list(range(X.shape[1]))):
+            raise ValueError("warm_start needs the columns of the earlier fit, in their order.")
+        if training.y.shape[1] != self.n_outputs_ or (
+            training.classes and not np.array_equal(training.classes[0], self.classes_)
+        ):
+            raise ValueError("warm_start needs the classes and outputs of the earlier fit.")
 
     def _not_trees(self) -> NotMadeOfTreesError:
         return NotMadeOfTreesError(
@@ -188,7 +188,7 @@ class Bagging(Ensemble):
         models = super()._tree_models()
         if "_features" not in vars(self):
             return models
-        return list(map(_on_own_columns, models, self.estimators_features_))
+        return list(map(on_own_columns, models, self.estimators_features_))
 
     @property
     def estimators_(self) -> list[Any]:
@@ -217,19 +217,6 @@ class Bagging(Ensemble):
         if self._is_classifier:
             tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
         return tags
-
-
-def _on_own_columns(model: Model, features: NDArray[Any]) -> Model:
-    """A tree as if it had been fitted on `features` alone, which are in rising order."""
-    schema = Schema(tuple(model.schema.columns[k] for k in features), model.schema.named)
-    used = model.forest.arrays["feature"]
-    if not np.isin(used[used >= 0], features).all() or (np.diff(features) < 0).any():
-        raise ValueError("The recorded features do not belong to this model's trees.")
-    renumbered = np.where(used >= 0, features.searchsorted(used), used).astype(np.int32)
-    arrays = model.forest.arrays | {"feature": renumbered}
-    return Model(
-        schema, replace(model.forest, arrays=arrays, n_features=len(features)), model.classes
-    )
 
 
 class BaggingClassifier(Bagging, TreeClassifier):

@@ -1,7 +1,6 @@
 """What every estimator made of treeforge trees can do once it is fitted."""
 
 from collections.abc import Mapping
-from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import column_or_1d
 
+from treeforge.data.atomic import FilePath
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
 from treeforge.estimators.parameters import (
@@ -154,7 +154,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
 
         return self._view("importances", derive).copy()
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the fitted model to one file, which `treeforge.load` and `Scorer.load` read."""
         from treeforge.estimators.persistence import save_estimator
 

@@ -1,7 +1,6 @@
 """Fitting many trees, and what a fitted ensemble offers."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,44 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin
 
-from treeforge.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from treeforge.estimators.draws import DrawingEstimator, record_draws
 from treeforge.estimators.members import Members, has_same_classes, merge_members
-from treeforge.estimators.parameters import (
-    BY_CLASS,
-    CLASSIFIER_RULES,
-    NONE,
-    one_of,
-    resolve_draws,
-    resolve_max_features,
-    resolve_seed,
-)
+from treeforge.estimators.parameters import resolve_draws, resolve_max_features, resolve_seed
 from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.estimators.weights import row_weights
 from treeforge.learn.growing import grow_forest
-from treeforge.learn.out_of_bag import Metric, add_up_trees
-from treeforge.learn.quantiles import index_targets, keep_targets, predict_quantiles
+from treeforge.learn.out_of_bag import add_up_trees
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training, encode_like, require_known_columns
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest, join
-from treeforge.threads import thread_count
 
 
-class Ensemble(MetaEstimatorMixin, TreeEstimator):
-    """A fit has three steps, so that the middle one, growing trees, can happen elsewhere.
-
-    `_draws` records how all members' rows were drawn, and is absent if no one rule covers them.
-    Their `_weights` are kept beside it, but stay out of the model file.
-    """
+class Ensemble(MetaEstimatorMixin, DrawingEstimator):
+    """A fit has three steps, so that the middle one, growing trees, can happen elsewhere."""
 
     n_estimators: int
     bootstrap: bool
     max_samples: float | None
     oob_score: Any
     warm_start: bool
-    _draws: dict[str, Any]
-    _oob_curve: NDArray[np.float64]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees on a frame, array or sparse matrix `X`."""
@@ -66,7 +49,7 @@ class Ensemble(MetaEstimatorMixin, TreeEstimator):
         model = Model(training.schema, forest, training.classes, self._votes_hard())
         state = self._further_state(model, training, sampling)
         if drawn_alike:
-            state["_draws"] = sampling.record(training.y)
+            state["_draws"] = record_draws(training, sampling)
         if self.oob_score:
             *_, bag = add_up_trees(model, training, sampling)
             state.update(bag.attributes(self.oob_score))
@@ -111,78 +94,15 @@ class Ensemble(MetaEstimatorMixin, TreeEstimator):
         if self.n_estimators == n_fitted:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=4)
-        earlier, weights = vars(self).get("_draws"), vars(self).get("_weights")
-        if earlier and not isinstance(self.random_state, int | np.integer):
-            sampling = replace(sampling, seed=earlier["seed"])
-        drawn_alike = earlier == sampling.record(training.y) and (
-            weights is None or np.array_equal(weights, np.asarray(sampling.weights))
-        )
+        if "_draws" in vars(self) and not isinstance(self.random_state, int | np.integer):
+            sampling = replace(sampling, seed=self._draws["seed"])
+        drawn_alike = self._drew_from(training, sampling)
         if self.oob_score and not drawn_alike:
             raise ValueError(
                 "oob_score with warm_start needs the rows, weights, max_samples and random_state "
                 "of the earlier fit, to know which rows its members left out."
             )
         return range(n_fitted, self.n_estimators), sampling, drawn_alike
-
-    def _sampling(self) -> Sampling:
-        self._require_fit()
-        if "_draws" not in vars(self):
-            raise AttributeError(
-                "The rows that each member drew are unknown: this ensemble was imported, edited, "
-                "or warm-started with other rows or settings."
-            )
-        if self._draws["is_weighted"] and vars(self).get("_weights") is None:
-            raise AttributeError(
-                "The rows that each member drew depend on the weights of the fit, which a model "
-                "file does not hold."
-            )
-        return Sampling.from_record(self._draws, vars(self).get("_weights"))
-
-    def _own_training(self, X: Any, y: Any, n_jobs: int | None = None) -> tuple[Training, Sampling]:
-        """The rows of the fit, given again by the caller, and how the trees drew from them."""
-        training = encode_like(self._fitted(), X, y, thread_count(n_jobs))
-        sampling = self._sampling()
-        if sampling.n_draws is None:
-            raise ValueError("No rows are out of bag: this model was fitted with bootstrap=False.")
-        if training.source.n_rows != sampling.n_rows or sampling.record(training.y) != self._draws:
-            raise ValueError(
-                f"X and y must be the {sampling.n_rows:,} rows of the fit, in the same order."
-            )
-        return training, sampling
-
-    @property
-    def estimators_samples_(self) -> list[NDArray[np.int32]]:
-        """The rows that each member drew, in rising order, repeated as often as they were drawn."""
-        sampling = self._sampling()
-        return [sampling.drawn(member) for member in range(self._n_members())]
-
-    def _n_members(self) -> int:
-        return len(self._fitted().forest)
-
-    def oob_curve(self, X: Any = None, y: Any = None, metric: Metric | None = None) -> Any:
-        """The out-of-bag accuracy or R² of the first 1, 2, ... members, as a pandas Series.
-
-        A fit with `oob_score` records it. Otherwise, or for another `metric(truth, prediction)`,
-        pass the rows of the fit.
-        """
-        import pandas as pd
-
-        self._require_fit()
-        if X is not None:
-            bags = add_up_trees(self._fitted(), *self._own_training(X, y, self.n_jobs))
-            scores = [bag.score(metric) if metric else bag.curve[-1] for bag in bags]
-        elif metric is None and "_oob_curve" in vars(self):
-            scores = self._oob_curve.tolist()
-        else:
-            raise ValueError(
-                "oob_curve needs the X and y of the fit, unless the model was fitted with "
-                "oob_score=True and no metric is given."
-            )
-        name = "accuracy" if self._is_classifier else "r2"
-        index = pd.RangeIndex(1, len(scores) + 1, name="n_estimators")
-        return pd.Series(
-            scores, index, name=getattr(metric, "__name__", "score") if metric else name
-        )
 
     def _member(self, number: int, model: Model) -> Any:
         member = self._new_tree()
@@ -268,41 +188,3 @@ class ForestEstimator(Ensemble):
             raise ValueError(f"{type(self).__name__} cannot hold a {type(members[0]).__name__}.")
         self._restore(model, {})
         self._views["estimators"] = Members(members, self)
-
-
-class ForestClassifier(ForestEstimator, TreeClassifier):
-    """A forest that votes."""
-
-    _rules = CLASSIFIER_RULES | {
-        "class_weight": (NONE, one_of("balanced", "balanced_subsample"), BY_CLASS)
-    }
-
-
-class ForestRegressor(ForestEstimator, TreeRegressor):
-    """A forest that averages."""
-
-    quantiles: bool
-    _kept_targets: Mapping[str, NDArray[Any]]
-
-    def _further_state(self, model: Model, training: Training, sampling: Sampling) -> Any:
-        if not self.quantiles:
-            return {}
-        return {"_kept_targets": keep_targets(model, training, sampling.weights)}
-
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> NDArray[np.float64]:
-        """Quantiles of y for each row: a column for each, or a vector for a single number."""
-        source, levels = self._bind(X), np.asarray(quantiles, np.float64)
-        if "_kept_targets" not in vars(self):
-            raise ValueError("Fit the forest with quantiles=True to predict quantiles.")
-        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
-        model, n_threads = self.model_, thread_count(self.n_jobs)
-        neighbours = self._view("neighbours", lambda: index_targets(model, self._kept_targets))
-        found = predict_quantiles(model, neighbours, source, levels.ravel(), n_threads)
-        return found if levels.ndim else found[:, 0]
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
-        """The low and the high end of a central range that holds y with chance `coverage`."""
-        if not 0 < coverage <= 1:
-            raise ValueError(f"coverage must be above 0 and up to 1, not {coverage!r}.")
-        return self.predict_quantiles(X, [(1 - coverage) / 2, (1 + coverage) / 2])

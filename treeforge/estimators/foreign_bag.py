@@ -13,8 +13,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from treeforge.data.containers import as_array, is_frame, is_sparse, open_table
+from treeforge.data.names import match_columns
 from treeforge.data.schema import Schema
-from treeforge.data.source import match_columns
+from treeforge.estimators.base import TreeEstimator
 from treeforge.learn.out_of_bag import OutOfBag
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
@@ -47,6 +48,16 @@ def member_features(sampling: Sampling, number: int, X: Any) -> NDArray[np.int32
     """The columns for one member. A frame gets each once, as its names must stay unique."""
     features = sampling.drawn_features(number, X.shape[1])
     return np.unique(features) if is_frame(X) else features
+
+
+def member_targets(template: Any, training: Training) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """The members' y, and what it calls each class. As in scikit-learn, others' get class codes."""
+    y = training.y[:, 0] if training.y.shape[1] == 1 else training.y
+    if training.classes is None:
+        return y, None
+    (classes,) = training.classes
+    labels = classes if isinstance(template, TreeEstimator) else np.arange(len(classes))
+    return labels[y], labels
 
 
 def _fit_member(template: Any, sampling: Sampling, number: int, X: Any, y: Any) -> Any:

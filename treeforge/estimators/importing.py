@@ -39,9 +39,7 @@ def _counterpart(estimator: Any) -> Any:
 
 def from_sklearn(estimator: Any) -> Any:
     """A treeforge estimator that predicts as the fitted scikit-learn tree or forest does."""
-    converted = _counterpart(estimator)(
-        missing="learn"
-    )  # scikit-learn's rule, should it be refitted
+    converted = _counterpart(estimator)(missing="learn")  # a refit keeps scikit-learn's rule
     check_is_fitted(estimator)
     try:
         model = sklearn_model(estimator)

@@ -1,11 +1,14 @@
-"""The list behind `estimators_`, which scripts edit in place to merge or thin out forests."""
+"""An ensemble's trees as `estimators_`, a list that scripts edit to merge or thin out forests."""
 
 import weakref
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from treeforge.data.schema import Schema
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.forest import join
 
@@ -72,3 +75,16 @@ def merge_members(members: list[Any], hard_voting: bool) -> Model:
                     "cannot be in one forest."
                 )
     return Model(first.schema, join(model.forest for model in models), first.classes, hard_voting)
+
+
+def on_own_columns(model: Model, features: NDArray[Any]) -> Model:
+    """A tree as if it had been fitted on `features` alone, which are in rising order."""
+    schema = Schema(tuple(model.schema.columns[k] for k in features), model.schema.named)
+    used = model.forest.arrays["feature"]
+    if not np.isin(used[used >= 0], features).all() or (np.diff(features) < 0).any():
+        raise ValueError("The recorded features do not belong to this model's trees.")
+    renumbered = np.where(used >= 0, features.searchsorted(used), used).astype(np.int32)
+    arrays = model.forest.arrays | {"feature": renumbered}
+    return Model(
+        schema, replace(model.forest, arrays=arrays, n_features=len(features)), model.classes
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from treeforge.data.schema import Schema
 from treeforge.learn.recipe import NO_LIMIT, Recipe
+from treeforge.model.validation import SAME_CRITERION
 
 Rule = tuple[str, Callable[[Any], bool]]
 """What a parameter may be, in words and as a test."""
@@ -86,7 +87,6 @@ BAGGING_RULES = RULES | {
 }
 
 _DRAWS_PER_ROW, _DRAWS_ALWAYS_ALLOWED = 100, 10**7
-_SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 def check_parameters(estimator: Any, rules: Mapping[str, tuple[Rule, ...]]) -> None:
@@ -182,7 +182,7 @@ def make_recipe(
     """The recipe that checked tree parameters stand for on a table of this size."""
     limit = parameters["max_leaf_nodes"]
     return Recipe(
-        criterion=_SAME_CRITERION.get(parameters["criterion"], parameters["criterion"]),
+        criterion=SAME_CRITERION.get(parameters["criterion"], parameters["criterion"]),
         splitter=parameters["splitter"],
         categorical_split=parameters["categorical_split"],
         missing=parameters["missing"],

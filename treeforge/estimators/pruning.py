@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from treeforge.data.scalars import plain
 from treeforge.data.source import Source
-from treeforge.data.targets import encode_classes, encode_numbers
+from treeforge.data.targets import find_labels
 from treeforge.estimators.base import TreeEstimator
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.weights import row_weights
 from treeforge.kernels.pruning import Losses
 from treeforge.learn.held_out import measure, reduce_errors, subtree_losses
 from treeforge.learn.pruning import COSTS, Path, entropy_bits, weakest_links
-from treeforge.learn.training import Training
+from treeforge.learn.training import Training, encode_targets
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
@@ -117,7 +118,7 @@ class PrunableTree(TreeEstimator):
         pruned._restore(replace(self.model_, forest=forest), self._saved_state())
         return pruned
 
-    def _weights(self, rows: Training, sample_weight: Any) -> NDArray[np.float64]:
+    def _row_weights(self, rows: Training, sample_weight: Any) -> NDArray[np.float64]:
         weights = row_weights(rows, sample_weight, vars(self).get("class_weight"))
         return np.ones(len(rows.y)) if weights is None else weights
 
@@ -129,22 +130,19 @@ class PrunableTree(TreeEstimator):
 
     def _validate(self, tree: Tree, X: Any, y: Any, sample_weight: Any) -> Losses:
         model, source = self.model_, self._bind(X)
-        if self._is_classifier:
-            codes, classes = encode_classes(y, source.n_rows)
-            rows = Training(model.schema, source, codes, tuple(classes))
-        else:
-            rows = Training(model.schema, source, encode_numbers(y, source.n_rows), None)
+        rows = Training(
+            model.schema, source, *encode_targets(y, source.n_rows, self._is_classifier)
+        )
         truth = rows.y.copy()
         if truth.shape[1] != model.n_outputs:
             raise ValueError(f"y has {truth.shape[1]} outputs, but the tree has {model.n_outputs}.")
         for output, labels in enumerate(rows.classes or ()):
-            known = (model.classes or ())[output].tolist()
-            code_of = {label: code for code, label in enumerate(known)}
-            codes = np.array([code_of.get(label, -1) for label in labels.tolist()])
+            known = (model.classes or ())[output]
+            codes = find_labels(labels, known)
             if codes.max() < 0:
-                raise ValueError(f"y has none of the tree's classes, such as {known[0]!r}.")
+                raise ValueError(f"y has none of the tree's classes, such as {plain(known[0])!r}.")
             truth[:, output] = codes[truth[:, output]]
-        return self._losses(model, tree, source, truth, self._weights(rows, sample_weight))
+        return self._losses(model, tree, source, truth, self._row_weights(rows, sample_weight))
 
     def _cross_validate(
         self, path: Path, cost: str, cv: Any, X: Any, y: Any, sample_weight: Any
@@ -153,7 +151,7 @@ class PrunableTree(TreeEstimator):
         from sklearn.model_selection import KFold, check_cv
 
         rows = self._encode(X, y)
-        recipe, weights = self._recipe(rows), self._weights(rows, sample_weight)
+        recipe, weights = self._recipe(rows), self._row_weights(rows, sample_weight)
         if isinstance(cv, int | np.integer):
             cv = KFold(cv, shuffle=True, random_state=resolve_seed(self.random_state) % 2**32)
         alphas = np.append(np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf)

@@ -1,12 +1,14 @@
 """Each row's weight, from `sample_weight` and `class_weight`."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.targets import encode_weights
+from treeforge.data.scalars import plain
+from treeforge.data.targets import encode_weights, find_labels
 from treeforge.learn.sampling import balancing_weights
 from treeforge.learn.training import Training
 
@@ -16,12 +18,14 @@ _MAX_WEIGHT = 1e40  # squares of sums of weight * target must stay within float6
 def _class_factors(by_class: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
     if not isinstance(by_class, Mapping):
         raise ValueError(f"class_weight must hold a dict for each output, not {by_class!r}.")
-    labels = classes.tolist()
-    unknown = [label for label in by_class if label not in labels]
+    positions = find_labels(by_class, classes)
+    is_known = positions >= 0
     # A fold of a cross-validation may lack a class; a misspelt class leaves one without a weight.
-    if unknown and any(label not in by_class for label in labels):
-        raise ValueError(f"class_weight names {unknown}, but the classes are {labels[:20]}.")
-    factors = np.array([by_class.get(label, 1.0) for label in labels], np.float64)
+    if not is_known.all() and is_known.sum() < len(classes):
+        unknown, labels = list(compress(by_class, ~is_known)), list(map(plain, classes[:20]))
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    factors = np.ones(len(classes))
+    factors[positions[is_known]] = list(compress(by_class.values(), is_known))
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative, but is {by_class}.")
     return factors

@@ -12,7 +12,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.atomic import write_atomically
+from treeforge.data.atomic import FilePath, write_atomically
 from treeforge.model.validation import require
 
 ARRAY_KINDS = "biufMmSU"
@@ -39,7 +39,7 @@ def _shrinks(data: bytes) -> bool:
     return len(zlib.compress(sample, 1)) < _WORTHWHILE_RATIO * len(sample)
 
 
-def write_archive(path: str | os.PathLike[str], members: Mapping[str, Any]) -> None:
+def write_archive(path: FilePath, members: Mapping[str, Any]) -> None:
     """Write bytes as they are and arrays as .npy. Equal members give equal files."""
     with write_atomically(path) as file:
         for may_deflate in (True, False):

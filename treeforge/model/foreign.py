@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.schema import Column, Schema
+from treeforge.data.names import default_names
+from treeforge.data.schema import numeric_schema
 from treeforge.kernels.trees import LEAF, MISSING_RIGHT, NO_CHILD, NO_FEATURE, RECORDED, THRESHOLD
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Arrays, Forest, join_arrays
-from treeforge.model.validation import require, validate
+from treeforge.model.validation import SAME_CRITERION, require, validate
 
-_CRITERION_NAMES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _SUMMABLE = ("gini", "entropy", "squared_error")
 _KNOWN_FIELDS = {
     "left_child",
@@ -91,14 +91,14 @@ def _tree_arrays(tree: Any, n_classes: tuple[int, ...], record_all: bool) -> Arr
 def sklearn_model(estimator: Any) -> Model:
     """The checked model of a fitted scikit-learn tree or forest."""
     names = getattr(estimator, "feature_names_in_", None)
-    labels = [f"x{k}" for k in range(estimator.n_features_in_)] if names is None else names
-    schema = Schema(tuple(Column(str(label), "number") for label in labels), names is not None)
+    labels = default_names(estimator.n_features_in_) if names is None else names
+    schema = numeric_schema(map(str, labels), names is not None)
     classes, n_classes = None, (1,) * estimator.n_outputs_
     if hasattr(estimator, "classes_"):
         outputs = estimator.classes_ if estimator.n_outputs_ > 1 else [estimator.classes_]
         classes = tuple(np.array(labels) for labels in outputs)
         n_classes = tuple(map(len, classes))
-    criterion = _CRITERION_NAMES.get(estimator.criterion, estimator.criterion)
+    criterion = SAME_CRITERION.get(estimator.criterion, estimator.criterion)
     # Monotonic constraints clip values, so that a node is no longer the mean of its children.
     is_summable = criterion in _SUMMABLE and estimator.monotonic_cst is None
     record_all = not (is_summable and hasattr(estimator, "estimators_"))

@@ -1,0 +1,81 @@
+"""Column names: those that a fit records, and finding them again in a new table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from treeforge.data.containers import Table
+from treeforge.data.scalars import plain
+from treeforge.data.schema import Schema
+
+_NAMES_SHOWN = 5
+
+
+def training_names(table: Table) -> tuple[Any, ...]:
+    """The distinct names of a training table's columns. An empty table is refused."""
+    if 0 in table.shape:
+        unit = "feature" if table.shape[0] else "sample"
+        raise ValueError(
+            f"Found array with 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is required."
+        )
+    if table.names is None:
+        return default_names(table.shape[1])
+    names = _labels(table.names)
+    _refuse_duplicates(names, names)
+    return names
+
+
+@lru_cache(maxsize=8)
+def default_names(n_columns: int) -> tuple[str, ...]:
+    """The names of columns that came without any."""
+    return tuple(f"x{position}" for position in range(n_columns))
+
+
+def _labels(names: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(name if type(name) is str else plain(name) for name in names)
+
+
+def match_columns(schema: Schema, table: Table, owner: str) -> list[int] | None:
+    """Where each schema column stands in the table; None if each stands in its own place."""
+    if schema.named and table.names is not None:
+        if table.names == schema.names:
+            return None
+        names = _labels(table.names)
+        position_of = {name: position for position, name in enumerate(names)}
+        absent = [name for name in schema.names if name not in position_of]
+        if not absent:
+            _refuse_duplicates(names, schema.names)
+            return [position_of[name] for name in schema.names]
+        # pandas numbers the columns of a frame that was given no names.
+        is_unnamed = any(side == tuple(range(len(side))) for side in (names, schema.names))
+        if not is_unnamed or len(absent) < len(schema.names):
+            raise ValueError(_absent_message(absent, set(names).difference(schema.names)))
+    if table.shape[1] != len(schema.columns):
+        raise ValueError(
+            f"X has {table.shape[1]} features, but {owner} is expecting {len(schema.columns)} "
+            "features as input."
+        )
+    return None
+
+
+def _refuse_duplicates(names: Sequence[Any], needed: Sequence[Any]) -> None:
+    if len(set(names)) == len(names):
+        return
+    counts = Counter(names)
+    for name in needed:
+        if counts[name] > 1:
+            raise ValueError(f"X has {counts[name]} columns named {name!r}; names must be unique.")
+
+
+def _absent_message(absent: list[Any], unknown: set[Any]) -> str:
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in (
+        ("Feature names unseen at fit time:", unknown),
+        ("Feature names seen at fit time, yet now missing:", absent),
+    ):
+        if names:
+            lines += [heading, *(f"- {name}" for name in sorted(map(str, names))[:_NAMES_SHOWN])]
+        if len(names) > _NAMES_SHOWN:
+            lines.append(f"- and {len(names) - _NAMES_SHOWN} more")
+    return "\n".join(lines) + "\n"
