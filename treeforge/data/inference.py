@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain_levels, time_zone
 from treeforge.data.encoding import are_plain_numbers, encode_cells, spread
+from treeforge.data.names import refuse_other_order
 from treeforge.data.scalars import family, match_key, sort_key
 from treeforge.data.schema import Column, Kind, numeric_column
 
@@ -86,8 +87,9 @@ def categorical_positions(chosen: Any, names: tuple[Any, ...]) -> set[int]:
             "categorical_features must be 'from_dtype', or a list of names, positions or "
             f"booleans; got {chosen!r}."
         )
-    chosen = list(chosen)
+    given, chosen = chosen, list(chosen)
     if chosen and all(isinstance(entry, (bool, np.bool_)) for entry in chosen):
+        refuse_other_order(given, names, "categorical_features")
         if len(chosen) != len(names):
             raise ValueError(
                 f"categorical_features has {len(chosen)} booleans, but X has {len(names)} columns."

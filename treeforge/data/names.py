@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from treeforge.data.containers import Table
+from treeforge.data.containers import Table, is_instance
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Schema
 
@@ -30,6 +30,17 @@ def training_names(table: Table) -> tuple[Any, ...]:
 def default_names(n_columns: int) -> tuple[str, ...]:
     """The names of columns that came without any."""
     return tuple(f"x{position}" for position in range(n_columns))
+
+
+def refuse_other_order(values: Any, names: tuple[Any, ...], parameter: str) -> None:
+    """`values` are read by position, so a Series labelled with column names must be in order."""
+    if is_instance(values, "pandas", "Series"):
+        for label, name in zip(values.index, names, strict=False):
+            if isinstance(label, str) and label != name and label in names:
+                raise ValueError(
+                    f"{parameter} is read by position, but has {label!r} where X has {name!r}. "
+                    "Put it in the order of X's columns."
+                )
 
 
 def _labels(names: tuple[Any, ...]) -> tuple[Any, ...]:

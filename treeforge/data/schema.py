@@ -157,7 +157,7 @@ class Column(_Record):
             raise type(error)(f"Column {self.name!r}: {error}.") from None
 
     def _encode_category(self, value: Any) -> float:
-        value = self._plain(value)
+        value = value if type(value) is str else self._plain(value)
         if value is None:
             return nan
         code = self._code_of_text(value) if type(value) is str else self.codes.get(match_key(value))

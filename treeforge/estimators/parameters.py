@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from treeforge.data.names import refuse_other_order
 from treeforge.data.schema import Schema
 from treeforge.learn.recipe import NO_LIMIT, Recipe
 from treeforge.model.validation import SAME_CRITERION
 
 Rule = tuple[str, Callable[[Any], bool]]
 """What a parameter may be, in words and as a test."""
+
+_FLAG_TYPES = (int, np.bool_, Real)
 
 
 def _is_integer(value: Any) -> bool:
@@ -41,7 +44,7 @@ def number(highest: float = math.inf) -> Rule:
 
 
 NONE: Rule = "None", lambda value: value is None
-FLAG: Rule = "True or False", lambda value: isinstance(value, (bool, np.bool_)) or value in (0, 1)
+FLAG: Rule = "True or False", lambda value: isinstance(value, _FLAG_TYPES) and value in (0, 1)
 SHARE: Rule = "a float above 0 and up to 1", lambda value: _is_float(value) and 0 < value <= 1
 RATE: Rule = "a float above 0", lambda value: _is_float(value) and 0 < value < math.inf
 FUNCTION: Rule = "a function", callable
@@ -158,6 +161,7 @@ def _directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) ->
         if unknown := [name for name in constraints if name not in schema.names]:
             raise ValueError(f"monotonic_cst names columns that X does not have: {unknown}.")
         constraints = [constraints.get(name, 0) for name in schema.names]
+    refuse_other_order(constraints, schema.names, "monotonic_cst")
     if np.shape(constraints) != (len(schema.columns),):
         raise ValueError(
             f"monotonic_cst has shape {np.shape(constraints)} but the input data X has "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.scalars import plain
+from treeforge.data.scalars import NUMBER_TYPES, plain
 from treeforge.data.targets import encode_weights, find_labels
 from treeforge.learn.sampling import balancing_weights
 from treeforge.learn.training import Training
@@ -24,10 +24,10 @@ def _class_factors(by_class: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
     if not is_known.all() and is_known.sum() < len(classes):
         unknown, labels = list(compress(by_class, ~is_known)), list(map(plain, classes[:20]))
         raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    if not all(isinstance(x, NUMBER_TYPES) and 0 <= x < np.inf for x in by_class.values()):
+        raise ValueError(f"class_weight must be finite and not negative, but is {by_class}.")
     factors = np.ones(len(classes))
     factors[positions[is_known]] = list(compress(by_class.values(), is_known))
-    if not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError(f"class_weight must be finite and not negative, but is {by_class}.")
     return factors
 
 
