@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from tests.tables import mixed_table, weather
+from tests.tables import assert_same_trees, mixed_table, weather
 from tests.weka import assert_same_tree, branches, j48, needs_weka, read_example
 from treeforge import C45Classifier, DecisionTreeClassifier, ID3Classifier, RandomForestClassifier
 from treeforge.learn import c45, contest
@@ -118,6 +118,17 @@ def test_sparse_input_and_threads_change_nothing():
     for table in (X, sparse.csr_array(X)):
         tree = C45Classifier(n_jobs=2).fit(table, y).tree_
         np.testing.assert_array_equal(tree.threshold, expected.threshold)
+
+
+@pytest.mark.parametrize("n_classes", [2, 7, 150])
+def test_trials_with_only_the_new_rows_prune_as_trials_with_all(n_classes, seed, monkeypatch):
+    X, y = mixed_table(seed, 3000, gaps=0, n_classes=n_classes)
+    weights = np.random.default_rng(seed).integers(1, 4, len(y))
+    found = C45Classifier(extra_rules=False).fit(X, y, weights)
+    unraised = C45Classifier(extra_rules=False, subtree_raising=False).fit(X, y, weights)
+    assert found.tree_.node_count != unraised.tree_.node_count
+    monkeypatch.setattr(c45, "has_gaps", lambda training: True)
+    assert_same_trees(found, C45Classifier(extra_rules=False).fit(X, y, weights))
 
 
 def test_leaving_out_empty_branches_keeps_the_predictions(monkeypatch):

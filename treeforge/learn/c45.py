@@ -6,7 +6,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.c45.prune import NONE, Pruner, lay_out, prune_by_errors
+from treeforge.kernels.c45.prune import prune_by_errors
+from treeforge.kernels.c45.pruner import NONE, Pruner, lay_out
 from treeforge.kernels.c45.state import TIE
 from treeforge.kernels.grow.state import DONE, FULL
 from treeforge.kernels.search.features import gather_keys
@@ -20,31 +21,33 @@ from treeforge.kernels.trees import (
     THRESHOLD,
     sum_subtrees,
 )
-from treeforge.learn.pruning import cut, entropy_bits, node_costs
+from treeforge.learn.contest import has_gaps
+from treeforge.learn.outlines import Entries, fill_in, outline_of
+from treeforge.learn.pruning import cut, entropy_bits
 from treeforge.learn.recipe import C45Rules
 from treeforge.learn.training import Training
 from treeforge.model.forest import Forest
-from treeforge.model.packing import unpack
+from treeforge.model.packing import runs, unpack
 from treeforge.model.tree import Tree
 
 MAX_CELLS_WITH_EMPTY_BRANCHES = 4_000_000
 """A tree whose nodes × classes would exceed this goes without; it predicts the same."""
 
 MAX_CELLS = 2**27
-"""The most nodes × classes of a grown tree. Pruning holds about three tables of that size."""
+"""The most nodes × classes of a grown tree that is to become a `Tree`."""
 
-_BLOCK = 1 << 18
 _COLLAPSE_SLACK = 1e-3
 _NODE_ARRAYS = (
     *("kind", "feature", "threshold", "label", "first_child", "sibling", "n_rows", "parent"),
     *("start", "stop", "gap_start", "free", "known_start", "known_stop", "share", "heaviest"),
-    *("leaf_errors", "errors"),
+    *("leaf_errors", "errors", "settled_errors", "node_weight", "entry_start", "entry_stop"),
 )
+_ENTRY_ARRAYS = ("entry_class", "entry_weight")
 
 
-def collapse(tree: Tree) -> Tree:
+def _collapse(tree: Tree, entries: Entries) -> Tree:
     """Make a leaf of each subtree that gets no more training rows right than a leaf would."""
-    as_leaf = node_costs(tree, "misclassification") * tree.weighted_n_node_samples[0]
+    as_leaf = tree.weighted_n_node_samples * (1 - np.maximum.reduceat(entries.value, entries.start))
     as_tree = as_leaf * tree.is_leaf
     sum_subtrees(tree.parent, np.ones(tree.node_count, np.uint8), as_tree)
     return cut(tree, as_tree >= as_leaf - _COLLAPSE_SLACK)
@@ -60,7 +63,7 @@ def _distinct_values(training: Training, feature: int, is_used: NDArray[np.bool_
     return np.unique(column.ravel()[is_used].astype(np.float64))
 
 
-def lower_thresholds(tree: Tree, training: Training, weights: NDArray[np.float64]) -> Tree:
+def _lower_thresholds(tree: Tree, training: Training, weights: NDArray[np.float64]) -> Tree:
     """Move each threshold down to the largest training value that is not above it."""
     thresholds, is_cut = tree.threshold.copy(), tree.kind == THRESHOLD
     for feature in np.unique(tree.feature[is_cut]):
@@ -86,7 +89,9 @@ def _make_room(pruner: Pruner) -> None:
     n_nodes = pruner.n_nodes + len(pruner.child_of_label)
     if n_nodes > len(pruner.kind):
         _resize(pruner, _NODE_ARRAYS, n_nodes * 3 // 2)
-        _resize(pruner, ("class_weight",), len(pruner.kind) * pruner.n_classes)
+    n_entries = pruner.n_entries + pruner.n_classes
+    if n_entries > len(pruner.entry_class):
+        _resize(pruner, _ENTRY_ARRAYS, 2 * max(n_entries, pruner.n_nodes))
     n_rows = pruner.free[pruner.node] + len(pruner.classes) + PADDING
     if n_rows > len(pruner.row):
         _resize(pruner, ("row", "weight"), n_rows * 3 // 2)
@@ -108,11 +113,13 @@ def _make_pruner(
 ) -> Pruner:
     rows, nodes = np.flatnonzero(weights).astype(np.uint32), np.arange(tree.node_count)
     pruner = Pruner(search=_key_fetcher(training), n_classes=training.n_classes[0])
-    pruner.allocate(dict.fromkeys((*_NODE_ARRAYS, "class_weight"), 0))
+    pruner.allocate(dict.fromkeys((*_NODE_ARRAYS, *_ENTRY_ARRAYS), 0))
     pruner.allocate(dict.fromkeys(("spare_row", "spare_weight", "child_of_item"), len(rows)))
     pruner.classes, pruner.row, pruner.weight = training.y.ravel(), rows, weights[rows]
     pruner.child_of_label = np.zeros(n_labels, np.int32)
-    pruner.trial_weight = np.empty(pruner.n_classes)
+    pruner.class_weight = np.zeros(pruner.n_classes)
+    pruner.class_bits = np.zeros(pruner.n_classes // 64 + 1, np.int64)
+    pruner.has_gaps = has_gaps(training)
     pruner.n_nodes, pruner.is_entering = tree.node_count, True
     _make_room(pruner)
     pruner.stop[0] = pruner.free[0] = len(rows)
@@ -136,15 +143,22 @@ def _remaining_nodes(pruner: Pruner, n_levels: NDArray[np.int64]) -> NDArray[np.
     return table[: count or lay_out(pruner, n_levels, False, table, stack)]
 
 
-def _as_tree(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> Tree:
+def _answers(pruner: Pruner, nodes: NDArray[np.int32]) -> Entries:
+    """The class shares of the pruner's `nodes`, in that order."""
+    count = pruner.entry_stop[nodes] - pruner.entry_start[nodes]
+    places = runs(pruner.entry_start[nodes], count)
+    shares = pruner.entry_weight[places] / pruner.node_weight[nodes].repeat(count)
+    return Entries(np.cumsum(count) - count, count, pruner.entry_class[places], shares)
+
+
+def _outline(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> tuple[Tree, Entries]:
+    """The pruned tree. An empty branch answers as its parent does."""
     old, parent, label = _remaining_nodes(pruner, n_levels).T
     size, is_empty = len(old), old < 0
     kind = np.where(is_empty, LEAF, pruner.kind[old])
-    answer = pruner.class_weight.reshape(-1, pruner.n_classes)[np.where(is_empty, old[parent], old)]
-    weight = answer.sum(axis=1)
-    answer /= weight[:, None]
-    impurity = [entropy_bits(part) for part in np.array_split(answer, 1 + answer.size // _BLOCK)]
-    weight[is_empty] = 0.0
+    entries = _answers(pruner, np.where(is_empty, old[parent], old))
+    impurity = np.add.reduceat(entropy_bits(entries.value[:, None]), entries.start)
+    weight = np.where(is_empty, 0.0, pruner.node_weight[old])
 
     left, right, missing_child = np.full((3, size), NO_CHILD, np.int32)
     first = np.flatnonzero(np.diff(parent)) + 1
@@ -154,7 +168,7 @@ def _as_tree(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> Tree:
     missing_child[inner] = np.lexsort((-weight[1:], run))[first - 1] + 1
     listed = np.flatnonzero(kind[parent[1:]] == MULTIWAY) + 1
     n_listed = np.where(kind == MULTIWAY, right - left + 1, 0)
-    return replace(
+    outline = replace(
         like,
         feature=np.where(kind == LEAF, NO_FEATURE, pruner.feature[old]),
         threshold=np.where(kind == LEAF, NO_FEATURE, pruner.threshold[old]),
@@ -164,26 +178,21 @@ def _as_tree(pruner: Pruner, n_levels: NDArray[np.int64], like: Tree) -> Tree:
         kind=kind,
         level_start=np.concatenate([[0], np.cumsum(n_listed)]),
         levels=label[listed[np.argsort(parent[listed], kind="stable")]],
-        answer=answer,
+        answer=np.arange(float(size))[:, None],
         n_node_samples=np.where(is_empty, 0, pruner.n_rows[old]),
         weighted_n_node_samples=weight,
-        impurity=np.where(is_empty, 0.0, np.concatenate(impurity)),
+        impurity=np.where(is_empty, 0.0, impurity),
     )
+    return outline, entries
 
 
-def complete(
+def prune_grown(
     grown: Forest, training: Training, weights: NDArray[np.float64], rules: C45Rules
-) -> Tree:
+) -> Forest:
     """The C4.5 tree that a tree grown on these rows leads to."""
-    if grown.node_count * grown.width > MAX_CELLS:
-        raise ValueError(
-            f"C4.5 grew {grown.node_count:,} nodes for {grown.width:,} classes, but prunes at most "
-            f"{MAX_CELLS:,} nodes × classes. Raise min_samples_branch, set max_depth, or use "
-            "DecisionTreeClassifier."
-        )
-    tree = unpack(grown, 0)
+    tree, entries = outline_of(grown)
     if rules.has_extra_rules:
-        tree = lower_thresholds(collapse(tree), training, weights)
+        tree = _lower_thresholds(_collapse(tree, entries), training, weights)
     n_levels = np.array([len(column.categories) for column in training.schema.columns], np.int64)
     n_labels = n_levels[tree.feature[tree.kind == MULTIWAY]].max(initial=2)
     pruner = _make_pruner(tree, training, weights, n_labels)
@@ -193,4 +202,17 @@ def complete(
     while (status := prune_by_errors(pruner)) != DONE:
         if status == FULL:
             _make_room(pruner)
-    return _as_tree(pruner, n_levels, tree)
+    return fill_in(*_outline(pruner, n_levels, tree), replace(grown, fractional=True))
+
+
+def complete(
+    grown: Forest, training: Training, weights: NDArray[np.float64], rules: C45Rules
+) -> Tree:
+    """`prune_grown`, as a readable tree."""
+    if grown.node_count * grown.width > MAX_CELLS:
+        raise ValueError(
+            f"C4.5 grew {grown.node_count:,} nodes for {grown.width:,} classes, but prunes at most "
+            f"{MAX_CELLS:,} nodes × classes. Raise min_samples_branch, set max_depth, or use "
+            "DecisionTreeClassifier."
+        )
+    return unpack(prune_grown(grown, training, weights, rules), 0)

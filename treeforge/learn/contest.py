@@ -36,9 +36,14 @@ def make_contest(training: Training, rules: C45Rules) -> Contest:
     return contest
 
 
+def has_gaps(training: Training) -> bool:
+    """Whether any cell is missing."""
+    return bool(training.columns.gap_key.max() > 0)
+
+
 def splits_rows(training: Training, recipe: Recipe) -> bool:
     """Whether rows will be divided into fractions."""
-    return recipe.c45 is not None and training.columns.gap_key.max() > 0
+    return recipe.c45 is not None and has_gaps(training)
 
 
 def row_room(training: Training, recipe: Recipe) -> int:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.pruning import NEVER, Links, cut_weakest_links, mark_kept
 from treeforge.kernels.trees import LEAF, NO_CHILD, NO_FEATURE
-from treeforge.model.forest import Forest
-from treeforge.model.packing import pack, unpack
+from treeforge.learn.outlines import fill_in, outline_of
+from treeforge.model.forest import Forest, join_arrays
 from treeforge.model.tree import Tree
 
 COSTS = ("impurity", "misclassification")
@@ -50,7 +50,7 @@ def entropy_bits(shares: NDArray[np.float64]) -> NDArray[np.float64]:
     return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
 
 
-def node_costs(tree: Tree, cost: str = "impurity") -> NDArray[np.float64]:
+def _node_costs(tree: Tree, cost: str) -> NDArray[np.float64]:
     """What each node would cost as a leaf, for each unit of the tree's weight."""
     rate = tree.impurity if cost == "impurity" else 1 - tree.value.max(axis=2).mean(axis=1)
     return tree.weighted_n_node_samples * rate / tree.weighted_n_node_samples[0]
@@ -106,7 +106,7 @@ class Path:
 
 def weakest_links(tree: Tree, cost: str = "impurity", max_alpha: float = math.inf) -> Path:
     """The path that cuts one subtree at each step, as far as `max_alpha`."""
-    costs, size = node_costs(tree, cost), tree.node_count
+    costs, size = _node_costs(tree, cost), tree.node_count
     links = Links(
         parent=tree.parent,
         first_child=tree.left,
@@ -120,10 +120,15 @@ def weakest_links(tree: Tree, cost: str = "impurity", max_alpha: float = math.in
     return Path(tree, costs, links.alpha[: n_steps + 1].copy(), links.step)
 
 
+def _prune_tree(tree: Forest, alpha: float) -> Forest:
+    outline, entries = outline_of(tree)
+    path = weakest_links(outline, max_alpha=alpha)
+    return fill_in(path.subtree(len(path.alphas) - 1), entries, tree)
+
+
 def prune_forest(forest: Forest, alpha: float) -> Forest:
-    """Each tree cut back as scikit-learn's `ccp_alpha` does."""
+    """Each tree cut back as scikit-learn's `ccp_alpha` does. Every node must be recorded."""
     if alpha == 0:
         return forest
-    paths = (weakest_links(unpack(forest, k), max_alpha=alpha) for k in range(len(forest)))
-    trees = (path.subtree(len(path.alphas) - 1) for path in paths)
-    return pack(trees, forest.criterion, forest.fractional)
+    parts = (_prune_tree(tree, alpha).arrays for tree in forest.each())
+    return forest.with_arrays(join_arrays(parts))

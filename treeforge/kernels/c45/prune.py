@@ -2,83 +2,66 @@
 
 A node is entered with its rows, its children are walked in turn, and it is then judged. Judging
 may need a trial: a walk of the heaviest child with all the node's rows, which changes nothing.
-Children form a linked list, since raising brings levels to a node that it had no branch for.
+Without gaps, the child's own rows would end where they already are, so a trial carries only the
+other rows, and adds them to what the leaves have on record. That saves a factor of the depth.
 """
 
 from treeforge.kernels.c45.errors import estimated_errors
-from treeforge.kernels.c45.state import TIE
+from treeforge.kernels.c45.pruner import NONE, Pruner
+from treeforge.kernels.c45.state import LEAST_WEIGHT, TIE
 from treeforge.kernels.grow.state import DONE, FULL, PAUSED
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U32s
-from treeforge.kernels.search.state import PADDING, Search
+from treeforge.kernels.memory import F64s, I64s
+from treeforge.kernels.scalars import lowest_bit
+from treeforge.kernels.search.state import PADDING
 from treeforge.kernels.trees import LEAF, MULTIWAY
 
-NONE = 0  # the root is nobody's child
 _SLACK = 0.1 + TIE  # the errors by which a smaller tree may be worse
-_WORK_BETWEEN_PAUSES = 1 << 23
-
-
-class Pruner(Struct):
-    """A tree under pruning. Arrays start as zeros."""
-
-    search: Search  # for fetching keys
-    classes: I32s  # by row
-    n_classes: int
-    confidence: float  # 0 leaves the tree as it is
-    z: float
-    raises_subtrees: bool
-
-    n_nodes: int
-    kind: U8s
-    feature: I32s
-    threshold: F64s
-    label: I32s  # which branch of its parent a node is: the category code, or the side
-    first_child: I32s
-    sibling: I32s
-    n_rows: I32s
-    class_weight: F64s  # `n_classes` places for each node
-
-    # The walk
-    node: int
-    is_entering: bool
-    trial: int  # the child on trial, or NONE
-    parent: I32s
-    start: I64s  # a node's range of `row` and `weight`; once divided, gaps come last
-    stop: I64s
-    gap_start: I64s
-    free: I64s  # no node above it has rows from here on
-    known_start: I64s  # the range that it has among its parent's rows
-    known_stop: I64s
-    share: F64s
-    heaviest: I32s
-    leaf_errors: F64s
-    errors: F64s  # of the subtree
-
-    row: U32s
-    weight: F64s
-    spare_row: U32s
-    spare_weight: F64s
-    child_of_item: I32s
-    child_of_label: I32s  # NONE between uses
-    trial_weight: F64s
+_WORK_BETWEEN_PAUSES, _WORK_OF_A_NODE = 1 << 23, 8  # in rows
 
 
 @inline
-def _count_classes(pruner: Pruner, node: int) -> float:
-    """Describe the node as a leaf, and return its weight."""
-    width, totals = pruner.n_classes, pruner.trial_weight
-    if pruner.trial == NONE:
-        totals = pruner.class_weight[node * width :]
-        pruner.n_rows[node] = pruner.stop[node] - pruner.start[node]
-    for column in range(width):
-        totals[column] = 0.0
+def _adds_to_records(pruner: Pruner) -> bool:
+    return pruner.trial != NONE and not pruner.has_gaps
+
+
+@inline
+def _add_weight(totals: F64s, is_present: I64s, code: int, weight: float) -> None:
+    totals[code] += weight
+    is_present[code >> 6] |= 1 << (code & 63)
+
+
+@inline
+def _list_classes(pruner: Pruner, node: int) -> int:
+    """Write the weight of each of the node's classes after the last entry; return their end."""
     rows, weights, classes = pruner.row, pruner.weight, pruner.classes
+    totals, is_present, stop = pruner.class_weight, pruner.class_bits, pruner.n_entries
     for place in range(pruner.start[node], pruner.stop[node]):
-        totals[classes[rows[place]]] += weights[place]
+        _add_weight(totals, is_present, classes[rows[place]], weights[place])
+    if _adds_to_records(pruner):
+        for entry in range(pruner.entry_start[node], pruner.entry_stop[node]):
+            _add_weight(totals, is_present, pruner.entry_class[entry], pruner.entry_weight[entry])
+    for word in range(len(is_present)):
+        while is_present[word]:
+            code = 64 * word + lowest_bit(is_present[word])
+            is_present[word] &= is_present[word] - 1
+            pruner.entry_class[stop], pruner.entry_weight[stop] = code, totals[code]
+            totals[code], stop = 0.0, stop + 1
+    return stop
+
+
+@inline
+def _describe_as_leaf(pruner: Pruner, node: int) -> float:
+    """Estimate the node's errors as a leaf and, unless on trial, record it. Return its weight."""
+    first, stop, weights = pruner.n_entries, _list_classes(pruner, node), pruner.entry_weight
     whole = most = 0.0
-    for column in range(width):
-        whole, most = whole + totals[column], max(most, totals[column])
+    for entry in range(first, stop):
+        whole, most = whole + weights[entry], max(most, weights[entry])
     pruner.leaf_errors[node] = estimated_errors(whole, whole - most, pruner.confidence, pruner.z)
+    if pruner.trial == NONE:
+        pruner.entry_start[node], pruner.entry_stop[node], pruner.n_entries = first, stop, stop
+        pruner.n_rows[node] = pruner.stop[node] - pruner.start[node]
+        pruner.node_weight[node] = whole
     return whole
 
 
@@ -154,26 +137,51 @@ def _go_to(pruner: Pruner, node: int, start: int, stop: int) -> None:
 
 
 @inline
+def _copy_rows(pruner: Pruner, start: int, stop: int, end: int, share: float) -> int:
+    """Put a share of each row in the range at `end`, and return the new end."""
+    rows, weights = pruner.row, pruner.weight
+    for place in range(start, stop):
+        rows[end], weights[end] = rows[place], max(weights[place] * share, LEAST_WEIGHT)
+        end += 1
+    return end
+
+
+@inline
 def _descend(pruner: Pruner, child: int) -> None:
     """Hand a child its rows. If it has a share of gaps, they are copied to free places."""
     node, start, stop = pruner.parent[child], pruner.known_start[child], pruner.known_stop[child]
     if start < stop and pruner.gap_start[node] < pruner.stop[node]:
-        rows, weights, end = pruner.row, pruner.weight, pruner.free[node]
-        for place in range(start, stop):
-            rows[end], weights[end], end = rows[place], weights[place], end + 1
-        for place in range(pruner.gap_start[node], pruner.stop[node]):
-            rows[end], weights[end] = rows[place], weights[place] * pruner.share[child]
-            end += 1
+        end = _copy_rows(pruner, start, stop, pruner.free[node], 1.0)
+        end = _copy_rows(
+            pruner, pruner.gap_start[node], pruner.stop[node], end, pruner.share[child]
+        )
         start, stop = pruner.free[node], end
+    _go_to(pruner, child, start, stop)
+
+
+@inline
+def _begin_trial(pruner: Pruner, node: int) -> None:
+    """Hand the heaviest child the node's rows or, without gaps, copies of those that it lacks."""
+    child = pruner.trial = pruner.heaviest[node]
+    start, stop = pruner.start[node], pruner.stop[node]
+    if not pruner.has_gaps:
+        end = _copy_rows(pruner, start, pruner.known_start[child], pruner.free[node], 1.0)
+        start, stop = (
+            pruner.free[node],
+            _copy_rows(pruner, pruner.known_stop[child], stop, end, 1.0),
+        )
     _go_to(pruner, child, start, stop)
 
 
 @inline
 def _enter(pruner: Pruner, node: int) -> int:
     """Return the child to go on with, or NONE if the node is done."""
+    if _adds_to_records(pruner) and pruner.start[node] == pruner.stop[node]:
+        pruner.errors[node] = pruner.settled_errors[node]
+        return NONE
     is_leaf, whole = pruner.kind[node] == LEAF, 0.0
     if is_leaf or pruner.trial == NONE:
-        whole = _count_classes(pruner, node)
+        whole = _describe_as_leaf(pruner, node)
     if is_leaf:
         pruner.errors[node] = pruner.leaf_errors[node]
         return NONE
@@ -189,10 +197,12 @@ def _judge(pruner: Pruner, node: int, raised_errors: float) -> None:
     pruner.node, pruner.is_entering, pruner.trial = node, False, NONE
     if as_leaf <= min(as_tree, raised_errors) + _SLACK:
         pruner.kind[node], pruner.errors[node] = LEAF, as_leaf
+        pruner.n_entries = pruner.entry_stop[node]
     elif raised_errors <= as_tree + _SLACK:
         pruner.kind[node], pruner.feature[node] = pruner.kind[child], pruner.feature[child]
         pruner.threshold[node] = pruner.threshold[child]
         pruner.first_child[node], pruner.is_entering = pruner.first_child[child], True
+        pruner.n_entries = pruner.entry_start[node]
 
 
 @inline
@@ -202,14 +212,15 @@ def _leave(pruner: Pruner, child: int) -> int:
     if child == pruner.trial:
         _judge(pruner, node, pruner.errors[child])
         return NONE
+    if pruner.trial == NONE:
+        pruner.settled_errors[child] = pruner.errors[child]
     pruner.errors[node] += pruner.errors[child]
     if pruner.sibling[child] != NONE:
         return pruner.sibling[child]
     pruner.node = node
     if pruner.trial == NONE and pruner.confidence > 0:
         if pruner.raises_subtrees and pruner.kind[pruner.heaviest[node]] != LEAF:
-            pruner.trial = pruner.heaviest[node]
-            _go_to(pruner, pruner.trial, pruner.start[node], pruner.stop[node])
+            _begin_trial(pruner, node)
         else:
             _judge(pruner, node, pruner.leaf_errors[node] + 2 * _SLACK)
     return NONE
@@ -217,7 +228,7 @@ def _leave(pruner: Pruner, child: int) -> int:
 
 @kernel
 def prune_by_errors(pruner: Pruner) -> int:
-    """Walk on. FULL asks for room for one more node's children and rows."""
+    """Walk on. FULL asks for room for one more node's children, rows and entries."""
     work = 0
     while pruner.is_entering or pruner.node != 0:
         node = pruner.node
@@ -225,42 +236,13 @@ def prune_by_errors(pruner: Pruner) -> int:
             return FULL
         if pruner.free[node] + len(pruner.classes) + PADDING > len(pruner.row):
             return FULL
+        if pruner.n_entries + pruner.n_classes > len(pruner.entry_class):
+            return FULL
         if work > _WORK_BETWEEN_PAUSES:
             return PAUSED
-        work += pruner.stop[node] - pruner.start[node]
+        work += _WORK_OF_A_NODE + pruner.stop[node] - pruner.start[node]
         is_entering, pruner.is_entering = pruner.is_entering, False
         child = _enter(pruner, node) if is_entering else _leave(pruner, node)
         if child != NONE:
             _descend(pruner, child)
     return DONE
-
-
-@kernel
-def lay_out(pruner: Pruner, n_levels: I64s, keeps_empty: bool, table: I32s, stack: I32s) -> int:
-    """Number the remaining nodes, siblings together; return how many, or 0 if they do not fit.
-
-    Each has three places in `table`: its old number (-1 for an empty branch), parent and label.
-    """
-    table[0], table[1], table[2], stack[0] = 0, -1, 0, 0
-    count, top = 1, int(pruner.kind[0] != LEAF)
-    while top:
-        top -= 1
-        number, first = stack[top], count
-        node = table[3 * number]
-        child = pruner.first_child[node]
-        while child != NONE:
-            pruner.child_of_label[pruner.label[child]], child = child, pruner.sibling[child]
-        n_branches = n_levels[pruner.feature[node]] if pruner.kind[node] == MULTIWAY else 2
-        for label in range(n_branches):
-            child, pruner.child_of_label[label] = pruner.child_of_label[label], NONE
-            is_empty = child == NONE or pruner.n_rows[child] == 0
-            if (keeps_empty or not is_empty) and 3 * count < len(table):
-                table[3 * count] = -1 if is_empty else child
-                table[3 * count + 1], table[3 * count + 2] = number, label
-                count += 1
-        if 3 * count == len(table):
-            return 0
-        for number in range(count - 1, first - 1, -1):
-            if table[3 * number] >= 0 and pruner.kind[table[3 * number]] != LEAF:
-                stack[top], top = number, top + 1
-    return count

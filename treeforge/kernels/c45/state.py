@@ -3,6 +3,7 @@
 from treeforge.kernels.memory import F64s, Struct, U8s
 
 TIE = 1e-6  # weights, and gains for each unit of weight, count as equal when this close
+LEAST_WEIGHT = 1e-300  # a share of a share of a share must not round to zero
 
 
 class Contest(Struct):

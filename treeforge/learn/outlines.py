@@ -1,0 +1,50 @@
+"""A tree apart from its answers, so that reshaping it takes no table of nodes × classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.model.forest import Arrays, Forest
+from treeforge.model.packing import pack, runs, unpack
+from treeforge.model.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Answers by number. Each is `count` non-zero columns and their values, from `start` on."""
+
+    start: NDArray[Any]
+    count: NDArray[Any]
+    column: NDArray[Any]
+    value: NDArray[np.float64]
+
+
+def _entry_arrays(count: NDArray[Any], column: NDArray[Any], value: NDArray[Any]) -> Arrays:
+    return {
+        "entry_start": np.array([0, len(value)]),
+        "entry_count": count.astype(np.uint16),
+        "entry_column": column.astype(np.uint16, copy=False),
+        "entry_value": value,
+    }
+
+
+def outline_of(forest: Forest) -> tuple[Tree, Entries]:
+    """The outline of one fully recorded tree: its nodes answer with a number among the entries."""
+    arrays, size = forest.arrays, forest.node_count
+    numbers = _entry_arrays(np.ones(size), np.zeros(size), np.arange(float(size)))
+    count = arrays["entry_count"].astype(np.int64)
+    return (
+        unpack(replace(forest, arrays=arrays | numbers, n_classes=(1,)), 0),
+        Entries(np.cumsum(count) - count, count, arrays["entry_column"], arrays["entry_value"]),
+    )
+
+
+def fill_in(outline: Tree, entries: Entries, like: Forest) -> Forest:
+    """The outline with the answers that it names, as a tree for the same task as `like`."""
+    numbers = outline.answer[:, 0].astype(np.intp)
+    count = entries.count[numbers]
+    places = runs(entries.start[numbers], count)
+    answers = _entry_arrays(count, entries.column[places], entries.value[places])
+    return like.with_arrays(pack([outline], like.criterion).arrays | answers)
