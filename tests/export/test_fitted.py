@@ -116,3 +116,20 @@ def test_a_pruned_trees_sql(database):
     assert 1 < model.get_n_leaves() < grown.get_n_leaves()
     database.load(NEW)
     assert database.select(to_sql(model, database.dialect)) == model.predict(NEW).tolist()
+
+
+def test_a_monotonic_trees_figures_are_its_answers_and_say_so():
+    # The rows at a = 0, b = 1 are all "yes", but may not rise above the bound that a = 1 sets.
+    X = pd.DataFrame({"a": [0] * 10 + [1] * 10, "b": [0] * 8 + [1] * 2 + [0] * 10})
+    y = ["no"] * 8 + ["yes"] * 12
+    model = tf.DecisionTreeClassifier(monotonic_cst={"a": 1}).fit(X, y)
+    assert model.predict_proba(X)[8, 1] == pytest.approx(0.6)
+    rule = to_rules(model, X, y).loc[model.apply(X)[8]]
+    assert (rule["probability"], rule["accuracy"]) == pytest.approx((0.6, 1))
+    assert "yes (60%), 2 rows" in to_text(model)
+    assert "60% of 2 rows" not in tree_svg(model)
+    values = tf.DecisionTreeRegressor(monotonic_cst={"a": 1}).fit(X, np.equal(y, "yes"))
+    assert "mean" not in tree_svg(values)
+    for show in (to_text, to_dot, tree_svg):
+        assert "the model's answers" in show(model)
+        assert "the model's answers" not in show(tf.DecisionTreeClassifier().fit(X, y))

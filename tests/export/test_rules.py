@@ -6,8 +6,10 @@ import pytest
 
 from tests.export.models import CASES, case, leaves, means, number_chain, predictions
 from tests.random_trees import as_frame, random_model, random_rows
+from treeforge import DecisionTreeClassifier
 from treeforge.data.source import bind
 from treeforge.export import conditions_for, to_rules
+from treeforge.export.conditions import Interval
 from treeforge.export.rules import merged_paths
 from treeforge.export.view import TreeView
 
@@ -28,6 +30,14 @@ def holds(condition, row):
     return (value in listed.strip("{}").split(", ")) == (operator in ("=", "in"))
 
 
+def passes(condition, values):
+    if isinstance(condition, Interval):
+        inside = (values <= condition.high) & (condition.low is None or values > condition.low)
+    else:
+        inside = np.isin(values, list(condition.codes), invert=condition.negated)
+    return np.where(np.isnan(values), condition.missing, inside)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_each_row_meets_the_printed_rule_of_its_leaf_and_no_other(seed):
     model, frame = random_model(seed, n_splits=15), as_frame(random_rows(seed, 100))
@@ -45,7 +55,7 @@ def test_merged_conditions_route_as_the_model_does(name):
         for node, path in merged_paths(TreeView(model, tree)):
             met = np.ones(len(frame), bool)
             for condition in path:
-                met &= condition.matches(cells[condition.column.name])
+                met &= passes(condition, cells[condition.column.name])
             assert (met == (expected == node)).all()
         assert to_rules(model, frame, tree=tree)["rows"].sum() == len(frame)
 
@@ -60,6 +70,15 @@ def test_the_table():
         "probability": [1, 1, 1],
     }
     assert to_rules(random_model(0, n_splits=0))["rule"].tolist() == ["all rows"]
+
+
+def test_a_spreadsheet_takes_no_rule_for_a_formula():
+    rules = to_rules(number_chain([-3.0, 5.0]), show_missing=False)["rule"]
+    assert rules.tolist() == ["x <= -3", "(-3 < x <= 5)", "x > 5"]
+    levels = ["a", "b", "+SUM(A1)", "c", "d", "e"]
+    X = pd.DataFrame({"grade": pd.Categorical(levels, levels, ordered=True)})
+    model = DecisionTreeClassifier().fit(X, [0, 0, 1, 1, 2, 2])
+    assert "(+SUM(A1) <= grade <= c)" in to_rules(model, show_missing=False)["rule"].tolist()
 
 
 def test_recounting_classes():

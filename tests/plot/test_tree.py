@@ -15,8 +15,8 @@ from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.plot import plot_tree, tree_svg
 from treeforge.plot.artists import measure
-from treeforge.plot.cards import wrapped
 from treeforge.plot.layout import tree_scene
+from treeforge.plot.lettering import wrapped
 
 
 def texts_of(svg):

@@ -17,11 +17,8 @@ from treeforge.threads import ordered_map, thread_count
 
 def _predictions(model: Model, predictor: Predictor) -> NDArray[np.float64]:
     """Each answer's class code or number for each output."""
-    n_classes, outputs, lowered = (
-        np.array(model.forest.n_classes),
-        predictor.outputs,
-        predictor.lowered,
-    )
+    outputs, lowered = predictor.outputs, predictor.lowered
+    n_classes = np.array(model.forest.n_classes)
     last_tree = lowered.words[2 * lowered.start[-2] : 2 * lowered.start[-1] : 2]
     last_answer = outputs.first_row[-1] + (last_tree.max() & LOW_HALF)  # leaves have the top words
     starts = outputs.row_start[: last_answer + 2]
@@ -63,7 +60,9 @@ def oob_permutation_importance(
 
     The result has `importances`, with a row for each feature and a column for each tree that left
     out two rows or more; their `importances_mean` and `importances_std`; and `feature_names`.
+    `n_jobs` defaults to the estimator's own.
     """
+    n_jobs = getattr(model, "n_jobs", None) if n_jobs is None else n_jobs
     fitted = model_of(model)
     if not hasattr(model, "_own_training"):
         raise TypeError(

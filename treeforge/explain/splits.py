@@ -11,8 +11,9 @@ from treeforge.data.schema import Column, Schema
 from treeforge.data.source import encode_training
 from treeforge.explain.measures import measure_split
 from treeforge.export.conditions import branches_of
+from treeforge.export.routing import children_taken
+from treeforge.export.view import is_index
 from treeforge.export.wording import Wording
-from treeforge.kernels.trees import route_values
 from treeforge.learn.contest import counted_weights
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.recipe import Recipe
@@ -36,7 +37,7 @@ def split_table(
     if not hasattr(model, "tree_"):
         raise TypeError(f"split_table needs a single tree, not a {type(model).__name__}.")
     tree = model.tree_
-    if not (isinstance(node, int | np.integer) and 0 <= node < tree.node_count):
+    if not is_index(node, tree.node_count):
         raise ValueError(f"node must be from 0 to {tree.node_count - 1}, not {node!r}.")
     training = encode_like(fitted, X, y)
     cells, recipe = training.source.dense(), model._recipe(training)
@@ -66,7 +67,7 @@ def split_table(
             own, at = unpack(forest, 0), 0
         if own.is_leaf[at]:
             continue
-        branch = _children(forest, at, values) - own.left[at]
+        branch = children_taken(forest, 0, at, values) - own.left[at]
         if not places_gaps:
             branch[np.isnan(values)] = -1
         n_branches = len(own.children_of(at))
@@ -83,19 +84,13 @@ def _as_frame(table: dict[Any, dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(table.values(), index, columns=None if table else ["split", "won"])
 
 
-def _children(forest: Forest, node: int, values: NDArray[np.float64]) -> NDArray[np.int32]:
-    children = np.empty(len(values), np.int32)
-    route_values(forest.native, 0, node, np.ascontiguousarray(values), children)
-    return children
-
-
 def _arriving(forest: Forest, tree: Tree, node: int, cells: NDArray[np.float64]) -> NDArray[Any]:
     """The share of each row that reaches the node."""
     shares, weight = np.ones(len(cells)), tree.weighted_n_node_samples
     while (parent := tree.parent[node]) >= 0:
         values = cells[:, tree.feature[parent]]
         is_shared = np.isnan(values) & forest.fractional
-        arrives = _children(forest, parent, values) == node
+        arrives = children_taken(forest, 0, parent, values) == node
         shares *= np.where(is_shared, weight[node] / weight[parent], arrives)
         node = parent
     return shares

@@ -5,7 +5,6 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treeforge.data.schema import Column
 from treeforge.kernels.trees import LEAF, MULTIWAY, THRESHOLD
@@ -35,11 +34,6 @@ class Interval:
     def admits_all(self) -> bool:
         """Whether every value passes, gaps aside."""
         return self.low is None and self.high == inf
-
-    def matches(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which encoded values pass."""
-        inside = (values <= self.high) & (True if self.low is None else values > self.low)
-        return np.where(np.isnan(values), self.missing, inside)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +71,6 @@ class Levels:
         if self.column.kind == "ordered":
             return len(self.known) == len(self.column.categories)
         return self.negated and not self.codes
-
-    def matches(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which encoded values pass."""
-        inside = np.isin(values, list(self.codes), invert=self.negated)
-        return np.where(np.isnan(values), self.missing, inside)
 
 
 Condition = Interval | Levels

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from treeforge.export.colours import NodeColours
+from treeforge.export.colours import GREY, WHITE, NodeColours
 from treeforge.export.view import TreeView
-from treeforge.export.wording import FRACTIONAL_NOTE, Answers, Wording, name_of
+from treeforge.export.wording import Answers, Wording, name_of
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 _PIECE = 2000  # characters; Graphviz reads no quoted string over 16 kB, but joins several
@@ -34,11 +34,11 @@ def to_dot(
     wording, answers, colours = Wording(show_missing, abridge), Answers(view), NodeColours(view)
     lines = [
         "digraph tree {",
-        '  node [shape=box, style="rounded,filled", color="#9aa3ad", fontname=Helvetica];',
-        '  edge [color="#9aa3ad", fontname=Helvetica];',
+        f'  node [shape=box, style="rounded,filled", color="{GREY}", fontname=Helvetica];',
+        f'  edge [color="{GREY}", fontname=Helvetica];',
     ]
-    if view.model.forest.fractional and show_missing:
-        lines.append(f"  label={_label(FRACTIONAL_NOTE)};")
+    if notes := answers.notes(show_missing):
+        lines.append(f"  label={_label(*notes)};")
     for node, depth, condition, _ in view.walk(max_depth):
         label, fill = [*answers.with_shares(node), answers.rows(node)], colours.fill(node)
         if not view.tree.is_leaf[node]:
@@ -46,7 +46,7 @@ def to_dot(
                 label.append(answers.hidden(node))
             else:
                 column = view.model.schema.columns[view.tree.feature[node]]
-                label, fill = [name_of(column), *label], "#ffffff"
+                label, fill = [name_of(column), *label], WHITE
         lines.append(f'  {node} [label={_label(*label)}, fillcolor="{fill}"];')
         if condition is not None:
             edge = _label(" " + wording.condition(condition, with_name=False))

@@ -9,17 +9,14 @@ from numpy.typing import NDArray
 
 from treeforge.data.cells import cells_of, factorize, plain_levels
 from treeforge.data.containers import is_frame, is_sparse, open_table
-from treeforge.data.scalars import match_key, plain
 from treeforge.data.schema import Schema
-from treeforge.data.source import Source, bind
-from treeforge.data.targets import encode_classes, encode_numbers, encode_weights
+from treeforge.data.source import bind
+from treeforge.data.targets import encode_weights
 from treeforge.export.conditions import Condition
+from treeforge.export.routing import Arrivals, arrivals_of, steps_taken
+from treeforge.export.truth import encode_truth
 from treeforge.export.view import TreeView
-from treeforge.export.wording import Wording, name_of
-from treeforge.model.fitted import Model
-
-# Rows, the nodes where they end, and the part of each row that ends there.
-Arrivals = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
+from treeforge.export.wording import Wording, as_cell, name_of
 
 
 def to_rules(
@@ -39,27 +36,25 @@ def to_rules(
     """
     view = TreeView(model, tree)
     n_nodes, listed = view.tree.node_count, view.tree.is_leaf
-    rows, weight = (
-        view.rows,
-        view.tree.weighted_n_node_samples / view.tree.weighted_n_node_samples[0],
-    )
+    weight = view.tree.weighted_n_node_samples
+    rows, share = view.rows, weight / weight[0]
     outputs = _predicted(view)
     if X is not None:
         source = bind(view.model.schema, X)
         weights = encode_weights(sample_weight, source.n_rows)
-        row, node, part = _arrivals(view, source)
+        row, node, part = arrivals_of(view, source)
         rows = np.bincount(node, part if view.model.forest.fractional else None, n_nodes)
         part = part if weights is None else part * weights[row]
-        weight = np.bincount(node, part, n_nodes) / (part.sum() or 1)
+        share = np.bincount(node, part, n_nodes) / (part.sum() or 1)
         listed = listed | (rows > 0)  # an unlisted category ends at a multiway node
         if y is not None:
-            scores = _scores(view, y, source.n_rows, (row, node, part))
+            scores = _scores(view, y, source.n_rows, Arrivals(row, node, part))
             outputs = [output | score for output, score in zip(outputs, scores, strict=True)]
     elif y is not None or sample_weight is not None:
         raise ValueError("y and sample_weight describe the rows of X, but X is None.")
     wording = Wording(show_missing)
     rules = {end: wording.conjunction(path) for end, path in merged_paths(view) if listed[end]}
-    return _table(list(rules), {"rule": list(rules.values())}, rows, {"share": weight}, outputs)
+    return _table(list(rules), {"rule": list(rules.values())}, rows, {"share": share}, outputs)
 
 
 def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataFrame:
@@ -78,13 +73,13 @@ def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataF
     encoded = source.dense()
     nodes = [0]
     steps: dict[str, list[Any]] = {"condition": ["all rows"], "value": [None], "weight": [1.0]}
-    for parent, child, condition, _, part in _flow(view, encoded):
+    for parent, child, condition, _, part in steps_taken(view, encoded):
         column, cell = condition.column, float(encoded[0, view.tree.feature[parent]])
         is_gap = np.isnan(cell)
         nodes.append(child)
         steps["condition"].append(
             f"{name_of(column)} is missing" if is_gap and not fractional
-            else Wording(show_missing=False).condition(condition)
+            else as_cell(Wording(show_missing=False).condition(condition))
         )  # fmt: skip
         steps["value"].append(_given_value(table, schema, view.tree.feature[parent]))
         steps["weight"].append(float(part[0]))
@@ -150,67 +145,6 @@ def _given_value(X: Any, schema: Schema, feature: int) -> Any:
     return [*plain_levels(cells, f"Column {name!r}"), None][cells.codes[0]]
 
 
-def _flow(
-    view: TreeView, encoded: NDArray[np.float64]
-) -> Iterator[tuple[int, int, Condition, NDArray[np.intp], NDArray[np.float64]]]:
-    """Each branch that rows take, in reading order: its ends, its condition, rows and parts."""
-    weight = view.tree.weighted_n_node_samples
-
-    def steps_from(node: int, rows: NDArray[np.intp], parts: NDArray[np.float64]) -> Iterator[Any]:
-        for child, condition in reversed(view.branches(node)):
-            values = encoded[rows, view.tree.feature[node]]
-            taken = condition.matches(values).astype(np.float64)
-            if view.model.forest.fractional and child != node:
-                taken[np.isnan(values)] = weight[child] / weight[node]
-            if taken.any():
-                yield node, child, condition, rows[taken > 0], (parts * taken)[taken > 0]
-
-    pending = list(steps_from(0, np.arange(len(encoded)), np.ones(len(encoded))))
-    while pending:
-        node, child, _, rows, parts = step = pending.pop()
-        yield step
-        if child != node:
-            pending += steps_from(child, rows, parts)
-
-
-def _arrivals(view: TreeView, source: Source) -> Arrivals:
-    model = view.model
-    if model.forest.fractional and view.tree.node_count > 1 and source.n_rows:
-        ends = [
-            (rows, np.full(len(rows), child), parts)
-            for node, child, _, rows, parts in _flow(view, source.dense())
-            if child == node or view.tree.is_leaf[child]
-        ]
-        rows, nodes, parts = map(np.concatenate, zip(*ends, strict=True))
-        return rows, nodes, parts
-    if len(model.forest) > 1:
-        model = Model(model.schema, model.forest.select(view.index, view.index + 1), model.classes)
-    nodes = model.predictor.leaves(source)[:, 0].astype(np.intp)
-    return np.arange(source.n_rows), nodes, np.ones(source.n_rows)
-
-
-def class_positions(model: Model, y: Any, n_rows: int) -> list[NDArray[np.intp]]:
-    """For each output, each label's place among the model's classes; -1 if it has none."""
-    codes, found = encode_classes(y, n_rows)
-    _require_outputs(model, len(found))
-    positions = []
-    for output, (labels, classes) in enumerate(zip(found, model.classes or (), strict=True)):
-        place = {match_key(plain(label)): index for index, label in enumerate(classes)}
-        places = np.array([place.get(match_key(plain(label)), -1) for label in labels])
-        if (places < 0).all():
-            raise ValueError(
-                f"y holds labels such as {plain(labels[0])!r}, and none of the model's classes, "
-                f"such as {plain(classes[0])!r}."
-            )
-        positions.append(places[codes[:, output]])
-    return positions
-
-
-def _require_outputs(model: Model, n_outputs: int) -> None:
-    if n_outputs != model.n_outputs:
-        raise ValueError(f"y has {n_outputs} output(s), but the model has {model.n_outputs}.")
-
-
 def _scores(view: TreeView, y: Any, n_rows: int, arrivals: Arrivals) -> list[dict[str, Any]]:
     row, node, part = arrivals
     totals = np.bincount(node, part, view.tree.node_count)
@@ -218,12 +152,13 @@ def _scores(view: TreeView, y: Any, n_rows: int, arrivals: Arrivals) -> list[dic
     def mean(values: NDArray[Any]) -> NDArray[np.float64]:
         return np.bincount(node, part * values, len(totals)) / np.where(totals, totals, np.nan)
 
+    truths = [truth[row] for truth in encode_truth(view.model, y, n_rows)]
     if view.model.classes is not None:
-        outputs = zip(class_positions(view.model, y, n_rows), view.shares, strict=True)
-        return [{"accuracy": mean(truth[row] == s.argmax(axis=1)[node])} for truth, s in outputs]
-    targets = encode_numbers(y, n_rows)
-    _require_outputs(view.model, targets.shape[1])
+        return [
+            {"accuracy": mean(truth == shares.argmax(axis=1)[node])}
+            for truth, shares in zip(truths, view.shares, strict=True)
+        ]
     return [
         {"mean": mean(truth), "rmse": np.sqrt(mean(np.square(truth - predicted[node])))}
-        for truth, predicted in zip(targets[row].T, view.predictions, strict=True)
+        for truth, predicted in zip(truths, view.predictions, strict=True)
     ]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from treeforge.export.view import TreeView
-from treeforge.export.wording import FRACTIONAL_NOTE, Answers, Wording
+from treeforge.export.wording import Answers, Wording
 
 
 def to_text(
@@ -28,6 +28,4 @@ def to_text(
         if depth == max_depth and not view.tree.is_leaf[node]:
             facts += f", {answers.hidden(node)}"
         lines.append(f"{lead}: {', '.join(answers.with_shares(node))}, {facts}")
-    if view.model.forest.fractional and show_missing and len(lines) > 1:
-        lines.append(FRACTIONAL_NOTE)
-    return "\n".join(lines)
+    return "\n".join(lines + answers.notes(show_missing))

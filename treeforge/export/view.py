@@ -41,6 +41,7 @@ class TreeView:
             )
         self.index = index
         self.tree = self.model.tree(index)
+        self.is_monotonic = getattr(fitted, "monotonic_cst", None) is not None
 
     def branches(self, node: int) -> list[Branch]:
         """The ways out of `node`; none for a leaf."""

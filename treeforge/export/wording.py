@@ -15,7 +15,8 @@ from treeforge.data.schema import Column
 from treeforge.export.conditions import Condition, Interval, Levels
 from treeforge.export.view import TreeView
 
-FRACTIONAL_NOTE = "A row with a missing value goes down every branch."
+_FRACTIONAL_NOTE = "A row with a missing value goes down every branch."
+_MONOTONIC_NOTE = "Figures are the model's answers: monotonic_cst can move them off the rows' own."
 
 # Text that would be mistaken for our own words or, in a spreadsheet, for a formula.
 _UNCLEAR_VALUE = re.compile(r'^$|^\s|\s$|[,{}"]|^missing$| (and|or) |^[=@]')
@@ -43,6 +44,11 @@ def _quoted_if(unclear: re.Pattern[str], value: Any) -> str:
 def name_of(column: Column) -> str:
     """A column's name, quoted only where it would be unclear."""
     return _quoted_if(_UNCLEAR_NAME, column.name)
+
+
+def as_cell(condition: str) -> str:
+    """In brackets if a spreadsheet would take it for a formula, as it would `-3 < x <= 5`."""
+    return f"({condition})" if condition.startswith(("+", "-")) else condition
 
 
 def _digits(number: float) -> str:
@@ -98,7 +104,7 @@ class Wording:
         parts = [self.condition(condition) for condition in needed]
         if len(parts) > 1:
             parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
-        return " and ".join(parts) or "all rows"
+        return " and ".join(map(as_cell, parts)) or "all rows"
 
     def _bound(self, column: Column, cut: float) -> tuple[str, bool]:
         """The cut in words, and whether that value itself lies on the lower side."""
@@ -202,6 +208,14 @@ class Answers:
     def rows(self, node: int) -> str:
         """How many training rows reached the node."""
         return counted(self._view.rows[node], "row")
+
+    def notes(self, show_missing: bool) -> list[str]:
+        """What a reader of the whole tree needs to be told."""
+        view = self._view
+        if view.tree.node_count == 1:
+            return []
+        shares_gaps = view.model.forest.fractional and bool(show_missing)
+        return [_FRACTIONAL_NOTE] * shares_gaps + [_MONOTONIC_NOTE] * view.is_monotonic
 
     def hidden(self, node: int) -> str:
         """What lies below a node whose children are not shown."""

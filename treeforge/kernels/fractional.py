@@ -3,7 +3,8 @@
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I32s, Struct
 from treeforge.kernels.outputs import Outputs
-from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, TreeArrays, level_list, route
+from treeforge.kernels.paths import count_children
+from treeforge.kernels.trees import KIND, LEAF, TreeArrays, route
 
 
 class FractionalTrees(Struct):
@@ -23,13 +24,11 @@ def _add_tree(
     while top:
         top -= 2
         node, share = int(stack[top]), stack[top + 1]
-        kind = trees.flags[base + node] & KIND
-        if kind != LEAF:
+        if trees.flags[base + node] & KIND != LEAF:
             value = row[trees.feature[base + node] * column_step]
             if value != value:
                 first = trees.left[base + node]
-                count = len(level_list(trees, tree, node)[0]) if kind == MULTIWAY else 2
-                for child in range(first, first + count):
+                for child in range(first, first + count_children(trees, tree, node)):
                     part = trees.weight[base + child] / trees.weight[base + node]
                     stack[top], stack[top + 1] = child, share * part
                     top += 2 * (part > 0)

@@ -1,8 +1,17 @@
 """List the nodes between the root and the node at which a row ends."""
 
-from treeforge.kernels.jit import kernel
+from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import I32s, I64s
 from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, TreeArrays, level_list
+
+
+@inline
+def count_children(trees: TreeArrays, tree: int, node: int) -> int:
+    """How many children a node has; they are adjacent."""
+    kind = trees.flags[trees.node_start[tree] + node] & KIND
+    if kind == MULTIWAY:
+        return len(level_list(trees, tree, node)[0])
+    return 0 if kind == LEAF else 2
 
 
 @kernel
@@ -12,12 +21,8 @@ def link_nodes(trees: TreeArrays, parent: I32s, length: I32s) -> None:
         root = trees.node_start[tree]
         parent[root], length[root] = root, 1
         for node in range(root, trees.node_start[tree + 1]):
-            kind, n_children = trees.flags[node] & KIND, 2
-            if kind == LEAF:
-                continue
-            if kind == MULTIWAY:
-                n_children = len(level_list(trees, tree, node - root)[0])
-            for child in range(root + trees.left[node], root + trees.left[node] + n_children):
+            first = root + trees.left[node]
+            for child in range(first, first + count_children(trees, tree, node - root)):
                 parent[child], length[child] = node, length[node] + 1
 
 

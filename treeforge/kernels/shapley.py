@@ -17,16 +17,15 @@ from numba import types
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct
 from treeforge.kernels.outputs import Outputs
+from treeforge.kernels.paths import count_children
 from treeforge.kernels.scalars import primitive
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
     MISSING_RIGHT,
-    MULTIWAY,
     RECORDED,
     THRESHOLD,
     TreeArrays,
-    level_list,
     route,
 )
 from treeforge.kernels.vectors import VectorType, load, mask_bits, splat, store, where
@@ -82,14 +81,6 @@ def _mask(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
 
 
-@inline
-def _count_children(trees: TreeArrays, tree: int, node: int) -> int:
-    kind = trees.flags[trees.node_start[tree] + node] & KIND
-    if kind == MULTIWAY:
-        return len(level_list(trees, tree, node)[0])
-    return 0 if kind == LEAF else 2
-
-
 @kernel
 def weigh_nodes(game: Game, reach: F64s, depth: I32s, expected: F64s) -> int:
     """Fill `game.fraction`, add up the trees' mean answers, and return the greatest depth.
@@ -101,7 +92,7 @@ def weigh_nodes(game: Game, reach: F64s, depth: I32s, expected: F64s) -> int:
         base, record = trees.node_start[tree], trees.record_start[tree + 1]
         size, fraction = trees.node_start[tree + 1] - base, game.fraction[base:]
         for node in range(size - 1, -1, -1):  # `fraction` holds weights until the parent is met
-            first, count = trees.left[base + node], _count_children(trees, tree, node)
+            first, count = trees.left[base + node], count_children(trees, tree, node)
             weight = 0.0
             for child in range(first, first + count):
                 weight += fraction[child]
@@ -113,7 +104,7 @@ def weigh_nodes(game: Game, reach: F64s, depth: I32s, expected: F64s) -> int:
             fraction[node] = weight
         reach[0], depth[0] = 1.0, 0
         for node in range(size):
-            first, count = trees.left[base + node], _count_children(trees, tree, node)
+            first, count = trees.left[base + node], count_children(trees, tree, node)
             for child in range(first, first + count):
                 reach[child], depth[child] = reach[node] * fraction[child], depth[node] + 1
             if count == 0:
@@ -137,7 +128,7 @@ def _push_edges(
     """Write the edges that leave `node`, the first child last, and count them."""
     at = trees.node_start[tree] + node
     flags, first, feature = trees.flags[at], trees.left[at], trees.feature[at]
-    count = _count_children(trees, tree, node)
+    count = count_children(trees, tree, node)
     for branch in range(count + 1):
         edge = edges[EDGE_SIZE * branch :]
         edge[0] = first + count - 1 - branch if branch < count else node

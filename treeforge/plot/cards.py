@@ -1,22 +1,20 @@
 """Which nodes a picture shows, and the words on each."""
 
 import heapq
-import textwrap
-import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from treeforge.data.scalars import plain
 from treeforge.export.conditions import Condition
 from treeforge.export.view import TreeView
-from treeforge.export.wording import Answers, Wording, counted, name_of, percent, printable
+from treeforge.export.wording import Answers, Wording, counted, name_of, percent
+from treeforge.plot.lettering import one_line, wrapped
 
 MAX_CARDS, MAX_LEVELS = 1000, 100
 FEW_CLASSES = 7  # more cannot be told apart by colour alone
 _AUTO_TIPS, _AUTO_DEPTH, _WHOLE_DEPTH = 24, 5, 8
-_TITLE_WIDTH, _EDGE_WIDTH, _MAX_LINES, _MAX_OUTPUTS = 22, 22, 3, 4
+_MAX_OUTPUTS = 4
 
 
 class Words(NamedTuple):
@@ -38,24 +36,6 @@ class Card:
     children: list["Card"] = field(default_factory=list)
 
 
-def is_wide(char: str) -> bool:
-    """Whether a character takes the room of two."""
-    return unicodedata.east_asian_width(char) in "WF"
-
-
-def wrapped(text: str, width: int = _TITLE_WIDTH, max_lines: int = _MAX_LINES) -> list[str]:
-    """A few short lines. What is too long loses its middle: names often differ only at the end."""
-    if sum(map(is_wide, text)) * 2 > len(text):
-        width //= 2
-    # The hyphen is where textwrap can break, so lend it the underscores' places.
-    breakable = textwrap.wrap(text.replace("_", "-"), width, drop_whitespace=False)
-    ends = np.cumsum([0, *map(len, breakable)])
-    lines = [line for a, b in zip(ends, ends[1:], strict=False) if (line := text[a:b].strip())]  # noqa: RUF007
-    if len(lines) > max_lines:
-        lines[max_lines - 1 :] = ["…" + text[1 - width :].lstrip()]
-    return lines
-
-
 def _automatic_depth(view: TreeView) -> int:
     if view.tree.n_leaves <= _AUTO_TIPS and view.tree.max_depth <= _WHOLE_DEPTH:
         return view.tree.max_depth
@@ -68,24 +48,26 @@ def _automatic_depth(view: TreeView) -> int:
 
 def _edge(condition: Condition) -> list[str]:
     text = Wording(show_missing=False, abridge=True).condition(condition, with_name=False)
-    if not condition.column.is_coded or (condition.column.kind == "ordered" and text[:2] in "<=>="):
+    is_range = condition.column.kind == "ordered" and text.startswith(("<= ", ">= "))
+    if is_range or not condition.column.is_coded:
         text = text.replace("<=", "≤", 1).replace(">=", "≥", 1)
-    return wrapped(text, _EDGE_WIDTH)
+    return wrapped(text)
 
 
 def _leaf_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
     if view.model.n_outputs > 1:
-        lines = [wrapped(text, max_lines=1)[0] for text in answers.with_shares(node)]
+        lines = [one_line(text) for text in answers.with_shares(node)]
         lines[_MAX_OUTPUTS:] = ["…"] * (len(lines) > _MAX_OUTPUTS)
         return [*(Words(line, True) for line in lines), Words(answers.rows(node))]
     words = [Words(line, True) for line in wrapped(answers.labels(node)[0])]
     if view.model.classes is None:
         return [*words, Words(answers.rows(node))]
     shares, classes = view.shares[0][node], view.model.classes[0]
-    words.append(Words(f"{percent(shares.max())} of {answers.rows(node)}"))
+    # Not "of the rows": weights and monotonic bounds both set the share apart from a count.
+    words.append(Words(f"{percent(shares.max())} · {answers.rows(node)}"))
     others = [k for k in np.argsort(-shares, kind="stable")[1:3] if shares[k] >= 0.01]
     if len(classes) > FEW_CLASSES and others:
-        names = ("".join(wrapped(printable(plain(classes[k])), 12, 1)) for k in others)
+        names = (one_line(classes[k], 12) for k in others)
         listed = (f"{name} {percent(shares[k])}" for name, k in zip(names, others, strict=True))
         words.append(Words("then " + ", ".join(listed)))
     return words
@@ -96,7 +78,9 @@ def _split_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
     facts = answers.rows(node)
     if view.model.classes is None and view.model.n_outputs == 1:
         average = "median" if view.model.forest.criterion == "absolute_error" else "mean"
-        facts = f"{average} {answers.labels(node)[0]} · {facts}"
+        facts = (
+            f"{'predicts' if view.is_monotonic else average} {answers.labels(node)[0]} · {facts}"
+        )
     return [*(Words(line, True) for line in wrapped(name)), Words(facts)]
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from treeforge.data.containers import is_instance
 from treeforge.export.colours import ACCENT, SECOND
 from treeforge.export.view import is_index
-from treeforge.export.wording import counted, printable
+from treeforge.export.wording import counted
 from treeforge.model.fitted import model_of
 from treeforge.plot.canvas import LITERAL, chart_axes
-from treeforge.plot.cards import wrapped
+from treeforge.plot.lettering import wrapped
 from treeforge.plot.shapes import INK, MUTED
 
 
@@ -44,7 +44,7 @@ def plot_importances(source: Any, *, top: int | None = 20, ax: Any = None) -> An
     spread = None if errors is None else np.asarray(errors)[order]
     places = np.arange(len(order))
     ax.barh(places, np.asarray(values)[order], 0.7, xerr=spread, color=ACCENT, ecolor=INK)
-    labels = ["\n".join(wrapped(printable(names[i]), 36, 2)) for i in order]
+    labels = ["\n".join(wrapped(names[i], 36, 2)) for i in order]
     ax.set_yticks(places, labels, size=9, linespacing=0.95, **LITERAL)
     ax.set_ylim(len(order) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from treeforge.data.scalars import plain
 from treeforge.export.colours import WHITE, NodeColours, class_colour
 from treeforge.export.view import TreeView
-from treeforge.export.wording import FRACTIONAL_NOTE, Answers, printable
-from treeforge.plot.cards import Card, cards_of, wrapped
+from treeforge.export.wording import Answers
+from treeforge.plot.cards import Card, cards_of
+from treeforge.plot.lettering import one_line
 from treeforge.plot.shapes import INK, MUTED, RULE, Box, Line, Scene, Text
 
 Measure = Callable[[str, bool], float]
@@ -124,27 +124,21 @@ class _Layout:
 
     def _legend_entries(self) -> list[tuple[str, str]]:
         """Pairs of a swatch's colour, or "ring" or "", and what it means."""
-        view, entries = self.view, []
+        view, answers, entries = self.view, Answers(self.view), []
         nodes = [card.node for card in self.cards if card.node is not None]
         if self.has_bars and view.model.classes is not None:
             largest = view.shares[0][nodes].max(axis=0)
             for k in sorted(np.argsort(-largest, kind="stable")[:_LEGEND_CLASSES].tolist()):
-                label = "".join(wrapped(printable(plain(view.model.classes[0][k])), 40, 1))
-                entries.append((class_colour(k), label))
+                entries.append((class_colour(k), one_line(view.model.classes[0][k], 40)))
             if len(largest) > _LEGEND_CLASSES:
                 entries.append(("", f"and {len(largest) - _LEGEND_CLASSES:,} more classes"))
         elif view.model.n_outputs == 1 and len(nodes) > 1:
             for end, word in ((min, "lowest"), (max, "highest")):
                 node = end(nodes, key=self.colours.level)
-                entries.append(
-                    (self.colours.fill(node), f"{word}: {Answers(view).labels(node)[0]}")
-                )
-        if self.show_missing and len(self.cards) > 1:
-            fractional = view.model.forest.fractional
-            entries.append(
-                ("", FRACTIONAL_NOTE) if fractional else ("ring", "missing values go here")
-            )
-        return entries
+                entries.append((self.colours.fill(node), f"{word}: {answers.labels(node)[0]}"))
+        if self.show_missing and len(self.cards) > 1 and not view.model.forest.fractional:
+            entries.append(("ring", "missing values go here"))
+        return entries + [("", note) for note in answers.notes(self.show_missing)]
 
     def _draw_legend(self) -> None:
         scene, entries = self.scene, self._legend_entries()

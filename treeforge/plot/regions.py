@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.scalars import plain
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind
-from treeforge.data.targets import encode_numbers
 from treeforge.export.colours import GREY, WHITE, class_colour, tint
-from treeforge.export.rules import class_positions
+from treeforge.export.truth import encode_truth
 from treeforge.export.view import is_index
-from treeforge.export.wording import name_of, printable
+from treeforge.export.wording import name_of
 from treeforge.kernels.trees import KIND, THRESHOLD
 from treeforge.model.fitted import Model, model_of
 from treeforge.plot.canvas import LITERAL, chart_axes, pyplot
-from treeforge.plot.cards import wrapped
+from treeforge.plot.lettering import one_line, wrapped
 
 _MAX_CELLS = 300  # along one axis
 _MAX_POINTS, _MAX_TICKS, _MAX_LEGEND = 5000, 30, 30
@@ -66,7 +64,7 @@ class _Axis:
     def label(self, axis: Any, **style: Any) -> None:
         if self.levels:
             places = range(0, len(self.levels), -(-len(self.levels) // _MAX_TICKS))
-            names = ["".join(wrapped(printable(self.levels[i]), 24, 1)) for i in places]
+            names = [one_line(self.levels[i], 24) for i in places]
             axis.set_ticks(places, names, **LITERAL, **(style if len("".join(names)) > 45 else {}))
         elif self.column.kind == "datetime":
             from matplotlib.dates import ConciseDateFormatter
@@ -128,11 +126,7 @@ def plot_regions(
     across, up = (_Axis(model, feature, encoded[:, feature]) for feature in positions)
     answers = _grid_answers(model, encoded, across, up)
     rows, points = _points(encoded, across, up)
-    truth = None
-    if y is not None and model.classes is None:
-        truth = encode_numbers(y, len(encoded))[rows, 0]
-    elif y is not None:
-        truth = class_positions(model, y, len(encoded))[0][rows]
+    truth = None if y is None else encode_truth(model, y, len(encoded))[0][rows]
 
     ax = chart_axes(ax, across.title, up.title, (6.8, 4.6))
     edges = across.shown(across.edges), up.shown(up.edges)
@@ -185,4 +179,4 @@ def _legend(ax: Any, classes: NDArray[Any], present: NDArray[Any]) -> None:
     )
     # Set afterwards: some versions of Matplotlib drop labels that begin with an underscore.
     for text, k in zip(legend.get_texts(), shown, strict=True):
-        text.set(text="\n".join(wrapped(printable(plain(classes[k])))), **LITERAL)
+        text.set(text="\n".join(wrapped(classes[k])), **LITERAL)

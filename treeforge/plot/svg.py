@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from treeforge.export.colours import WHITE
 from treeforge.export.view import TreeView
-from treeforge.plot.cards import is_wide
 from treeforge.plot.layout import tree_scene
+from treeforge.plot.lettering import is_wide
 from treeforge.plot.shapes import RULE, Box
 
 _FONTS = "Helvetica, Arial, 'Liberation Sans', sans-serif"

@@ -4,6 +4,7 @@ from typing import Any
 
 from treeforge.export.view import TreeView
 from treeforge.plot.canvas import pyplot
+from treeforge.plot.layout import tree_scene
 
 _POINTS_PER_INCH = 72
 
@@ -24,7 +25,6 @@ def plot_tree(
     view, plt = TreeView(model, tree), pyplot()
 
     from treeforge.plot.artists import draw_scene, measure
-    from treeforge.plot.layout import tree_scene
 
     scene = tree_scene(view, max_depth, show_missing, measure)
     if ax is None:
