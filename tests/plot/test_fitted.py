@@ -1,11 +1,24 @@
 """The charts of models that were really fitted, against the estimators' own results."""
 
 import numpy as np
+import pytest
 
 from tests.tables import mixed_table
-from treeforge import C45Classifier, DecisionTreeClassifier, RandomForestClassifier
+from treeforge import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+)
 from treeforge.explain import oob_permutation_importance
-from treeforge.plot import plot_importances, plot_oob_curve, plot_pruning_path, plot_tree, tree_svg
+from treeforge.plot import (
+    plot_importances,
+    plot_oob_curve,
+    plot_pruning_path,
+    plot_regions,
+    plot_tree,
+    tree_svg,
+)
 
 X, y = mixed_table(0)
 
@@ -39,3 +52,9 @@ def test_a_tree_of_few_leaves_is_shown_whole():
     model = DecisionTreeClassifier().fit(steps[:, None], steps % 2)
     assert model.get_depth() == 8
     assert tree_svg(model) == tree_svg(model, max_depth=None)
+
+
+def test_regions_refuse_a_target_of_other_outputs():
+    pair = X[["n1", "n2"]]
+    with pytest.raises(ValueError, match="2 output"):
+        plot_regions(DecisionTreeRegressor(max_depth=2).fit(pair, y), pair, np.c_[y, y])

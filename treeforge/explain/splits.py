@@ -41,7 +41,7 @@ def split_table(
         raise ValueError(f"node must be from 0 to {tree.node_count - 1}, not {node!r}.")
     training = encode_like(fitted, X, y)
     cells, recipe = training.source.dense(), model._recipe(training)
-    weights = model._weights(training, sample_weight)
+    weights = model._row_weights(training, sample_weight)
     if fitted.forest.fractional:
         weights = counted_weights(weights, len(weights))
         recipe = replace(recipe, c45=model._c45_rules(weights))

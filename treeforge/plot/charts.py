@@ -44,7 +44,7 @@ def plot_importances(source: Any, *, top: int | None = 20, ax: Any = None) -> An
     spread = None if errors is None else np.asarray(errors)[order]
     places = np.arange(len(order))
     ax.barh(places, np.asarray(values)[order], 0.7, xerr=spread, color=ACCENT, ecolor=INK)
-    labels = ["\n".join(wrapped(names[i], 36, 2)) for i in order]
+    labels = ["\n".join(wrapped(str(names[i]), 36, 2)) for i in order]
     ax.set_yticks(places, labels, size=9, linespacing=0.95, **LITERAL)
     ax.set_ylim(len(order) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
