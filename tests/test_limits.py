@@ -1,5 +1,7 @@
 """What people bring by accident is fitted without quadratic work, or refused with the cause."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from sklearn.base import clone
 import treeforge as tf
 from tests.tables import assert_same_trees
 from treeforge.kernels.trees import SUBSET
-from treeforge.learn import c45, strategies
+from treeforge.learn import strategies
 from treeforge.learn.strategies import GROUPING_DEPTH, MAX_SINGLE_LEVELS
 
 CLASSIFIERS = [
@@ -103,8 +105,20 @@ def test_ten_thousand_columns(estimator):
     assert_array_equal(model.predict(X), y)
 
 
-def test_c45_refuses_a_tree_too_large_to_prune(monkeypatch):
-    monkeypatch.setattr(c45, "MAX_CELLS", 100)
-    y = np.arange(100) // 10
-    with pytest.raises(ValueError, match=r"19 nodes for 10 classes.*min_samples_branch"):
-        tf.C45Classifier().fit(y[:, None], y)
+@pytest.mark.parametrize(
+    "estimator",
+    [tf.C45Classifier(), tf.C45Classifier(ccp_alpha=1e-9), tf.ID3Classifier(ccp_alpha=1e-9)],
+    ids=repr,
+)
+def test_pruning_holds_no_table_of_nodes_by_classes(estimator):
+    y = np.arange(12_000) // 3
+    model = clone(estimator).fit(y[:300, None], y[:300])  # compiling takes memory too
+    tracemalloc.start()
+    try:
+        model.fit(y[:, None], y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    forest = model.model_.forest
+    assert forest.node_count > 1000
+    assert peak < forest.node_count * forest.width * 8 / 4

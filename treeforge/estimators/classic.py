@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from treeforge.estimators.base import TreeClassifier, warn_if_column
 from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, SHARE, integer
 from treeforge.estimators.trees import DecisionTreeClassifier, SingleTree
-from treeforge.learn.c45 import complete
+from treeforge.learn.c45 import prune_grown
 from treeforge.learn.contest import counted_weights
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.pruning import prune_forest
@@ -18,7 +18,6 @@ from treeforge.learn.recipe import C45Rules, Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.forest import Forest
-from treeforge.model.packing import pack
 from treeforge.progress import Verbose
 
 
@@ -104,8 +103,7 @@ class C45Classifier(SingleTree, TreeClassifier):
         rules = self._c45_rules(weights)
         sampling = Sampling(0, len(weights), None, weights)
         grown = grow_tree(training, replace(recipe, c45=rules, ccp_alpha=0), sampling, self.verbose)
-        tree = complete(grown, training, weights, rules)
-        return prune_forest(pack([tree], "entropy", fractional=True), recipe.ccp_alpha)
+        return prune_forest(prune_grown(grown, training, weights, rules), recipe.ccp_alpha)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -27,14 +27,11 @@ from treeforge.learn.pruning import cut, entropy_bits
 from treeforge.learn.recipe import C45Rules
 from treeforge.learn.training import Training
 from treeforge.model.forest import Forest
-from treeforge.model.packing import runs, unpack
+from treeforge.model.packing import runs
 from treeforge.model.tree import Tree
 
 MAX_CELLS_WITH_EMPTY_BRANCHES = 4_000_000
 """A tree whose nodes × classes would exceed this goes without; it predicts the same."""
-
-MAX_CELLS = 2**27
-"""The most nodes × classes of a grown tree that is to become a `Tree`."""
 
 _COLLAPSE_SLACK = 1e-3
 _NODE_ARRAYS = (
@@ -203,16 +200,3 @@ def prune_grown(
         if status == FULL:
             _make_room(pruner)
     return fill_in(*_outline(pruner, n_levels, tree), replace(grown, fractional=True))
-
-
-def complete(
-    grown: Forest, training: Training, weights: NDArray[np.float64], rules: C45Rules
-) -> Tree:
-    """`prune_grown`, as a readable tree."""
-    if grown.node_count * grown.width > MAX_CELLS:
-        raise ValueError(
-            f"C4.5 grew {grown.node_count:,} nodes for {grown.width:,} classes, but prunes at most "
-            f"{MAX_CELLS:,} nodes × classes. Raise min_samples_branch, set max_depth, or use "
-            "DecisionTreeClassifier."
-        )
-    return unpack(prune_grown(grown, training, weights, rules), 0)
