@@ -18,7 +18,8 @@ from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
 from treeforge.threads import call_interruptibly
 
 _SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
-_MEDIAN_COST = 200  # of a cell under absolute error, in ordinary cells
+_SLOW_CELL = 200  # in ordinary cells: under absolute error, in C4.5, or among many classes
+_MANY_CLASSES = 32
 
 
 class Nursery:
@@ -52,8 +53,10 @@ class Nursery:
 
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
-        cost = self.cells * (_MEDIAN_COST if self.plan.search_parts["is_median"] else 1)
-        if cost < _SLOW_NODE_CELLS:
+        plan = self.plan
+        has_many_classes = sum(plan.training.n_classes) > _MANY_CLASSES
+        is_slow = plan.search_parts["is_median"] or plan.recipe.c45 or has_many_classes
+        if self.cells * (_SLOW_CELL if is_slow else 1) < _SLOW_NODE_CELLS:
             self._run(kernel, grower, batch)
         else:
             call_interruptibly(lambda: self._run(kernel, grower, batch))
