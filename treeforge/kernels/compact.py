@@ -60,9 +60,9 @@ def shorten_nodes(compact: Compact) -> None:
 
 
 @inline
-def shorten_values(values: F64s, keys: I32s) -> None:
-    """The short keys of a `BLOCK` of values."""
-    for row in range(0, BLOCK, 8):
+def shorten_values(values: F64s, n_rows: int, keys: I32s) -> None:
+    """The short keys of the first `n_rows` of a `BLOCK` of values."""
+    for row in range(0, n_rows, 8):
         value = load(values, row, 8)
         bits = as_integers(value)
         key = where(bits < 0, 0 - (bits & _MAGNITUDE), bits)
@@ -70,7 +70,7 @@ def shorten_values(values: F64s, keys: I32s) -> None:
         store(keys, row, convert(where(value == value, short, _GAP), np.int32))
 
 
-@inline
+@kernel
 def descend_compact(
     compact: Compact,
     tree: int,

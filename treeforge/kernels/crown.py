@@ -1,121 +1,108 @@
-"""Predict large batches: test a whole block of rows at each node of a tree's crown, in bytes.
+"""Predict batches: test a whole block of rows at each node of a tree's crown, a bit a row.
 
-A value becomes its rank among the crown's own thresholds, so the comparison stays exact. A byte
-column holds 255 of those ranks, or whether a category is a given one, with gaps at 0 or 255. Rows
-that leave the crown above a leaf go on through `compact`.
+For each exit there is the set of rows that leave by it or by a later one. Of the rows between a
+node's first exit and its end, those that go right make the set of its right child's first exit: one
+selection for the whole block. Rows that leave the crown above a leaf go on through `compact`.
 """
 
-import numpy as np
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from treeforge.kernels.compact import PADDED_BLOCK, Compact, descend_compact, shorten_values
-from treeforge.kernels.crown_layout import EXITS, CrownLayout
+import numpy as np
+from numba import types
+
+from treeforge.kernels.compact import PADDED_BLOCK, Compact
+from treeforge.kernels.crown_layout import EXIT_BITS, MAX_EXITS, CrownLayout
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s
-from treeforge.kernels.outputs import Outputs, add_outputs
-from treeforge.kernels.scalars import count_bits, on_stack, prefetch
-from treeforge.kernels.vectors import (
-    convert,
-    load,
-    mask_bits,
-    maximum,
-    minimum,
-    splat,
-    store,
-    where,
-)
+from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U16s, U32s
+from treeforge.kernels.outputs import Outputs, add_outputs, average_totals
+from treeforge.kernels.row_sets import SET_WORDS, RowSets
+from treeforge.kernels.scalars import bit_length, from_cache_line, on_stack, prefetch
+from treeforge.kernels.vectors import VectorType, bits_mask, load, splat, store, where
 
+MAX_GROUP = 8
+TEST_WORDS = 6
+ROUND = 8  # tests that read before any writes, since a read may wait for the write before it
 # Fetching all of a tree or a block ahead pays where most of it will be needed anyway.
 _NODES_PER_ROW = 16
 _PREFETCHED_COLUMNS = 32
-FAN = 16  # of the search tree over a feature's thresholds
+_ONWARD_WORDS = (MAX_EXITS + 1) * SET_WORDS
+_ROUND_WORDS = ROUND * SET_WORDS
+_PLANE_WORDS = EXIT_BITS * SET_WORDS
+_GROUP_ANSWERS = MAX_GROUP * BLOCK + 8
+
+RowSet = Annotated[Any, VectorType(types.int64, SET_WORDS)]
 
 
 class Crown(Struct):
-    """The crowns' tests in terms of byte columns, and how to make those."""
+    """The crowns' tests in terms of row sets."""
 
     layout: CrownLayout
-    test_column: I32s
-    test_byte: U8s  # greater bytes go right
+    sets: RowSets
+    # A test is six offsets. Three are of row sets: a row passes if it is in the first, or in both
+    # others. Three are of exits' sets: the one that passing rows copy, the one that others copy,
+    # and the copy.
+    tests: U32s
+    test_start: I64s  # by tree, in `tests`
+    sort_into_sets: Callable[[RowSets, F64s, int, int, int, I64s, I32s], None]
     compact: Compact
+    descend: Callable[[Compact, int, I32s, F64s, int, int, I32s, I32s], None]
     n_key_columns: int  # none, if all trees are whole
-    # By feature that some node tests:
-    feature: I64s
-    search_start: I64s  # in `level_start`
-    column_start: I64s
-    search_trees: F64s  # a feature's levels end to end; each entry is the last threshold below it
-    level_start: I64s
-    # By byte column:
-    first_rank: I64s
-    is_level: U8s
-    gaps_go_right: U8s
+    group: int  # trees that the cache holds together
+    pass_rows: int  # rows that go through a group before the next group starts
 
 
 @inline
-def _rank_values(crown: Crown, index: int, values: F64s, ranks: I32s) -> None:
-    """How many of the feature's thresholds lie below each value."""
-    first_level = crown.search_start[index]
-    top = load(crown.search_trees, crown.level_start[first_level], FAN)
-    for row in range(len(values)):
-        ranks[row] = count_bits(mask_bits(top < values[row]))
-    for level in range(first_level + 1, crown.search_start[index + 1]):
-        thresholds = crown.search_trees[crown.level_start[level] :]
-        for row in range(len(values)):
-            first = ranks[row] * FAN
-            ranks[row] = first + count_bits(mask_bits(load(thresholds, first, FAN) < values[row]))
+def _run_test(test: U32s, words: I64s, onward: I64s) -> RowSet:
+    in_both = load(words, test[1], SET_WORDS) & load(words, test[2], SET_WORDS)
+    passes = load(words, test[0], SET_WORDS) | in_both
+    passing, failing = load(onward, test[3], SET_WORDS), load(onward, test[4], SET_WORDS)
+    return failing ^ passes & (passing ^ failing)
 
 
 @inline
-def _fill_byte_columns(crown: Crown, index: int, values: F64s, ranks: I32s, block: U8s) -> None:
-    for column in range(crown.column_start[index], crown.column_start[index + 1]):
-        first_rank, gap = crown.first_rank[column], 255 * crown.gaps_go_right[column]
-        is_level = crown.is_level[column]
-        for row in range(0, BLOCK, 16):
-            rank, value = load(ranks, row, 16) - first_rank, load(values, row, 16)
-            if is_level:
-                byte = where(rank == 0, splat(np.int32(0), 16), 1)
-            else:
-                byte = minimum(maximum(rank, 0), 255)
-            store(block, column * BLOCK + row, convert(where(value == value, byte, gap), np.uint8))
+def _find_exits(crown: Crown, tree: int, words: I64s, n_rows: int, exits: U16s) -> None:
+    onward, tests = on_stack(np.int64, _ONWARD_WORDS), crown.tests
+    n_exits = crown.layout.test_start[tree + 1] - crown.layout.test_start[tree] + 1
+    store(onward, 0, splat(-1, SET_WORDS))
+    store(onward, n_exits * SET_WORDS, splat(0, SET_WORDS))
+    for at in range(crown.test_start[tree], crown.test_start[tree + 1], ROUND * TEST_WORDS):
+        found = on_stack(np.int64, _ROUND_WORDS)  # in registers
+        for test in range(ROUND):
+            store(
+                found, test * SET_WORDS, _run_test(tests[at + test * TEST_WORDS :], words, onward)
+            )
+        for test in range(ROUND):
+            store(
+                onward, tests[at + test * TEST_WORDS + 5], load(found, test * SET_WORDS, SET_WORDS)
+            )
 
-
-@kernel
-def encode_tile(
-    crown: Crown, cells: F64s, row_step: int, column_step: int, n_rows: int, blocks: U8s, keys: I32s
-) -> None:
-    """For each `BLOCK` of rows: its byte columns in `blocks`, and its short keys in `keys`."""
-    ranks, values = on_stack(np.int32, BLOCK), on_stack(np.float64, BLOCK)
-    for first_row in range(0, n_rows, BLOCK):
-        rows, block = min(BLOCK, n_rows - first_row), blocks[first_row * len(crown.first_rank) :]
-        for index in range(len(crown.feature)):
-            source = cells[first_row * row_step + crown.feature[index] * column_step :]
-            for row in range(rows):
-                values[row] = source[row * row_step]
-            if crown.n_key_columns:
-                shorten_values(
-                    values, keys[first_row * crown.n_key_columns + crown.feature[index] * BLOCK :]
-                )
-            if crown.column_start[index] < crown.column_start[index + 1]:
-                _rank_values(crown, index, values[:rows], ranks)
-                _fill_byte_columns(crown, index, values, ranks, block)
+    # Bit k of an exit's number flips at each multiple of 2 ** k.
+    planes, flipped = on_stack(np.int64, _PLANE_WORDS), splat(0, SET_WORDS)
+    n_bits = bit_length(n_exits - 1)
+    for bit in range(n_bits - 1, -1, -1):
+        at, step = SET_WORDS << bit, 2 * SET_WORDS << bit
+        while at < n_exits * SET_WORDS:
+            flipped, at = flipped ^ load(onward, at, SET_WORDS), at + step
+        store(planes, bit * SET_WORDS, flipped)
+    for word in range((n_rows + 63) >> 6):
+        number = splat(np.uint16(0), 64)
+        for bit in range(n_bits - 1, -1, -1):
+            number += number
+            number = where(bits_mask(planes[bit * SET_WORDS + word], 64), number + 1, number)
+        store(exits, 64 * word, number)
 
 
 @inline
-def _find_exits(crown: Crown, tree: int, block: U8s, exits: U8s) -> None:
-    """A row holds the first exit below the node that it has reached, and moves on at each test."""
-    layout, reached = crown.layout, splat(np.uint8(0), BLOCK)
-    columns, limits, here, right = (
-        crown.test_column,
-        crown.test_byte,
-        layout.first_exit,
-        layout.right_exit,
-    )
-    for test in range(layout.test_start[tree], layout.test_start[tree + 1]):
-        goes_right = (load(block, columns[test] * BLOCK, BLOCK) > limits[test]) & (
-            reached == here[test]
-        )
-        reached = where(goes_right, right[test], reached)
-    store(exits, 0, reached)
+def _leave_crown(crown: Crown, tree: int, words: I64s, n_rows: int, targets: I32s) -> None:
+    """Fill `targets`, up to a multiple of 8, with those of the rows' exits."""
+    exits = on_stack(np.uint16, BLOCK)
+    _find_exits(crown, tree, words, n_rows, exits)
+    exit_target = crown.layout.exit_target[crown.layout.test_start[tree] + tree :]
+    for first in range(0, n_rows, 8):
+        for lane in range(8):
+            targets[first + lane] = exit_target[exits[first + lane]]
 
 
 @inline
@@ -124,46 +111,86 @@ def _prefetch_words(words: I32s) -> None:
         prefetch(words, word)
 
 
-@kernel
-def add_crowned_answers(
+@inline
+def _add_group(
     crown: Crown,
     outputs: Outputs,
     first_tree: int,
-    stop_tree: int,
-    blocks: U8s,
+    words: I64s,
     keys: I32s,
     cells: F64s,
     row_step: int,
     column_step: int,
     totals: F64s,
 ) -> None:
-    """Add these trees' answers to each row of `totals`. A tree stays in the cache for all rows."""
-    nodes, exits = on_stack(np.int32, PADDED_BLOCK), on_stack(np.uint8, BLOCK)
-    n_rows, layout, answers = len(totals) // outputs.stride, crown.layout, on_stack(np.int32, BLOCK)
-    compact, start, block_keys = (
-        crown.compact,
-        crown.compact.lowered.start,
-        crown.n_key_columns * BLOCK,
-    )
-    for tree in range(first_tree, stop_tree):
-        exit_node, exit_answer = (
-            layout.exit_node[tree * EXITS :],
-            layout.exit_answer[tree * EXITS :],
-        )
-        if not layout.is_whole[tree] and start[tree + 1] - start[tree] < _NODES_PER_ROW * n_rows:
-            _prefetch_words(compact.words[2 * start[tree] : 2 * start[tree + 1]])
-        for first_row in range(0, n_rows, BLOCK):
-            found = answers[: min(BLOCK, n_rows - first_row)]
-            own_keys = keys[first_row * crown.n_key_columns :][:block_keys]
-            if not layout.is_whole[tree] and crown.n_key_columns <= _PREFETCHED_COLUMNS:
-                _prefetch_words(own_keys)
-            _find_exits(crown, tree, blocks[first_row * len(crown.first_rank) :], exits)
-            if layout.is_whole[tree]:
-                for row in range(len(found)):
-                    found[row] = exit_answer[exits[row]]
-            else:
-                for row in range(len(found)):
-                    nodes[row] = exit_node[exits[row]]
-                block = cells[first_row * row_step :]
-                descend_compact(compact, tree, own_keys, block, row_step, column_step, nodes, found)
-            add_outputs(outputs, tree, found, totals[first_row * outputs.stride :])
+    """Add a group's answers to the totals of one block."""
+    answers, nodes = on_stack(np.int32, _GROUP_ANSWERS), on_stack(np.int32, PADDED_BLOCK)
+    n_rows = len(totals) // outputs.stride
+    n_trees = min(crown.group, len(outputs.first_row) - first_tree)
+    if crown.n_key_columns <= _PREFETCHED_COLUMNS and crown.pass_rows > BLOCK:
+        _prefetch_words(keys)
+    for tree in range(first_tree, first_tree + n_trees):
+        found, is_whole = answers[(tree - first_tree) * n_rows :], crown.layout.is_whole[tree]
+        _leave_crown(crown, tree, words, n_rows, found if is_whole else nodes)
+        if not is_whole:
+            found = found[:n_rows]
+            crown.descend(crown.compact, tree, keys, cells, row_step, column_step, nodes, found)
+    add_outputs(outputs, first_tree, n_trees, answers, totals)
+
+
+@inline
+def _prefetch_group(crown: Crown, first_tree: int, n_rows: int) -> None:
+    start = crown.compact.lowered.start
+    first, stop = start[first_tree], start[min(first_tree + crown.group, len(start) - 1)]
+    if crown.n_key_columns and stop - first < _NODES_PER_ROW * n_rows and n_rows > BLOCK:
+        _prefetch_words(crown.compact.words[2 * first : 2 * stop])
+
+
+@kernel
+def average_through_crown(
+    crown: Crown,
+    outputs: Outputs,
+    cells: F64s,
+    row_step: int,
+    column_step: int,
+    means: F64s,
+    winners: I32s,
+    scratch: I64s,
+) -> None:
+    """Fill `means` and `winners` as `outputs.average` does. See `model.crowns` for the scratch."""
+    n_rows, stride = len(means) // outputs.width, outputs.stride
+    n_words, n_keys = len(crown.sets.digit) * SET_WORDS, crown.n_key_columns * BLOCK
+    n_blocks = (min(n_rows, crown.pass_rows) + BLOCK - 1) // BLOCK
+    words = from_cache_line(scratch, np.int64)
+    keys = from_cache_line(words[n_blocks * n_words :], np.int32)
+    sums = from_cache_line(keys[n_blocks * n_keys :], np.float64)
+    for start in range(0, n_rows, crown.pass_rows):
+        count = min(crown.pass_rows, n_rows - start)
+        for at in range(0, count * stride, 8):
+            store(sums, at, splat(0.0, 8))
+        for first_tree in range(0, len(outputs.first_row), crown.group):
+            _prefetch_group(crown, first_tree, count)
+            for block in range((count + BLOCK - 1) // BLOCK):
+                first, stop = block * BLOCK, min((block + 1) * BLOCK, count)
+                own_words, own_keys = words[block * n_words :], keys[block * n_keys :][:n_keys]
+                own, totals = (
+                    cells[(start + first) * row_step :],
+                    sums[first * stride : stop * stride],
+                )
+                if first_tree == 0:
+                    crown.sort_into_sets(
+                        crown.sets, own, row_step, column_step, stop - first, own_words, own_keys
+                    )
+                _add_group(
+                    crown,
+                    outputs,
+                    first_tree,
+                    own_words,
+                    own_keys,
+                    own,
+                    row_step,
+                    column_step,
+                    totals,
+                )
+        own_winners = winners[start:] if len(winners) else winners
+        average_totals(outputs, sums[: count * stride], means[start * outputs.width :], own_winners)

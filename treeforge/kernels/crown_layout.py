@@ -1,7 +1,7 @@
 """Choose each tree's crown: the nodes that so many rows pass that testing all rows is quicker.
 
-The crown's exits are numbered from left to right. Its tests are listed parent first, each with the
-first exit below it and the first exit below its right child.
+The crown's exits are numbered from left to right, so each node has a run of them below it. Its
+tests are listed parent first.
 """
 
 import numpy as np
@@ -21,25 +21,32 @@ from treeforge.kernels.trees import (
     level_list,
 )
 
-EXITS = 256  # they are counted in a byte
-_HEAP_SIZE = 2 * EXITS
-_MIN_SHARE = 0.003  # a test on all rows costs as much as walking this share of them a level
-_IN_CROWN = -1.0
+EXIT_BITS = 10
+MAX_EXITS = 1 << EXIT_BITS
+_HEAP_SIZE = 2 * MAX_EXITS
 
 
 class CrownLayout(Struct):
-    """Tests end to end, and `EXITS` places for each tree's exits."""
+    """Tests end to end; and exits, of which each tree has one more."""
 
+    max_tests: int  # in one tree
+    min_share: float  # of a large tree's weight, for a node to be tested
     test_start: I64s  # by tree
-    first_exit: U8s
-    right_exit: U8s
+    depth: I32s
+    first_exit: I32s
+    right_exit: I32s  # the first below the right child
+    stop_exit: I32s
     feature: I32s
     value: F64s  # the threshold, or the one code that goes left
     is_level: U8s
     gaps_go_right: U8s
-    exit_node: I32s
-    exit_answer: I32s
     is_whole: U8s  # by tree: whether every exit is a leaf
+    exit_target: I32s  # the answer if the tree is whole, else the node
+    # Scratch, by node of one tree:
+    weight: F64s
+    node_depth: I32s
+    first_below: I32s
+    n_below: I32s  # exits
 
 
 @inline
@@ -60,29 +67,46 @@ def _is_simple_test(trees: TreeArrays, tree: int, node: int) -> bool:
 
 
 @inline
-def _mark_crown(trees: TreeArrays, tree: int, weights: F64s) -> None:
-    """Replace the heaviest nodes' weights by `_IN_CROWN`. A small tree is taken whole."""
-    base, heap, size = trees.node_start[tree], on_stack(np.float64, _HEAP_SIZE), 1
-    least = weights[0] * _MIN_SHARE if trees.node_start[tree + 1] - base >= 2 * EXITS else 0.0
+def _choose_nodes(trees: TreeArrays, tree: int, layout: CrownLayout, chosen: I32s) -> int:
+    """List the heaviest nodes, parents first, and count them. A small tree is taken whole."""
+    base, weights, heap = trees.node_start[tree], layout.weight, on_stack(np.float64, _HEAP_SIZE)
+    is_small = trees.node_start[tree + 1] - base <= 2 * layout.max_tests + 1
+    least, size, count = 0.0 if is_small else weights[0] * layout.min_share, 1, 0
     heap_push(heap, 0, weights[0], 0)
-    n_tests = 0
-    while size and n_tests < EXITS - 1:
+    layout.n_below[0], layout.is_whole[tree] = 1, True
+    while size:
         node, size = heap_pop(heap, size), size - 1
-        if weights[node] >= least and _is_simple_test(trees, tree, node):
-            weights[node], n_tests = _IN_CROWN, n_tests + 1
+        is_busy = count < layout.max_tests and weights[node] >= least
+        if is_busy and _is_simple_test(trees, tree, node):
+            chosen[count], count = node, count + 1
             for child in range(trees.left[base + node], trees.left[base + node] + 2):
                 heap_push(heap, size, weights[child], child)
-                size += 1
+                layout.n_below[child], size = 1, size + 1
+        elif trees.flags[base + node] & KIND != LEAF:
+            layout.is_whole[tree] = False
+    return count
+
+
+@inline
+def _number_exits(left: I32s, chosen: I32s, layout: CrownLayout) -> None:
+    first, count = layout.first_below, layout.n_below
+    for index in range(len(chosen) - 1, -1, -1):
+        count[chosen[index]] = count[left[chosen[index]]] + count[left[chosen[index]] + 1]
+    first[0] = layout.node_depth[0] = 0
+    for index in range(len(chosen)):
+        node, child = chosen[index], left[chosen[index]]
+        first[child], first[child + 1] = first[node], first[node] + count[child]
+        layout.node_depth[child] = layout.node_depth[child + 1] = layout.node_depth[node] + 1
 
 
 @inline
 def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, test: int) -> None:
     at = trees.node_start[tree] + node
-    layout.feature[test], layout.is_level[test] = (
-        trees.feature[at],
-        trees.flags[at] & KIND == SUBSET,
-    )
-    layout.value[test] = trees.threshold[at]
+    layout.depth[test], layout.first_exit[test] = layout.node_depth[node], layout.first_below[node]
+    layout.right_exit[test] = layout.first_below[trees.left[at] + 1]
+    layout.stop_exit[test] = layout.first_below[node] + layout.n_below[node]
+    layout.feature[test], layout.value[test] = trees.feature[at], trees.threshold[at]
+    layout.is_level[test] = trees.flags[at] & KIND == SUBSET
     layout.gaps_go_right[test] = trees.flags[at] & MISSING_RIGHT != 0
     if layout.is_level[test]:
         codes, layout.gaps_go_right[test] = level_list(trees, tree, node)
@@ -90,32 +114,21 @@ def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, te
 
 
 @kernel
-def lay_out_crowns(
-    trees: TreeArrays, answer_of_node: I32s, layout: CrownLayout, weights: F64s
-) -> None:
-    """Fill `layout`. `weights` is scratch for the largest tree's nodes."""
-    waiting, waiting_test = on_stack(np.int64, EXITS), on_stack(np.int64, EXITS)
-    test = layout.test_start[0] = 0
+def lay_out_crowns(trees: TreeArrays, answer_of_node: I32s, layout: CrownLayout) -> None:
+    """Fill `layout`."""
+    chosen, layout.test_start[0] = on_stack(np.int32, MAX_EXITS), 0
     for tree in range(len(layout.is_whole)):
-        _weigh_nodes(trees, tree, weights)
-        _mark_crown(trees, tree, weights)
-        base, node, n_exits, top = trees.node_start[tree], 0, 0, 0
-        layout.is_whole[tree] = True
-        while True:
-            if weights[node] == _IN_CROWN:
-                _enter_test(trees, tree, node, layout, test)
-                layout.first_exit[test], node = n_exits, trees.left[base + node]
-                waiting[top], waiting_test[top], top, test = node + 1, test, top + 1, test + 1
-                continue
-            is_leaf = trees.flags[base + node] & KIND == LEAF
-            layout.exit_node[tree * EXITS + n_exits] = node
-            layout.exit_answer[tree * EXITS + n_exits] = (
-                answer_of_node[base + node] if is_leaf else 0
-            )
-            layout.is_whole[tree] &= is_leaf
-            n_exits += 1
-            if top == 0:
-                break
-            top -= 1
-            node, layout.right_exit[waiting_test[top]] = waiting[top], n_exits
-        layout.test_start[tree + 1] = test
+        base, first_test = trees.node_start[tree], layout.test_start[tree]
+        _weigh_nodes(trees, tree, layout.weight)
+        n_tests = _choose_nodes(trees, tree, layout, chosen)
+        _number_exits(trees.left[base:], chosen[:n_tests], layout)
+        layout.test_start[tree + 1] = first_test + n_tests
+        targets = layout.exit_target[first_test + tree :][: n_tests + 1]
+        targets[0] = 0
+        for index in range(n_tests):
+            _enter_test(trees, tree, chosen[index], layout, first_test + index)
+            left = trees.left[base + chosen[index]]
+            for child in range(left, left + 2):  # its own children overwrite it later
+                targets[layout.first_below[child]] = child
+        for index in range(len(targets) * layout.is_whole[tree]):
+            targets[index] = answer_of_node[base + targets[index]]

@@ -80,31 +80,71 @@ def tabulate(trees: TreeArrays, vote_ends: I64s, outputs: Outputs, row_of_node: 
 
 
 @inline
-def add_outputs(outputs: Outputs, tree: int, answers: I32s, totals: F64s) -> None:
-    """Add row `answers[i]` of the tree's table to row `i` of `totals`."""
-    stride, first = outputs.stride, outputs.first_row[tree]
-    if len(outputs.dense) == 0:
-        starts, columns, values = outputs.row_start[first:], outputs.column, outputs.value
-        for row in range(len(answers)):
-            if answers[row] < outputs.width:
-                totals[row * stride + answers[row]] += 1.0
-            else:
-                for entry in range(starts[answers[row]], starts[answers[row] + 1]):
-                    totals[row * stride + columns[entry]] += values[entry]
-        return
-    table = outputs.dense[first * stride :]
+def _add_entries(outputs: Outputs, tree: int, answers: I32s, totals: F64s) -> None:
+    stride, starts = outputs.stride, outputs.row_start[outputs.first_row[tree] :]
+    columns, values = outputs.column, outputs.value
+    for row in range(len(answers)):
+        if answers[row] < outputs.width:
+            totals[row * stride + answers[row]] += 1.0
+        else:
+            for entry in range(starts[answers[row]], starts[answers[row] + 1]):
+                totals[row * stride + columns[entry]] += values[entry]
+
+
+@inline
+def _add_narrow_row(table: F64s, stride: int, answers: I32s, row: int, totals: F64s) -> None:
     if stride == 1:
-        for row in range(len(answers)):
-            totals[row] += table[answers[row]]
-    elif stride == 2:
-        for row in range(len(answers)):
-            store(totals, 2 * row, load(totals, 2 * row, 2) + load(table, 2 * answers[row], 2))
+        totals[row] += table[answers[row]]
     else:
-        for row in range(len(answers)):
-            for column in range(0, stride, 4):
-                at = row * stride + column
-                answer = load(table, answers[row] * stride + column, 4)
-                store(totals, at, load(totals, at, 4) + answer)
+        store(totals, 2 * row, load(totals, 2 * row, 2) + load(table, 2 * answers[row], 2))
+
+
+@inline
+def _add_narrow(table: F64s, stride: int, answers: I32s, totals: F64s) -> None:
+    for first in range(0, len(answers) & -8, 8):
+        for lane in range(8):
+            _add_narrow_row(table, stride, answers, first + lane, totals)
+    for row in range(len(answers) & -8, len(answers)):
+        _add_narrow_row(table, stride, answers, row, totals)
+
+
+@inline
+def _add_wide(outputs: Outputs, first_rows: I64s, answers: I32s, totals: F64s) -> None:
+    """Part of a row's total stays in a register for all trees."""
+    stride, table, n_rows = outputs.stride, outputs.dense, len(totals) // outputs.stride
+    for row in range(n_rows):
+        total = totals[row * stride :]
+        for column in range(0, stride & -16, 16):
+            many = load(total, column, 16)
+            for tree in range(len(first_rows)):
+                at = (first_rows[tree] + answers[tree * n_rows + row]) * stride
+                many += load(table, at + column, 16)
+            store(total, column, many)
+        for column in range(stride & -16, stride, 4):
+            few = load(total, column, 4)
+            for tree in range(len(first_rows)):
+                at = (first_rows[tree] + answers[tree * n_rows + row]) * stride
+                few += load(table, at + column, 4)
+            store(total, column, few)
+
+
+@inline
+def add_outputs(
+    outputs: Outputs, first_tree: int, n_trees: int, answers: I32s, totals: F64s
+) -> None:
+    """Add these trees' answers to `totals`, in order. `answers` has all rows for each in turn."""
+    stride, n_rows = outputs.stride, len(totals) // outputs.stride
+    if len(outputs.dense) and stride > 2:
+        _add_wide(outputs, outputs.first_row[first_tree : first_tree + n_trees], answers, totals)
+        return
+    for tree in range(first_tree, first_tree + n_trees):
+        own = answers[(tree - first_tree) * n_rows :][:n_rows]
+        if len(outputs.dense) == 0:
+            _add_entries(outputs, tree, own, totals)
+        elif stride == 1:
+            _add_narrow(outputs.dense[outputs.first_row[tree] :], 1, own, totals)
+        else:
+            _add_narrow(outputs.dense[2 * outputs.first_row[tree] :], 2, own, totals)
 
 
 @kernel
@@ -113,9 +153,8 @@ def add_chosen_outputs(
 ) -> None:
     """`add_outputs` for the given rows of `totals` only, counting a vote for each."""
     for index in range(len(rows)):
-        add_outputs(
-            outputs, tree, answers[index : index + 1], totals[rows[index] * outputs.stride :]
-        )
+        total = totals[rows[index] * outputs.stride :][: outputs.stride]
+        add_outputs(outputs, tree, 1, answers[index:], total)
         votes[rows[index]] += 1
 
 
@@ -129,14 +168,30 @@ def first_largest(values: F64s) -> int:
     return winner
 
 
-@kernel
-def average(outputs: Outputs, totals: F64s, means: F64s, winners: I32s) -> None:
+@inline
+def _divide(totals: F64s, n_trees: float, means: F64s) -> None:
+    if len(totals) < 8:
+        for at in range(len(totals)):
+            means[at] = totals[at] / n_trees
+        return
+    for first in range(0, len(totals), 8):
+        at = min(first, len(totals) - 8)
+        store(means, at, load(totals, at, 8) / n_trees)
+
+
+@inline
+def average_totals(outputs: Outputs, totals: F64s, means: F64s, winners: I32s) -> None:
     """Turn `totals` into means over trees; fill `winners`, unless empty, with the top column."""
     width, stride, n_trees = outputs.width, outputs.stride, float(len(outputs.first_row))
-    for row in range(len(totals) // stride):
-        for column in range(0, width & -8, 8):
-            store(means, row * width + column, load(totals, row * stride + column, 8) / n_trees)
-        for column in range(width & -8, width):
-            means[row * width + column] = totals[row * stride + column] / n_trees
-        if len(winners):
-            winners[row] = first_largest(means[row * width : (row + 1) * width])
+    n_rows = len(totals) // stride
+    n_runs, run = pick(width == stride, 1, n_rows), pick(width == stride, len(totals), width)
+    for row in range(n_runs):
+        _divide(totals[row * stride :][:run], n_trees, means[row * width :])
+    for row in range(n_rows if len(winners) else 0):
+        winners[row] = first_largest(means[row * width : (row + 1) * width])
+
+
+@kernel
+def average(outputs: Outputs, totals: F64s, means: F64s, winners: I32s) -> None:
+    """See `average_totals`."""
+    average_totals(outputs, totals, means, winners)

@@ -50,9 +50,8 @@ def add_answers(
                 issue_tickets(tickets, tree * rows, rows, row_step)
             found = answers[: trees * rows]
             lowered.descend(lowered.words, block, column_step, nodes, tickets, False, found)
-            for tree in range(trees):
-                found = answers[tree * rows : (tree + 1) * rows]
-                add_outputs(outputs, first_tree + tree, found, totals[first_row * stride :])
+            own_totals = totals[first_row * stride : (first_row + rows) * stride]
+            add_outputs(outputs, first_tree, trees, found, own_totals)
 
 
 @kernel

@@ -76,5 +76,4 @@ def add_row(lowered: Lowered, outputs: Outputs, pairs: F64s, totals: F64s) -> No
                 both += load(table, 2 * (first_row[tree] + answers[tree]), 2)
             store(totals, 0, both)
         else:
-            for tree in range(count):
-                add_outputs(outputs, first + tree, answers[tree : tree + 1], totals)
+            add_outputs(outputs, first, count, answers, totals)

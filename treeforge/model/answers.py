@@ -27,7 +27,8 @@ def tabulate_answers(forest: Forest, hard_voting: bool) -> tuple[Outputs, NDArra
     answer_of_node = np.empty(forest.node_count, np.int32)
     n_rows = tabulate(forest.native, vote_ends, outputs, answer_of_node)
     starts = outputs.row_start[: n_rows + 1]
-    stride = width if width <= 2 else -(-width // 4) * 4
+    lanes = 1 if width <= 2 else 4 if width <= 8 else 16
+    stride = -(-width // lanes) * lanes
     if width <= _NARROW or n_rows * stride <= _CELLS_PER_ENTRY * starts[-1]:
         outputs.allocate({"dense": n_rows * stride}, zeroed=True)
         dense, outputs.stride = outputs.dense, stride

@@ -1,119 +1,175 @@
-"""Build and run the byte layout with which `treeforge.kernels.crown` predicts large batches."""
+"""Build the layout with which `treeforge.kernels.crown` predicts batches."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.compact import Compact, shorten_nodes
-from treeforge.kernels.crown import FAN, Crown, add_crowned_answers, encode_tile
-from treeforge.kernels.crown_layout import EXITS, CrownLayout, lay_out_crowns
+from treeforge.kernels.compact import Compact, descend_compact, shorten_nodes
+from treeforge.kernels.crown import MAX_GROUP, ROUND, TEST_WORDS, Crown
+from treeforge.kernels.crown_layout import MAX_EXITS, CrownLayout, lay_out_crowns
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.lowering import Lowered
-from treeforge.kernels.memory import aligned_empty
-from treeforge.kernels.outputs import Outputs
+from treeforge.kernels.row_sets import FAN, GAP_DIGIT, HIGH, LOW, SET_WORDS, RowSets, sort_into_sets
 from treeforge.kernels.trees import NO_FEATURE
 from treeforge.model.forest import Forest
-from treeforge.model.tiles import Tile
 
 _MAX_FEATURES = 4096  # a block of short keys is then 8 MB
-_MIN_TREES = 3
-_FEATURES_PER_TREE = 6  # a crown saves about as much as encoding so many features costs
-_WALKS_BETWEEN_PAUSES = 1 << 22  # so that Ctrl-C is heard
-_RANKS_PER_BYTE = 255
+_MIN_TREES = 2
+_FEATURES_PER_TREE = 10  # a crown saves about as much as encoding so many features costs
+_MIN_SHARE = 0.004  # a test on all rows costs as much as walking this share of them a level
+_MAX_TESTS = MAX_EXITS - 1
+_TOP_THRESHOLDS = 24  # comparing with each of so few is quicker than another level of search
+_NO_DIGIT = GAP_DIGIT - 1  # no row has this high digit
+_MAX_RANK = (_NO_DIGIT << 8) - 1
+_CACHED_NODES = 50_000
+_CACHED_FOREST = 100_000
+_PASS_BYTES = 4 << 20
+
+Numbers = NDArray[np.int64]
 
 
-def _search_levels(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """A search tree over sorted thresholds, root first. Each level ends in +inf."""
-    levels = [thresholds]
-    while True:
-        padding = np.full(FAN - len(levels[0]) % FAN, np.inf)
-        levels[0] = np.concatenate([levels[0], padding])
-        if len(levels[0]) == FAN:
-            return levels
-        levels.insert(0, levels[0][FAN - 1 : -1 : FAN])
-
-
-def _lay_out(forest: Forest, answer_of_node: NDArray[np.int32]) -> CrownLayout:
-    layout, n_trees = CrownLayout(), len(forest)
-    by_test = ("first_exit", "right_exit", "feature", "value", "is_level", "gaps_go_right")
-    layout.allocate(dict.fromkeys((*by_test, "exit_node", "exit_answer"), n_trees * EXITS))
+def _lay_out(forest: Forest, answer_of_node: NDArray[np.int32], max_tests: int) -> CrownLayout:
+    layout, n_trees = CrownLayout(max_tests=max_tests, min_share=_MIN_SHARE), len(forest)
+    by_test = ("depth", "first_exit", "right_exit", "stop_exit", "exit_target", "feature", "value")
+    n_exits = min(n_trees * (max_tests + 1), forest.node_count)
+    layout.allocate(dict.fromkeys((*by_test, "is_level", "gaps_go_right"), n_exits))
     layout.allocate({"test_start": n_trees + 1, "is_whole": n_trees})
-    weights = np.empty(np.diff(forest.arrays["node_start"]).max())
-    lay_out_crowns(forest.native, answer_of_node, layout, weights)
+    largest = int(np.diff(forest.arrays["node_start"]).max())
+    layout.allocate(dict.fromkeys(("weight", "node_depth", "first_below", "n_below"), largest))
+    lay_out_crowns(forest.native, answer_of_node, layout)
     return layout
 
 
-def _link_bits(forest: Forest) -> int:
-    return (2 * forest.n_features - 1).bit_length()
-
-
-def _used_features(forest: Forest) -> NDArray[np.int64]:
+def _used_features(forest: Forest) -> Numbers:
     is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # leaves mark a spare place
     is_used[forest.arrays["feature"]] = True
     return np.flatnonzero(is_used[:NO_FEATURE])
 
 
+def _search_levels(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """A search tree over sorted thresholds, top first. Each lower level ends in +inf."""
+    levels = [thresholds]
+    while len(levels[0]) > _TOP_THRESHOLDS:
+        padding = np.full(FAN - len(levels[0]) % FAN, np.inf)
+        levels[0] = np.concatenate([levels[0], padding])
+        levels.insert(0, levels[0][FAN - 1 : -1 : FAN])
+    return levels
+
+
+def _rank_tests(
+    layout: CrownLayout, index: Numbers, n_features: int
+) -> tuple[Numbers, list[NDArray[np.float64]]]:
+    """The rank of each test's value among its feature's thresholds; and those."""
+    rank, by_feature = np.empty(len(index), np.int64), []
+    for tests in np.split(index.argsort(), np.bincount(index, minlength=n_features).cumsum())[:-1]:
+        # A level is the one code above the threshold before it and up to its own.
+        value = layout.value[tests]
+        by_feature.append(np.union1d(value, value[layout.is_level[tests] == 1] - 1))
+        rank[tests] = by_feature[-1].searchsorted(value)
+    return rank, by_feature
+
+
+def _digit_ranges(layout: CrownLayout, rank: Numbers, low_bits: Numbers) -> NDArray[np.int64]:
+    """Each test's three sets, as digit << 16 | lowest << 8 | highest.
+
+    A threshold passes the ranks above its own, which go right. A level passes its own, to the left.
+    """
+    is_level, gaps_go_right = layout.is_level[: len(rank)] == 1, layout.gaps_go_right[: len(rank)]
+    high, low = np.divmod(rank + ~is_level, 1 << low_bits)
+    top = np.where(gaps_go_right != is_level, GAP_DIGIT, _NO_DIGIT)
+    ranges: list[tuple[int, Any, Any]] = [
+        (HIGH, np.where(is_level, _NO_DIGIT, high + 1), top),
+        (HIGH, high, np.where(is_level, high, top)),
+        (LOW, low, np.where(is_level, low, 255)),
+    ]
+    return np.stack([digit << 16 | lowest << 8 | highest for digit, lowest, highest in ranges], 1)
+
+
+def _as_row_sets(layout: CrownLayout, features: Numbers) -> tuple[RowSets, Numbers] | None:
+    """The sets, and the three that each test reads; None if two digits cannot hold the ranks."""
+    index = features.searchsorted(layout.feature[: layout.test_start[-1]])
+    rank, thresholds = _rank_tests(layout, index, len(features))
+    if max(map(len, thresholds), default=0) > _MAX_RANK:
+        return None
+    # There are two sets for each high digit, and one for each low one.
+    low_bits = np.array([min(8, len(part).bit_length() // 2 + 1) for part in thresholds], np.int64)
+    ranges = index[:, None] << 24 | _digit_ranges(layout, rank, low_bits[index])
+    distinct, numbers = np.unique(ranges.ravel(), return_inverse=True)
+    searches = list(map(_search_levels, thresholds))
+    levels = [level for search in searches for level in search]
+    sets = RowSets(
+        feature=features,
+        low_bits=low_bits,
+        search_start=np.cumsum([0, *map(len, searches)]),
+        set_start=(distinct >> 24).searchsorted(np.arange(len(features) + 1)),
+        level_start=np.cumsum([0, *map(len, levels)]),
+        search_trees=np.concatenate([np.empty(0), *levels]),
+        digit=(distinct >> 16).astype(np.uint8),
+        lowest=(distinct >> 8).astype(np.uint8),
+        highest=distinct.astype(np.uint8),
+    )
+    return sets, numbers.reshape(-1, 3)
+
+
+def _in_rounds(layout: CrownLayout) -> tuple[Numbers, Numbers]:
+    """The tests by tree and depth, some repeated to fill their round; and where each tree starts."""
+    starts = layout.test_start
+    level = (
+        np.arange(len(starts) - 1).repeat(np.diff(starts)) * MAX_EXITS + layout.depth[: starts[-1]]
+    )
+    sizes, repeats = np.unique(level, return_counts=True)[1], np.ones(len(level), np.int64)
+    repeats[sizes.cumsum() - 1] += -sizes % ROUND
+    return level.argsort(kind="stable").repeat(repeats), np.append(0, repeats.cumsum())[starts]
+
+
+def _tests(layout: CrownLayout, set_numbers: Numbers) -> dict[str, Any]:
+    order, starts = _in_rounds(layout)
+    ends = layout.first_exit[order], layout.stop_exit[order]
+    copied = np.where(layout.is_level[order], ends[::-1], ends)
+    offsets = np.column_stack([set_numbers[order], *copied, layout.right_exit[order]]) * SET_WORDS
+    return {"tests": np.ascontiguousarray(offsets, np.uint32), "test_start": starts * TEST_WORDS}
+
+
+def _block_words(crown: Crown, stride: int) -> int:
+    return len(crown.sets.digit) * SET_WORDS + crown.n_key_columns * BLOCK // 2 + stride * BLOCK
+
+
+def scratch_words(crown: Crown, stride: int, n_rows: int) -> int:
+    """The size of the kernel's scratch: sets, short keys and totals for each block of a pass."""
+    n_blocks = -(-min(n_rows, crown.pass_rows) // BLOCK)
+    return n_blocks * _block_words(crown, stride) + SET_WORDS
+
+
 def build_crown(
-    forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]
+    forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32], stride: int
 ) -> Crown | None:
     """The crowns of all trees; None if too few trees would share the cost of encoding a row."""
-    fits_compact_nodes = int(np.diff(lowered.start).max()) << _link_bits(forest) < 2**31
-    if len(forest) < _MIN_TREES or forest.n_features > _MAX_FEATURES or not fits_compact_nodes:
+    link_bits, n_trees = (2 * forest.n_features - 1).bit_length(), len(forest)
+    fits_compact_nodes = int(np.diff(lowered.start).max()) << link_bits < 2**31
+    if n_trees < _MIN_TREES or forest.n_features > _MAX_FEATURES or not fits_compact_nodes:
         return None
-    features = _used_features(forest)
-    if len(features) > _FEATURES_PER_TREE * len(forest):
+    features, max_tests = _used_features(forest), _MAX_TESTS
+    if len(features) > _FEATURES_PER_TREE * n_trees:
         return None
-    layout = _lay_out(forest, answer_of_node)
-    tests = slice(layout.test_start[-1])
-    value, is_level = layout.value[tests], layout.is_level[tests].view(bool)
-    index = features.searchsorted(layout.feature[tests])
-    by_feature = np.split(index.argsort(), np.bincount(index, minlength=len(features)).cumsum())[
-        :-1
-    ]
-
-    rank, levels, search_start = np.empty(len(value), np.int64), [], [0]
-    for chosen in by_feature:
-        # A level is the one code above the threshold before it and up to its own.
-        thresholds = np.union1d(value[chosen], value[chosen][is_level[chosen]] - 1)
-        rank[chosen] = thresholds.searchsorted(value[chosen])
-        levels += _search_levels(thresholds)
-        search_start.append(len(levels))
-
-    byte = np.where(is_level, 0, rank % _RANKS_PER_BYTE)
-    keys = index << 34 | (rank - byte) << 2 | is_level << 1 | layout.gaps_go_right[tests]
-    columns, test_column = np.unique(keys, return_inverse=True)
-    compact, is_whole = (
-        Compact(lowered=lowered, link_bits=_link_bits(forest)),
-        layout.is_whole.all(),
-    )
-    if not is_whole:
-        compact.words = np.empty(2 * lowered.start[-1], np.int32)
-        shorten_nodes(compact)
-    return Crown(
+    layout = _lay_out(forest, answer_of_node, max_tests)
+    while (found := _as_row_sets(layout, features)) is None:
+        layout = _lay_out(forest, answer_of_node, max_tests := max_tests // 2)
+    tree_size = forest.node_count // n_trees
+    crown = Crown(
         layout=layout,
-        compact=compact,
-        n_key_columns=0 if is_whole else forest.n_features,
-        test_column=test_column.astype(np.int32),
-        test_byte=byte.astype(np.uint8),
-        feature=features.astype(np.int64),
-        search_start=np.array(search_start),
-        column_start=(columns >> 34).searchsorted(np.arange(len(features) + 1)),
-        search_trees=np.concatenate([np.empty(0), *levels]),
-        level_start=np.cumsum([0, *map(len, levels)]),
-        first_rank=columns >> 2 & 0xFFFFFFFF,
-        is_level=(columns >> 1 & 1).astype(np.uint8),
-        gaps_go_right=(columns & 1).astype(np.uint8),
+        sets=found[0],
+        **_tests(layout, found[1]),
+        sort_into_sets=sort_into_sets,
+        compact=Compact(lowered=lowered, link_bits=link_bits),
+        group=max(1, min(MAX_GROUP, _CACHED_NODES // tree_size)),
+        pass_rows=BLOCK,
     )
-
-
-def add_through_crown(
-    crown: Crown, outputs: Outputs, tile: Tile, totals: NDArray[np.float64]
-) -> None:
-    """Add all trees' answers to `totals`."""
-    n_rows, n_trees = len(totals), len(outputs.first_row)
-    blocks = aligned_empty((n_rows + BLOCK) * len(crown.first_rank), np.uint8)
-    keys = aligned_empty((n_rows + BLOCK) * crown.n_key_columns, np.int32)
-    encode_tile(crown, *tile[2:], n_rows, blocks, keys)
-    group = max(1, _WALKS_BETWEEN_PAUSES // n_rows)
-    for first in range(0, n_trees, group):
-        trees = (first, min(first + group, n_trees))
-        add_crowned_answers(crown, outputs, *trees, blocks, keys, *tile[2:], totals)
+    if not layout.is_whole.all():
+        crown.descend, crown.n_key_columns = descend_compact, forest.n_features
+        crown.compact.words = np.empty(2 * lowered.start[-1], np.int32)
+        shorten_nodes(crown.compact)
+        if forest.node_count > _CACHED_FOREST:  # it is read once in each pass, so those are long
+            n_blocks = min(2 * tree_size // BLOCK, _PASS_BYTES // (8 * _block_words(crown, stride)))
+            crown.pass_rows = BLOCK * max(1, n_blocks)
+    return crown

@@ -7,26 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.crown import Crown
+from treeforge.kernels.crown import Crown, average_through_crown
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
 from treeforge.kernels.lowering import lower_trees
-from treeforge.kernels.memory import aligned_empty
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
-from treeforge.model.crowns import add_through_crown, build_crown
+from treeforge.model.crowns import build_crown, scratch_words
 from treeforge.model.forest import Forest
-from treeforge.model.tiles import Tile, for_row_ranges, tiles
+from treeforge.model.tiles import for_row_ranges, tiles
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 
 _WALKS_PER_THREAD = 50_000  # fewer (tree, row) pairs do not repay starting a thread
-_MIN_CROWN_ROWS = BLOCK // 2
+_MIN_CROWN_ROWS = 64
 _ROWS_TO_BUILD_CROWN = 4096
 _CACHED_NODES = 100_000
 _TILE_BYTES = 4 << 20
 _NO_WINNERS = np.empty(0, np.int32)
+
+Cells = tuple[NDArray[np.float64], int, int]
+"""Values, with their steps from row to row and from column to column."""
 
 
 class Predictor:
@@ -47,14 +49,6 @@ class Predictor:
     def _tree_sizes(self) -> list[int]:
         return np.diff(self.forest.arrays["node_start"]).tolist()
 
-    def add_answers(self, tile: Tile, totals: NDArray[np.float64]) -> None:
-        """Add all trees' answers to `totals`, which has `outputs.stride` columns."""
-        if self.fractional is None:
-            add_answers(self.lowered, self.outputs, *tile[2:], totals)
-        else:
-            stack = np.empty(2 * max(self._tree_sizes) + 2)
-            add_fractional_answers(self.fractional, *tile[2:], totals, stack)
-
     def _for_row_ranges(
         self, source: Source, work: Callable[[int, int], None], n_jobs: int | None, verbose: Verbose
     ) -> None:
@@ -65,7 +59,7 @@ class Predictor:
 
     @cached_property
     def _crown(self) -> Crown | None:
-        return build_crown(self.forest, self.lowered, self._answer_of_node)
+        return build_crown(self.forest, self.lowered, self._answer_of_node, self._stride)
 
     def _crown_for(self, source: Source) -> Crown | None:
         """The crown, if it serves this batch, and enough rows have come to repay building it."""
@@ -76,38 +70,47 @@ class Predictor:
 
     def _tile_rows(self, source: Source, crown: Crown | None) -> int:
         """A forest too large for the cache is read once for each tile, so that needs many rows."""
+        if crown is not None:
+            return crown.pass_rows
         if self._n_trees == 1 or self.forest.node_count < _CACHED_NODES:
             return BLOCK
-        row_bytes = 8 * (source.n_columns + self._stride) + (len(crown.first_rank) if crown else 0)
         tree_size = self.forest.node_count // self._n_trees
-        return max(BLOCK, min(2 * tree_size, _TILE_BYTES // row_bytes))
+        return max(
+            BLOCK, min(2 * tree_size, _TILE_BYTES // (8 * (source.n_columns + self._stride)))
+        )
+
+    def _average_cells(
+        self, crown: Crown | None, cells: Cells, means: NDArray[np.float64], winners: NDArray
+    ) -> None:
+        outputs = self.outputs
+        if crown is not None:
+            scratch = np.empty(scratch_words(crown, self._stride, len(means)), np.int64)
+            average_through_crown.unchecked(crown, outputs, *cells, means, winners, scratch)
+            return
+        totals = np.zeros(len(means) * self._stride)
+        if self.fractional is None:
+            add_answers.unchecked(self.lowered, outputs, *cells, totals)
+        else:
+            stack = np.empty(2 * max(self._tree_sizes) + 2)
+            add_fractional_answers(self.fractional, *cells, totals, stack)
+        average.unchecked(outputs, totals, means, winners)
 
     def _average(
         self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
     ) -> None:
-        crown, room = self._crown_for(source), np.empty(0)
+        crown = self._crown_for(source)
         for tile in tiles(source, start, stop, self._tile_rows(source, crown)):
-            size = (tile.stop - tile.start) * self._stride
-            room = room if size <= len(room) else aligned_empty(size, np.float64)
-            totals = room[:size].reshape(-1, self._stride)
-            totals.fill(0.0)
-            if crown is None:
-                self.add_answers(tile, totals)
-            else:
-                add_through_crown(crown, self.outputs, tile, totals)
             rows = slice(tile.start - start, tile.stop - start)
-            average(self.outputs, totals, means[rows], winners[rows])
+            self._average_cells(crown, tile[2:], means[rows], winners[rows])
 
     def _is_tiny(self, source: Source) -> bool:
         """Whether tasks, tiles and checks would take about as long as the walk."""
-        is_plain = self.fractional is None and not source.is_sparse
         is_brief = source.n_rows * self._n_trees < 2 * _WALKS_PER_THREAD
-        return is_plain and is_brief and 0 < source.n_rows < _MIN_CROWN_ROWS
+        return is_brief and 0 < source.n_rows <= BLOCK and not source.is_sparse
 
     def _average_tiny(self, source: Source, means: NDArray[np.float64], winners: NDArray) -> None:
-        outputs, totals = self.outputs, np.zeros(source.n_rows * self._stride)
-        add_answers.unchecked(self.lowered, outputs, source.dense(), source.n_columns, 1, totals)
-        average.unchecked(outputs, totals, means, winners)
+        cells = source.dense(), source.n_columns, 1
+        self._average_cells(self._crown_for(source), cells, means, winners)
 
     def means(
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False

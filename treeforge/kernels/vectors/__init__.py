@@ -9,6 +9,7 @@ from treeforge.kernels.vectors.arithmetic import (
     absolute,
     as_floats,
     as_integers,
+    bits_mask,
     convert,
     lane,
     lane_numbers,

@@ -60,6 +60,7 @@ for _functions, _names in {
     (operator.truediv,): ("fdiv", "sdiv"),
     (operator.and_, operator.iand): ("", "and_"),
     (operator.or_,): ("", "or_"),
+    (operator.xor,): ("", "xor"),
     (operator.rshift,): ("", "lshr"),
     (operator.lshift,): ("", "shl"),
     (operator.lt,): ("<",),
@@ -157,6 +158,13 @@ def lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def mask_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`mask_bits(mask)`: an integer with a bit for each lane, the first lane lowest."""
     return builder.zext(builder.bitcast(args[0], ir.IntType(signature.args[0].lanes)), WORD)
+
+
+@primitive(lambda bits, lanes: sized_signature(types.boolean, lanes, types.int64))
+def bits_mask(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`bits_mask(bits, LANES)`: the reverse of `mask_bits`."""
+    bits = builder.trunc(args[0], ir.IntType(signature.return_type.lanes))
+    return builder.bitcast(bits, context.get_value_type(signature.return_type))
 
 
 @primitive(lambda vector: VectorType(types.float64, vector.lanes)(vector))
