@@ -56,14 +56,6 @@ def test_every_way_to_score_gives_the_same_bits(run, people, algorithm, name):
         assert_array_equal(written.iloc[:, 2:].map(float), expected)
 
 
-def test_a_padded_file_scores_alike_as_a_frame_and_as_rows(run):
-    Path("padded.csv").write_text("y,sale\n" + "0,WD \n1,New\n2, COD\n0,WD\n3, \n" * 20)
-    run("fit padded.csv -t y -o m.tforge -a cart --set missing=learn")
-    frame, scorer = pd.read_csv("padded.csv"), treeforge.Scorer.load("m.tforge")
-    assert_array_equal(treeforge.load("m.tforge").predict(frame), frame["y"])
-    assert_array_equal(list(map(scorer.predict_one, frame.to_dict("records"))), frame["y"])
-
-
 def test_fit_says_what_it_chose(run, people):
     said = run(f"{FIT_SPEND} --trees 7 --set min_samples_leaf=3 --set missing=learn")
     assert "400 rows: regression (it holds fractions)" in said

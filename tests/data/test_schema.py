@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from treeforge.data.scalars import scalar_from_json, scalar_to_json
-from treeforge.data.schema import UNSEEN, Column, Schema
+from treeforge.data.schema import UNSEEN, Column, Schema, scalar_from_json, scalar_to_json
 
 SCALARS = [
     *("O'Brien", "年齡", "", 7, 2**80, True, 0.1, float("inf"), Decimal("1.10"), Fraction(1, 3)),

@@ -246,22 +246,6 @@ def test_bad_input(X, error, message):
         encode_training(X)
 
 
-@pytest.mark.parametrize("repeats", [1, 50])
-@pytest.mark.parametrize("make", [*map(pandas_as, (object, "string", "category")), arrow_as(None)])
-@pytest.mark.parametrize(
-    ("categories", "codes"),
-    [
-        (("Köln", "O'Neil", "WD"), [2, 2, 2, 1, 1, 0, NAN, NAN, -1, -1, -1]),
-        (("Ko\u0308ln", "O’Neil", "WD "), [2, 2, 2, 1, 1, 0, NAN, NAN, -1, -1, -1]),
-        ((" ", "WD", "WD "), [1, 2, 1, -1, -1, -1, 0, NAN, -1, -1, 0]),
-    ],
-)
-def test_text_finds_its_category_despite_padding_and_typography(categories, codes, make, repeats):
-    cells = ["WD", "WD ", "\tWD", "O'Neil", "O’Neil", "Ko\u0308ln", " ", None, "W D", "wd ", ""]
-    schema = Schema((Column("a", "category", categories),), named=True)
-    assert_array_equal(bind(schema, make(cells * repeats)).dense()[:, 0], codes * repeats)
-
-
 @pytest.mark.parametrize("empty", [np.empty((3, 0)), pd.DataFrame(np.ones((3, 2))).iloc[:, :0]])
 def test_a_frame_without_columns_is_refused(empty):
     with pytest.raises(ValueError, match="0 feature"):

@@ -26,7 +26,6 @@ from treeforge.data.scalars import ticks_to_microseconds
 from treeforge.data.schema import Column
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}
-_MAY_BE_TYPESET = "^ | $|[^ -~]"
 
 
 def encode_rows(column: Column, data: Any, start: int, stop: int) -> np.ndarray:
@@ -42,9 +41,12 @@ def encode_cells(column: Column, cells: Any) -> np.ndarray:
         values = _encode_native(column, cells)
         if values is not None:
             return values
-    if len(cells) > FEW_CELLS and is_text(cells) and column.families == {"text"}:
+    if len(cells) <= FEW_CELLS:
+        return _encode_each(column, cells)
+    if is_text(cells) and column.families == {"text"}:
         return _encode_text(column, cells)
-    return _encode_distinct(column, cells)
+    coded = factorize(cells)
+    return spread(column, _encode_each(column, coded.levels), coded.codes)
 
 
 def spread(column: Column, level_values: Any, codes: np.ndarray) -> np.ndarray:
@@ -65,13 +67,6 @@ def are_plain_numbers(cells: Any) -> bool:
 
 def _encode_each(column: Column, cells: Any) -> np.ndarray:
     return np.fromiter(map(column.encode_value, to_list(cells)), np.float64, len(cells))
-
-
-def _encode_distinct(column: Column, cells: Any) -> np.ndarray:
-    if len(cells) <= FEW_CELLS:
-        return _encode_each(column, cells)
-    coded = factorize(cells)
-    return spread(column, _encode_each(column, coded.levels), coded.codes)
 
 
 def _encode_native(column: Column, cells: Any) -> np.ndarray | None:
@@ -115,12 +110,8 @@ def _encode_text(column: Column, cells: Any) -> np.ndarray:
         )
     known, values = column.cache["arrow"]
     positions = pc.index_in(cells, value_set=known)
-    if not positions.null_count:
-        found = positions.to_numpy()
-        return spread(column, values, found) if cells.null_count else found
-    found = positions.fill_null(len(known)).to_numpy()
-    encoded, rows = spread(column, values, found), np.flatnonzero(found == len(known))
-    if len(rows) > FEW_CELLS and not column.untypeset_codes:  # spare Python a column of new ids
-        rows = rows[np.asarray(pc.match_substring_regex(cells.take(rows), _MAY_BE_TYPESET))]
-    encoded[rows] = _encode_distinct(column, cells.take(rows))
-    return encoded
+    if positions.null_count:
+        positions = positions.fill_null(len(known))
+    elif not cells.null_count:
+        return positions.to_numpy()
+    return spread(column, values, positions.to_numpy())

@@ -4,7 +4,6 @@ pandas' scalars are recognised by type name, so that scoring a row never imports
 """
 
 import math
-import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -21,7 +20,6 @@ NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_, Decimal, Fraction
 _MICROSECOND = timedelta(microseconds=1)
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _TICKS_PER_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
-_TYPEWRITTEN = str.maketrans("‘’“”–—\u00a0\u2009\u202f", "''\"\"--   ")
 _FAMILIES = {
     str: "text",
     bool: "number",
@@ -97,13 +95,6 @@ def match_key(value: Any) -> Any:
     if type(value) is date:
         return datetime(value.year, value.month, value.day)
     return value.astimezone(UTC) if is_zoned(value) else value
-
-
-def untypeset(text: str) -> str:
-    """Text without what editors add unasked: padding, curly quotes, hard spaces, split accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_TYPEWRITTEN)
-    return text.strip()
 
 
 def sort_key(value: Any) -> tuple[str, Any]:

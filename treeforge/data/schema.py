@@ -27,8 +27,9 @@ from treeforge.data.scalars import (
     scalar_from_json,
     scalar_to_json,
     to_microseconds,
-    untypeset,
 )
+
+__all__ = ["UNSEEN", "Column", "Kind", "Schema", "scalar_from_json", "scalar_to_json"]
 
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 UNSEEN = -1.0
@@ -75,12 +76,6 @@ class Column(_Record):
         return {match_key(value): float(code) for code, value in enumerate(self.categories)}
 
     @cached_property
-    def untypeset_codes(self) -> dict[str, float]:
-        """The code of each category that has padding or typography, by its text without them."""
-        texts = (value for value in self.categories if type(value) is str)
-        return {bare: self.codes[text] for text in texts if (bare := untypeset(text)) != text}
-
-    @cached_property
     def families(self) -> frozenset[str]:
         """The sorts of value among the categories, such as "text" and "number"."""
         return frozenset(map(family, self.categories))
@@ -110,7 +105,7 @@ class Column(_Record):
                 return to_microseconds(value)
         elif isinstance(value, (date, np.datetime64)) and is_zoned(value) == bool(self.time_zone):
             return to_microseconds(value)
-        raise self._mismatch(self._plain(value))
+        raise self._mismatch(self.plain(value))
 
     def decode_value(self, number: float) -> Any:
         """The value that `number` stands for, for printing. Gaps and unseen codes give None.
@@ -137,30 +132,18 @@ class Column(_Record):
         except OverflowError:  # outside Python's calendar
             return float(number)
 
-    def _code_of_text(self, text: str) -> float | None:
-        """The code of the category spelled exactly so or, failing that, so when `untypeset`.
-
-        A model fitted on a file has one spelling of each value, and must know the others too.
-        Nothing but space is a gap, as it is in a file. None stands for unknown text.
-        """
-        if text in self.codes:
-            return self.codes[text]
-        if text.isspace():
-            return nan
-        bare = untypeset(text)
-        return self.codes.get(bare, self.untypeset_codes.get(bare))
-
-    def _plain(self, value: Any) -> Any:
+    def plain(self, value: Any) -> Any:
+        """The built-in Python form of a cell; errors name this column."""
         try:
             return plain(value)
         except (TypeError, ValueError) as error:
             raise type(error)(f"Column {self.name!r}: {error}.") from None
 
     def _encode_category(self, value: Any) -> float:
-        value = value if type(value) is str else self._plain(value)
+        value = self.plain(value)
         if value is None:
             return nan
-        code = self._code_of_text(value) if type(value) is str else self.codes.get(match_key(value))
+        code = self.codes.get(match_key(value))
         if code is not None:
             return code
         if self.categories and family(value) not in self.families:

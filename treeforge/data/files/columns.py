@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treeforge.data.cells import objects
+from treeforge.data.cells import is_text, objects
 from treeforge.data.files import dates, numbers
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.text import (
@@ -17,9 +17,9 @@ from treeforge.data.files.text import (
     matches,
     misfit,
     tidy,
+    untypeset,
     without_markers,
 )
-from treeforge.data.scalars import untypeset
 from treeforge.data.schema import Column
 
 _TRUE, _FALSE = r"true|t|yes|y|1(?:[.,]0*)?", r"false|f|no|n|0(?:[.,]0*)?"
@@ -178,6 +178,23 @@ def _spellings(column: Column) -> dict[str, Any]:
         exact = {str(value): value for value in column.categories}
         column.cache["spellings"] = {untypeset(text): exact[text] for text in exact} | exact
     return column.cache["spellings"]
+
+
+def match_spelling(column: Column, cells: Any) -> Any:
+    """Typed cells. Text that differs from a category only in typography or space becomes it."""
+    coded = pc.dictionary_encode(cells) if is_text(cells) else cells
+    if not pa.types.is_dictionary(coded.type):
+        return cells
+    coded, known = coded.combine_chunks(), _spellings(column)
+    if not is_text(coded.dictionary):
+        return cells
+    if len(coded.dictionary) > len(coded):  # a row group's values, of which this batch has few
+        coded = pc.dictionary_encode(coded.dictionary_decode())
+    levels = [
+        known[text] if text in known else text and known.get(untypeset(text), text)
+        for text in coded.dictionary.to_pylist()
+    ]
+    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(levels, pa.string()))
 
 
 def _refuse_stripped_zeros(column: Column, levels: list[str | None]) -> None:

@@ -8,7 +8,12 @@ import pyarrow as pa
 
 from treeforge.data.atomic import FilePath
 from treeforge.data.cells import is_text
-from treeforge.data.files.columns import Parser, expected_kind, read_for_column
+from treeforge.data.files.columns import (
+    Parser,
+    expected_kind,
+    match_spelling,
+    read_for_column,
+)
 from treeforge.data.files.delimited import DelimitedFile
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
@@ -84,7 +89,7 @@ def _batches(
         cells = table[name]
         if name in file.untyped or (is_text(cells) and "text" not in column.families):
             return read_for_column(column, cells.combine_chunks(), parser, options.na_values)
-        return cells
+        return match_spelling(column, cells) if column.families == {"text"} else cells
 
     names = list(dict.fromkeys([*dict(wanted), *keep]))
     if isinstance(file, DelimitedFile):

@@ -1,12 +1,11 @@
 """Small helpers over Arrow arrays of text."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from treeforge.data.scalars import untypeset
 
 MARKERS = pa.array(
     [
@@ -15,6 +14,7 @@ MARKERS = pa.array(
     ]
 )
 """Common spellings of a gap, in lower case. Among numbers and dates they can mean nothing else."""
+_PLAIN = str.maketrans("‘’“”–—\u00a0\u2009\u202f", "''\"\"--   ")
 
 
 def blank(cells: Any, where: Any) -> Any:
@@ -29,11 +29,16 @@ def tidy(cells: Any, na_values: tuple[str, ...]) -> Any:
     return blank(cells, is_gap)
 
 
+def untypeset(text: str) -> str:
+    """Text without what editors change unasked: curly quotes, hard spaces, split accents."""
+    return unicodedata.normalize("NFC", text).translate(_PLAIN).strip()
+
+
 def respelled(written: Any, tidied: Any) -> Any:
     """`tidied` text, with each value in the commonest of its `written` spellings.
 
-    Spellings differ only in typography and outer space. A database compares "WD " as it is
-    written, so it keeps its space, unless most of the column has some: that is layout.
+    Spellings differ only in typography and outer space. Other readers hand the model "WD " as it
+    is written, so it keeps its space, unless most of the column has some: that is layout.
     """
     is_ascii = pc.all(pc.string_is_ascii(tidied), min_count=0).as_py()
     if is_ascii and not any_true(pc.not_equal(written, tidied)):

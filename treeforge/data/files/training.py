@@ -9,7 +9,12 @@ import pyarrow.compute as pc
 
 from treeforge.data.atomic import FilePath
 from treeforge.data.cells import is_text
-from treeforge.data.files.columns import Parser, guess_kind, markers_in, text_gaps
+from treeforge.data.files.columns import (
+    Parser,
+    guess_kind,
+    markers_in,
+    text_gaps,
+)
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.text import blank, first_misfit, respelled, tidy
