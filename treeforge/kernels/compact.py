@@ -10,7 +10,7 @@ import numpy as np
 from treeforge.kernels.descent import BLOCK, LOW_HALF, NAN_BITS
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.lowering import Lowered
-from treeforge.kernels.memory import F64s, I32s, Struct
+from treeforge.kernels.memory import F64s, I32s, I64s, Struct
 from treeforge.kernels.scalars import bits_float, count_bits, lowest_bit, on_stack, pick
 from treeforge.kernels.vectors import (
     as_integers,
@@ -25,23 +25,54 @@ from treeforge.kernels.vectors import (
     where,
 )
 
-PADDED_BLOCK = BLOCK + 16
-_NODE_WORDS = 2 * PADDED_BLOCK
+MAX_GROUP = 8  # of trees that descend together
+PAIR_PLACES = MAX_GROUP * BLOCK + 64
+_ROW_BITS = BLOCK.bit_length() - 1
+_WINDOW = 384  # pairs under way at a time
+_PLACES = _WINDOW + 32
+_NODE_WORDS = 2 * _PLACES
 _GAP = -(1 << 31)
 _MAGNITUDE = (1 << 63) - 1
-_ROW_BITS = BLOCK.bit_length() - 1
+
+
+class Block(Struct):
+    """Up to `BLOCK` rows, in the forms that crowns and the descent read."""
+
+    n_rows: int
+    cells: F64s
+    row_step: int
+    column_step: int
+    words: I64s  # see `row_sets`
+    keys: I32s  # short keys, `BLOCK` for each column; empty if no walk goes below its crown
 
 
 class Compact(Struct):
-    """Lowered trees in two 32-bit words a node. Children count from their tree's root.
+    """Lowered trees in two 32-bit words a node. Copies of its crown's exits follow each tree.
 
-    Inner nodes hold a short key, and child << `link_bits` | feature << 1 | gaps go right.
-    Leaves hold their answer, and zero.
+    Inner nodes hold a short key, and step << `link_bits` | feature << 1 | gaps go right, where the
+    first child lies `lowest_step` + step places on. Leaves hold their answer, and zero.
     """
 
     lowered: Lowered
+    exit_start: I64s  # by tree
+    exit_node: I32s
     link_bits: int
+    lowest_step: int
     words: I32s
+
+
+@inline
+def first_exit_copy(compact: Compact, tree: int) -> int:
+    """Where the tree's copies begin."""
+    return compact.lowered.start[tree + 1] + compact.exit_start[tree]
+
+
+@inline
+def _lowered_node(compact: Compact, tree: int, node: int) -> int:
+    exit_number = node - first_exit_copy(compact, tree)
+    if exit_number < 0:
+        return node - compact.exit_start[tree]
+    return compact.lowered.start[tree] + compact.exit_node[compact.exit_start[tree] + exit_number]
 
 
 @kernel
@@ -49,14 +80,14 @@ def shorten_nodes(compact: Compact) -> None:
     """Fill `compact.words`."""
     wide, words, start = compact.lowered.words, compact.words, compact.lowered.start
     for tree in range(len(start) - 1):
-        for node in range(start[tree], start[tree + 1]):
-            bits, link = wide[2 * node], wide[2 * node + 1]
-            key, child = (
-                pick(bits < 0, -(bits & _MAGNITUDE), bits),
-                (link >> 32 & LOW_HALF) - start[tree],
-            )
+        shift = compact.exit_start[tree]
+        for node in range(start[tree] + shift, start[tree + 1] + compact.exit_start[tree + 1]):
+            source = _lowered_node(compact, tree, node)
+            bits, link = wide[2 * source], wide[2 * source + 1]
+            key = pick(bits < 0, -(bits & _MAGNITUDE), bits)
+            step = (link >> 32 & LOW_HALF) + shift - node - compact.lowest_step
             words[2 * node] = pick(bits < NAN_BITS, key >> 32 | (key & LOW_HALF != 0), bits)
-            words[2 * node + 1] = pick(bits < NAN_BITS, child << compact.link_bits | link, 0)
+            words[2 * node + 1] = pick(bits < NAN_BITS, step << compact.link_bits | link, 0)
 
 
 @inline
@@ -70,43 +101,64 @@ def shorten_values(values: F64s, n_rows: int, keys: I32s) -> None:
         store(keys, row, convert(where(value == value, short, _GAP), np.int32))
 
 
+@inline
+def _exceeds_in_full(compact: Compact, tree: int, node: int, block: Block, place: int) -> int:
+    row, column = place & BLOCK - 1, place >> _ROW_BITS
+    threshold = bits_float(compact.lowered.words[2 * _lowered_node(compact, tree, node)])
+    return block.cells[row * block.row_step + column * block.column_step] > threshold
+
+
+@inline
+def _issue_tickets(tickets: I32s, n_pairs: int, n_rows: int) -> None:
+    """A ticket is a pair's number << `_ROW_BITS` | its row."""
+    for first_pair in range(0, n_pairs, n_rows):
+        for first in range(0, n_rows, 16):
+            row = lane_numbers(np.int32, 16) + first
+            store(tickets, first_pair + first, (row + first_pair) << _ROW_BITS | row)
+
+
 @kernel
 def descend_compact(
-    compact: Compact,
-    tree: int,
-    keys: I32s,
-    cells: F64s,
-    row_step: int,
-    column_step: int,
-    nodes: I32s,
-    answers: I32s,
+    compact: Compact, first_tree: int, block: Block, starts: I32s, answers: I32s
 ) -> None:
-    """As `descent.descend`, for one tree and a block of rows whose `keys` are column by column."""
-    root, count, n_finished = compact.lowered.start[tree], len(answers), 0
-    words, link_bits = compact.words[2 * root :], compact.link_bits
-    fetched, values = on_stack(np.int32, _NODE_WORDS), on_stack(np.int32, PADDED_BLOCK)
-    places, limits = on_stack(np.int32, PADDED_BLOCK), on_stack(np.int32, PADDED_BLOCK)
-    links, lanes = on_stack(np.int32, PADDED_BLOCK), lane_numbers(np.int32, 16)
-    finished_row, finished = on_stack(np.int32, PADDED_BLOCK), on_stack(np.int32, PADDED_BLOCK)
-    for first in range(0, count, 16):
-        store(places, first, lanes + first)
-    store(nodes, count, splat(np.int32(0), 16))
-    while count:
+    """As `descent.descend`, for a block's rows in each tree of a group in turn.
+
+    Pairs that wait take the places of those that finish, so that the few long paths of one tree do
+    not leave the CPU idle. `starts` has `PAIR_PLACES` places.
+    """
+    words, link_bits, keys = compact.words, compact.link_bits, block.keys
+    nodes, tickets = on_stack(np.int32, _PLACES), on_stack(np.int32, _PLACES)
+    fetched, values = on_stack(np.int32, _NODE_WORDS), on_stack(np.int32, _PLACES)
+    places, limits = on_stack(np.int32, _PLACES), on_stack(np.int32, _PLACES)
+    links, waiting = on_stack(np.int32, _PLACES), on_stack(np.int32, PAIR_PLACES)
+    finished_pairs, finished = on_stack(np.int32, PAIR_PLACES), on_stack(np.int32, PAIR_PLACES)
+    count, n_started, n_finished, lanes = 0, 0, 0, lane_numbers(np.int32, 16)
+    _issue_tickets(waiting, len(answers), block.n_rows)
+    while n_finished < len(answers):
+        n_new = min(_WINDOW - count, len(answers) - n_started)
+        for first in range(0, n_new, 16):
+            store(nodes, count + first, load(starts, n_started + first, 16))
+            store(tickets, count + first, load(waiting, n_started + first, 16))
+        count, n_started = count + n_new, n_started + n_new
+        store(nodes, count, splat(np.int32(0), 16))
         for first in range(0, count, 8):
             for pair in range(8):
                 store(fetched, 2 * (first + pair), load(words, 2 * nodes[first + pair], 2))
         kept = 0
         for first in range(0, count, 16):
             limit, link = load_groups(fetched, 2 * first, 2)
-            row, is_row = load(places, first, 16) & BLOCK - 1, lanes < count - first
-            is_leaf, is_inner = is_row & (link == 0), is_row & (link > 0)
-            store(finished_row, n_finished, compress(row, is_leaf))
+            ticket, is_pair = load(tickets, first, 16), lanes < count - first
+            is_leaf = is_pair & (link == 0)
+            is_inner = is_pair ^ is_leaf
+            store(finished_pairs, n_finished, compress(ticket, is_leaf) >> _ROW_BITS)
             store(finished, n_finished, compress(limit, is_leaf))
             n_finished += count_bits(mask_bits(is_leaf))
+            ticket, link = compress(ticket, is_inner), compress(link, is_inner)
             feature = (link & (1 << link_bits) - 1) >> 1
-            store(places, kept, compress(feature << _ROW_BITS | row, is_inner))
+            store(places, kept, feature << _ROW_BITS | ticket & BLOCK - 1)
+            store(tickets, kept, ticket)
+            store(links, kept, link)
             store(nodes, kept, compress(load(nodes, first, 16), is_inner))
-            store(links, kept, compress(link, is_inner))
             store(limits, kept, compress(limit, is_inner))
             kept += count_bits(mask_bits(is_inner))
         count = kept
@@ -115,24 +167,17 @@ def descend_compact(
             for pair in range(8):
                 values[first + pair] = keys[places[first + pair]]
         for first in range(0, count, 16):
-            value, limit, link = (
-                load(values, first, 16),
-                load(limits, first, 16),
-                load(links, first, 16),
-            )
-            goes_right = where(
-                value == _GAP, link & 1, where(value > limit, splat(np.int32(1), 16), 0)
-            )
-            is_row = lanes < count - first
-            child = where(is_row, (link >> link_bits) + goes_right, 0)
-            unsettled = mask_bits(is_row & (value == limit) & (limit & 1 == 1))
+            value, limit = load(values, first, 16), load(limits, first, 16)
+            link, exceeds = load(links, first, 16), where(value > limit, splat(np.int32(1), 16), 0)
+            step = (link >> link_bits) + where(value == _GAP, link & 1, exceeds)
+            child = load(nodes, first, 16) + compact.lowest_step + step
+            unsettled = mask_bits((lanes < count - first) & (value == limit) & (limit & 1 == 1))
             while unsettled:
-                pair = lowest_bit(unsettled)
+                pair = first + lowest_bit(unsettled)
                 unsettled &= unsettled - 1
-                place = places[first + pair]
-                full = cells[(place & BLOCK - 1) * row_step + (place >> _ROW_BITS) * column_step]
-                threshold = bits_float(compact.lowered.words[2 * (root + nodes[first + pair])])
-                child = where(lanes == pair, child + (full > threshold), child)
+                tree = first_tree + (tickets[pair] >> _ROW_BITS) // block.n_rows
+                goes_right = _exceeds_in_full(compact, tree, nodes[pair], block, places[pair])
+                child = where(lanes == pair - first, child + goes_right, child)
             store(nodes, first, child)
     for index in range(n_finished):
-        answers[finished_row[index]] = finished[index]
+        answers[finished_pairs[index]] = finished[index]

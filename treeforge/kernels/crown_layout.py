@@ -12,7 +12,6 @@ from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s
 from treeforge.kernels.scalars import on_stack
 from treeforge.kernels.trees import (
     KIND,
-    LEAF,
     MISSING_RIGHT,
     RECORDED,
     SUBSET,
@@ -40,8 +39,7 @@ class CrownLayout(Struct):
     value: F64s  # the threshold, or the one code that goes left
     is_level: U8s
     gaps_go_right: U8s
-    is_whole: U8s  # by tree: whether every exit is a leaf
-    exit_target: I32s  # the answer if the tree is whole, else the node
+    exit_node: I32s
     # Scratch, by node of one tree:
     weight: F64s
     node_depth: I32s
@@ -73,7 +71,7 @@ def _choose_nodes(trees: TreeArrays, tree: int, layout: CrownLayout, chosen: I32
     is_small = trees.node_start[tree + 1] - base <= 2 * layout.max_tests + 1
     least, size, count = 0.0 if is_small else weights[0] * layout.min_share, 1, 0
     heap_push(heap, 0, weights[0], 0)
-    layout.n_below[0], layout.is_whole[tree] = 1, True
+    layout.n_below[0] = 1
     while size:
         node, size = heap_pop(heap, size), size - 1
         is_busy = count < layout.max_tests and weights[node] >= least
@@ -82,8 +80,6 @@ def _choose_nodes(trees: TreeArrays, tree: int, layout: CrownLayout, chosen: I32
             for child in range(trees.left[base + node], trees.left[base + node] + 2):
                 heap_push(heap, size, weights[child], child)
                 layout.n_below[child], size = 1, size + 1
-        elif trees.flags[base + node] & KIND != LEAF:
-            layout.is_whole[tree] = False
     return count
 
 
@@ -114,21 +110,19 @@ def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, te
 
 
 @kernel
-def lay_out_crowns(trees: TreeArrays, answer_of_node: I32s, layout: CrownLayout) -> None:
+def lay_out_crowns(trees: TreeArrays, layout: CrownLayout) -> None:
     """Fill `layout`."""
     chosen, layout.test_start[0] = on_stack(np.int32, MAX_EXITS), 0
-    for tree in range(len(layout.is_whole)):
+    for tree in range(len(layout.test_start) - 1):
         base, first_test = trees.node_start[tree], layout.test_start[tree]
         _weigh_nodes(trees, tree, layout.weight)
         n_tests = _choose_nodes(trees, tree, layout, chosen)
         _number_exits(trees.left[base:], chosen[:n_tests], layout)
         layout.test_start[tree + 1] = first_test + n_tests
-        targets = layout.exit_target[first_test + tree :][: n_tests + 1]
-        targets[0] = 0
+        exit_node = layout.exit_node[first_test + tree :]
+        exit_node[0] = 0
         for index in range(n_tests):
             _enter_test(trees, tree, chosen[index], layout, first_test + index)
             left = trees.left[base + chosen[index]]
             for child in range(left, left + 2):  # its own children overwrite it later
-                targets[layout.first_below[child]] = child
-        for index in range(len(targets) * layout.is_whole[tree]):
-            targets[index] = answer_of_node[base + targets[index]]
+                exit_node[layout.first_below[child]] = child

@@ -7,7 +7,7 @@ with n thresholds needs only about 3 √n sets.
 
 import numpy as np
 
-from treeforge.kernels.compact import shorten_values
+from treeforge.kernels.compact import Block, shorten_values
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s
@@ -75,19 +75,12 @@ def _fill_sets(
 
 
 @kernel
-def sort_into_sets(
-    sets: RowSets,
-    cells: F64s,
-    row_step: int,
-    column_step: int,
-    n_rows: int,
-    words: I64s,
-    keys: I32s,
-) -> None:
-    """Fill `words` for up to `BLOCK` rows; and `keys`, unless empty, with their short keys."""
+def sort_into_sets(sets: RowSets, block: Block) -> None:
+    """Fill the block's words and keys."""
+    n_rows, row_step = block.n_rows, block.row_step
     ranks, values = on_stack(np.int32, BLOCK), on_stack(np.float64, BLOCK)
     for index in range(len(sets.feature)):
-        source = cells[sets.feature[index] * column_step :]
+        source = block.cells[sets.feature[index] * block.column_step :]
         if row_step == 1 and n_rows == BLOCK:
             column = source
         else:
@@ -97,8 +90,8 @@ def sort_into_sets(
                     values[group + lane] = source[(group + lane) * row_step]
             for row in range(n_rows & -8, n_rows):
                 values[row] = source[row * row_step]
-        if len(keys):
-            shorten_values(column, n_rows, keys[sets.feature[index] * BLOCK :])
+        if len(block.keys):
+            shorten_values(column, n_rows, block.keys[sets.feature[index] * BLOCK :])
         if sets.set_start[index] < sets.set_start[index + 1]:
             _rank_values(sets, index, column, n_rows, ranks)
-            _fill_sets(sets, index, column, ranks, n_rows, words)
+            _fill_sets(sets, index, column, ranks, n_rows, block.words)

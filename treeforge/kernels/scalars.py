@@ -101,17 +101,6 @@ def on_stack(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [data, WORD(size)])
 
 
-@primitive(lambda span, dtype: SpanType(dtype.dtype)(span, dtype))
-def from_cache_line(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`from_cache_line(span, np.int32)`: its memory from the first whole line on, as that type."""
-    start = builder.ptrtoint(builder.extract_value(args[0], 0), WORD)
-    size = builder.mul(builder.extract_value(args[0], 1), WORD(signature.args[0].item_size))
-    skipped, span = builder.and_(builder.neg(start), WORD(63)), signature.return_type
-    data = builder.inttoptr(builder.add(start, skipped), context.get_value_type(span).elements[0])
-    count = builder.sdiv(builder.sub(size, skipped), WORD(span.item_size))
-    return cgutils.make_anonymous_struct(builder, [data, count])
-
-
 @primitive(lambda span, offset, value: types.none(span, types.int64, types.uint32))
 def write_four_bytes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`write_four_bytes(bytes, offset, n)`: store an unsigned number, aligned or not."""

@@ -5,39 +5,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.compact import Compact, descend_compact, shorten_nodes
-from treeforge.kernels.crown import MAX_GROUP, ROUND, TEST_WORDS, Crown
+from treeforge.kernels.compact import MAX_GROUP, Block, Compact, descend_compact, shorten_nodes
+from treeforge.kernels.crown import ROUND, TEST_WORDS, Crown, Pass
 from treeforge.kernels.crown_layout import MAX_EXITS, CrownLayout, lay_out_crowns
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.lowering import Lowered
 from treeforge.kernels.row_sets import FAN, GAP_DIGIT, HIGH, LOW, SET_WORDS, RowSets, sort_into_sets
-from treeforge.kernels.trees import NO_FEATURE
+from treeforge.kernels.trees import KIND, LEAF, NO_FEATURE
 from treeforge.model.forest import Forest
 
 _MAX_FEATURES = 4096  # a block of short keys is then 8 MB
 _MIN_TREES = 2
 _FEATURES_PER_TREE = 10  # a crown saves about as much as encoding so many features costs
-_MIN_SHARE = 0.004  # a test on all rows costs as much as walking this share of them a level
+_MIN_SHARE = 0.008  # a test on all rows costs as much as walking this share of them a level
 _MAX_TESTS = MAX_EXITS - 1
 _TOP_THRESHOLDS = 24  # comparing with each of so few is quicker than another level of search
 _NO_DIGIT = GAP_DIGIT - 1  # no row has this high digit
 _MAX_RANK = (_NO_DIGIT << 8) - 1
-_CACHED_NODES = 50_000
-_CACHED_FOREST = 100_000
+_GROUP_NODES = 250_000
+_CACHED_NODES = 100_000
 _PASS_BYTES = 4 << 20
 
 Numbers = NDArray[np.int64]
 
 
-def _lay_out(forest: Forest, answer_of_node: NDArray[np.int32], max_tests: int) -> CrownLayout:
+def _lay_out(forest: Forest, max_tests: int) -> CrownLayout:
     layout, n_trees = CrownLayout(max_tests=max_tests, min_share=_MIN_SHARE), len(forest)
-    by_test = ("depth", "first_exit", "right_exit", "stop_exit", "exit_target", "feature", "value")
+    by_test = ("depth", "first_exit", "right_exit", "stop_exit", "exit_node", "feature", "value")
     n_exits = min(n_trees * (max_tests + 1), forest.node_count)
     layout.allocate(dict.fromkeys((*by_test, "is_level", "gaps_go_right"), n_exits))
-    layout.allocate({"test_start": n_trees + 1, "is_whole": n_trees})
+    layout.allocate({"test_start": n_trees + 1})
     largest = int(np.diff(forest.arrays["node_start"]).max())
     layout.allocate(dict.fromkeys(("weight", "node_depth", "first_below", "n_below"), largest))
-    lay_out_crowns(forest.native, answer_of_node, layout)
+    lay_out_crowns(forest.native, layout)
     return layout
 
 
@@ -131,45 +131,66 @@ def _tests(layout: CrownLayout, set_numbers: Numbers) -> dict[str, Any]:
     return {"tests": np.ascontiguousarray(offsets, np.uint32), "test_start": starts * TEST_WORDS}
 
 
-def _block_words(crown: Crown, stride: int) -> int:
-    return len(crown.sets.digit) * SET_WORDS + crown.n_key_columns * BLOCK // 2 + stride * BLOCK
+def _link_bits(forest: Forest) -> int:
+    return (2 * forest.n_features - 1).bit_length()
 
 
-def scratch_words(crown: Crown, stride: int, n_rows: int) -> int:
-    """The size of the kernel's scratch: sets, short keys and totals for each block of a pass."""
-    n_blocks = -(-min(n_rows, crown.pass_rows) // BLOCK)
-    return n_blocks * _block_words(crown, stride) + SET_WORDS
+def _compact(forest: Forest, lowered: Lowered, exit_start: Numbers, exit_node: Any) -> Compact:
+    compact = Compact(
+        lowered=lowered,
+        exit_start=exit_start,
+        exit_node=exit_node,
+        link_bits=_link_bits(forest),
+        lowest_step=-(1 << 31 - _link_bits(forest)),
+        words=np.empty(2 * (lowered.start[-1] + len(exit_node)), np.int32),
+    )
+    shorten_nodes(compact)
+    return compact
 
 
 def build_crown(
-    forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32], stride: int
+    forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]
 ) -> Crown | None:
     """The crowns of all trees; None if too few trees would share the cost of encoding a row."""
-    link_bits, n_trees = (2 * forest.n_features - 1).bit_length(), len(forest)
-    fits_compact_nodes = int(np.diff(lowered.start).max()) << link_bits < 2**31
+    n_trees, longest_step = len(forest), int(np.diff(lowered.start).max()) + MAX_EXITS
+    n_places = int(lowered.start[-1]) + n_trees * MAX_EXITS
+    fits_compact_nodes = max(longest_step << _link_bits(forest), n_places) < 2**31
     if n_trees < _MIN_TREES or forest.n_features > _MAX_FEATURES or not fits_compact_nodes:
         return None
     features, max_tests = _used_features(forest), _MAX_TESTS
     if len(features) > _FEATURES_PER_TREE * n_trees:
         return None
-    layout = _lay_out(forest, answer_of_node, max_tests)
+    layout = _lay_out(forest, max_tests)
     while (found := _as_row_sets(layout, features)) is None:
-        layout = _lay_out(forest, answer_of_node, max_tests := max_tests // 2)
-    tree_size = forest.node_count // n_trees
+        layout = _lay_out(forest, max_tests := max_tests // 2)
+    exit_start = layout.test_start + np.arange(n_trees + 1)
     crown = Crown(
-        layout=layout,
         sets=found[0],
         **_tests(layout, found[1]),
+        exit_start=exit_start,
         sort_into_sets=sort_into_sets,
-        compact=Compact(lowered=lowered, link_bits=link_bits),
-        group=max(1, min(MAX_GROUP, _CACHED_NODES // tree_size)),
-        pass_rows=BLOCK,
+        group=max(1, min(MAX_GROUP, _GROUP_NODES * n_trees // forest.node_count)),
     )
-    if not layout.is_whole.all():
+    exit_node = layout.exit_node[: exit_start[-1]].copy()
+    exits = exit_node + forest.arrays["node_start"][:-1].repeat(np.diff(exit_start))
+    if (forest.arrays["flags"][exits] & KIND == LEAF).all():
+        crown.exit_answer = answer_of_node[exits]
+    else:
         crown.descend, crown.n_key_columns = descend_compact, forest.n_features
-        crown.compact.words = np.empty(2 * lowered.start[-1], np.int32)
-        shorten_nodes(crown.compact)
-        if forest.node_count > _CACHED_FOREST:  # it is read once in each pass, so those are long
-            n_blocks = min(2 * tree_size // BLOCK, _PASS_BYTES // (8 * _block_words(crown, stride)))
-            crown.pass_rows = BLOCK * max(1, n_blocks)
+        crown.compact = _compact(forest, lowered, exit_start, exit_node)
     return crown
+
+
+def make_pass(crown: Crown, forest: Forest, stride: int) -> Pass:
+    """Room for a thread. A forest too large for the cache is read in each pass, so those are long."""
+    sizes = {
+        "words": len(crown.sets.digit) * SET_WORDS,
+        "keys": crown.n_key_columns * BLOCK,
+        "totals": stride * BLOCK,
+    }
+    room = Pass(n_blocks=1, block=Block())
+    if forest.node_count > _CACHED_NODES and len(forest) > crown.group:
+        affordable = _PASS_BYTES // (8 * sum(sizes.values()) - 4 * sizes["keys"])
+        room.n_blocks = max(1, min(2 * forest.node_count // len(forest) // BLOCK, affordable))
+    room.allocate({name: size * room.n_blocks for name, size in sizes.items()})
+    return room

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.crown import Crown, average_through_crown
+from treeforge.kernels.crown import Crown, Pass, average_through_crown
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.fractional import FractionalTrees, add_fractional_answers
 from treeforge.kernels.lowering import lower_trees
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
-from treeforge.model.crowns import build_crown, scratch_words
+from treeforge.model.crowns import build_crown, make_pass
 from treeforge.model.forest import Forest
 from treeforge.model.tiles import for_row_ranges, tiles
 from treeforge.progress import Verbose
@@ -40,6 +40,7 @@ class Predictor:
         self._n_trees, self._width, self._stride = len(forest), forest.width, self.outputs.stride
         self.lowered = lower_trees(forest.native, answer_of_node)
         self._answer_of_node, self._rows_seen, self.fractional = answer_of_node, 0, None
+        self._idle_passes: list[Pass] = []  # fresh memory would cost a small batch most of its time
         if forest.fractional:
             self.fractional = FractionalTrees(
                 trees=forest.native, outputs=self.outputs, answer_of_node=answer_of_node
@@ -59,7 +60,7 @@ class Predictor:
 
     @cached_property
     def _crown(self) -> Crown | None:
-        return build_crown(self.forest, self.lowered, self._answer_of_node, self._stride)
+        return build_crown(self.forest, self.lowered, self._answer_of_node)
 
     def _crown_for(self, source: Source) -> Crown | None:
         """The crown, if it serves this batch, and enough rows have come to repay building it."""
@@ -68,10 +69,8 @@ class Predictor:
         self._rows_seen += source.n_rows
         return self._crown if self._rows_seen >= _ROWS_TO_BUILD_CROWN else None
 
-    def _tile_rows(self, source: Source, crown: Crown | None) -> int:
+    def _tile_rows(self, source: Source) -> int:
         """A forest too large for the cache is read once for each tile, so that needs many rows."""
-        if crown is not None:
-            return crown.pass_rows
         if self._n_trees == 1 or self.forest.node_count < _CACHED_NODES:
             return BLOCK
         tree_size = self.forest.node_count // self._n_trees
@@ -84,8 +83,12 @@ class Predictor:
     ) -> None:
         outputs = self.outputs
         if crown is not None:
-            scratch = np.empty(scratch_words(crown, self._stride, len(means)), np.int64)
-            average_through_crown.unchecked(crown, outputs, *cells, means, winners, scratch)
+            try:
+                room = self._idle_passes.pop()
+            except IndexError:
+                room = make_pass(crown, self.forest, self._stride)
+            average_through_crown.unchecked(crown, outputs, room, *cells, means, winners)
+            self._idle_passes.append(room)
             return
         totals = np.zeros(len(means) * self._stride)
         if self.fractional is None:
@@ -99,7 +102,7 @@ class Predictor:
         self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
     ) -> None:
         crown = self._crown_for(source)
-        for tile in tiles(source, start, stop, self._tile_rows(source, crown)):
+        for tile in tiles(source, start, stop, self._tile_rows(source)):
             rows = slice(tile.start - start, tile.stop - start)
             self._average_cells(crown, tile[2:], means[rows], winners[rows])
 
