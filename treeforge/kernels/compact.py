@@ -11,7 +11,7 @@ from treeforge.kernels.descent import BLOCK, LOW_HALF, NAN_BITS
 from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.lowering import Lowered
 from treeforge.kernels.memory import F64s, I32s, I64s, Struct
-from treeforge.kernels.scalars import bits_float, count_bits, lowest_bit, on_stack, pick
+from treeforge.kernels.scalars import bits_float, count_bits, lowest_bit, on_stack, pick, prefetch
 from treeforge.kernels.vectors import (
     as_integers,
     compress,
@@ -158,25 +158,29 @@ def descend_compact(
             store(places, kept, feature << _ROW_BITS | ticket & BLOCK - 1)
             store(tickets, kept, ticket)
             store(links, kept, link)
-            store(nodes, kept, compress(load(nodes, first, 16), is_inner))
+            parent = compress(load(nodes, first, 16), is_inner)
+            store(nodes, kept, parent + compact.lowest_step + (link >> link_bits))
             store(limits, kept, compress(limit, is_inner))
             kept += count_bits(mask_bits(is_inner))
         count = kept
         store(places, count, splat(np.int32(0), 16))
-        for first in range(0, count, 8):
-            for pair in range(8):
-                values[first + pair] = keys[places[first + pair]]
+        for pair in range(16):
+            values[pair] = keys[places[pair]]
+        store(places, count + 16, splat(np.int32(0), 16))
         for first in range(0, count, 16):
+            for pair in range(16):  # work for the time that the children take to arrive
+                prefetch(words, 2 * nodes[first + pair])
+                values[first + 16 + pair] = keys[places[first + 16 + pair]]
             value, limit = load(values, first, 16), load(limits, first, 16)
             link, exceeds = load(links, first, 16), where(value > limit, splat(np.int32(1), 16), 0)
-            step = (link >> link_bits) + where(value == _GAP, link & 1, exceeds)
-            child = load(nodes, first, 16) + compact.lowest_step + step
+            child = load(nodes, first, 16) + where(value == _GAP, link & 1, exceeds)
             unsettled = mask_bits((lanes < count - first) & (value == limit) & (limit & 1 == 1))
             while unsettled:
                 pair = first + lowest_bit(unsettled)
                 unsettled &= unsettled - 1
                 tree = first_tree + (tickets[pair] >> _ROW_BITS) // block.n_rows
-                goes_right = _exceeds_in_full(compact, tree, nodes[pair], block, places[pair])
+                node = nodes[pair] - compact.lowest_step - ((links[pair] & LOW_HALF) >> link_bits)
+                goes_right = _exceeds_in_full(compact, tree, node, block, places[pair])
                 child = where(lanes == pair - first, child + goes_right, child)
             store(nodes, first, child)
     for index in range(n_finished):
