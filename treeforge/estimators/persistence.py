@@ -9,7 +9,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 import treeforge
-from treeforge.model.file import Path, read_model, reporting_damage, write_model
+from treeforge.data.atomic import FilePath
+from treeforge.model.file import read_model, reporting_damage, write_model
 from treeforge.model.validation import require
 from treeforge.model.values import value_to_json
 
@@ -89,7 +90,7 @@ def _make(description: Mapping[str, Any]) -> Any:
     return estimator_class(**{key: _make_parameter(value) for key, value in parameters.items()})
 
 
-def save_estimator(estimator: Any, path: Path) -> None:
+def save_estimator(estimator: Any, path: FilePath) -> None:
     """Write a fitted estimator to one file, whole or not at all."""
     check_is_fitted(estimator)
     name = type(estimator).__name__
@@ -103,7 +104,7 @@ def save_estimator(estimator: Any, path: Path) -> None:
     write_model(path, estimator.model_, _describe(estimator) | {"state": estimator._saved_state()})
 
 
-def load(path: Path) -> Any:
+def load(path: FilePath) -> Any:
     """The estimator that `save` wrote. A damaged, foreign or newer file raises a ValueError."""
     model, description = read_model(path)
     try:

@@ -21,6 +21,7 @@ _HEADER = object.__basicsize__
 TYPE = _HEADER - 8
 FLOAT_VALUE = ARRAY_DATA = _HEADER
 ARRAY_NDIM, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE = (_HEADER + at for at in (8, 16, 24, 40))
+DTYPE_CHAR, DTYPE_BYTE_ORDER = _HEADER + 9, _HEADER + 10
 
 
 class _ObjectType(types.Integer):

@@ -19,6 +19,7 @@ from treeforge.kernels.walk_row import add_row, settle_gaps
 
 MEANS, LABEL, VALUE = range(3)
 _READ, _DECLINED, _RAISED = range(3)
+_FLOAT64, _FLOAT32, _SWAPPED = map(ord, ("d", "f", np.dtype(float).newbyteorder().byteorder))
 
 
 class Known(Struct):
@@ -34,8 +35,6 @@ class Known(Struct):
     list_type: int
     tuple_type: int
     array_type: int
-    float64: int
-    float32: int
 
 
 class Plan(Struct):
@@ -103,10 +102,13 @@ def _read_array(plan: Plan, row: int, cells: F64s) -> int:
         return _DECLINED
     data, dtype = peek(row + py.ARRAY_DATA, np.int64), peek(row + py.ARRAY_DTYPE, np.int64)
     stride = peek(peek(row + py.ARRAY_STRIDES, np.int64), np.int64)
-    if dtype == plan.known.float64:
+    if peek(dtype + py.DTYPE_BYTE_ORDER, np.uint8) == _SWAPPED:
+        return _DECLINED
+    code = peek(dtype + py.DTYPE_CHAR, np.uint8)  # an unpickled array has its own dtype object
+    if code == _FLOAT64:
         for column in range(len(cells)):
             cells[column] = peek(data + column * stride, np.float64)
-    elif dtype == plan.known.float32:
+    elif code == _FLOAT32:
         for column in range(len(cells)):
             cells[column] = peek(data + column * stride, np.float32)
     else:

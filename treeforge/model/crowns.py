@@ -113,7 +113,7 @@ def _as_row_sets(layout: CrownLayout, features: Numbers) -> tuple[RowSets, Numbe
 
 
 def _in_rounds(layout: CrownLayout) -> tuple[Numbers, Numbers]:
-    """The tests by tree and depth, some repeated to fill their round; and where each tree starts."""
+    """The tests by tree and depth, some repeated to fill a round; and where each tree starts."""
     starts = layout.test_start
     level = (
         np.arange(len(starts) - 1).repeat(np.diff(starts)) * MAX_EXITS + layout.depth[: starts[-1]]
@@ -182,7 +182,7 @@ def build_crown(
 
 
 def make_pass(crown: Crown, forest: Forest, stride: int) -> Pass:
-    """Room for a thread. A forest too large for the cache is read in each pass, so those are long."""
+    """Room for a thread. A forest beyond the cache is read in each pass, so those are long."""
     sizes = {
         "words": len(crown.sets.digit) * SET_WORDS,
         "keys": crown.n_key_columns * BLOCK,

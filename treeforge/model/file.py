@@ -13,6 +13,7 @@ from zipfile import BadZipFile, is_zipfile
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.atomic import FilePath
 from treeforge.data.schema import Schema
 from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE
 from treeforge.model.archive import Archive, write_archive
@@ -51,8 +52,6 @@ _DAMAGE = (
     zlib.error,
 )
 
-Path = str | os.PathLike[str]
-
 
 class Saved(NamedTuple):
     """A file's content: the model, and what its estimator stored beside it, if anything."""
@@ -76,7 +75,7 @@ def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def write_model(path: Path, model: Model, estimator: Any = None) -> None:
+def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
     """Write the file whole or not at all. `estimator` may nest dicts, lists, scalars and arrays."""
     try:
         validate(model)
@@ -129,7 +128,7 @@ def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
 
 
 @contextmanager
-def reporting_damage(path: Path) -> Iterator[None]:
+def reporting_damage(path: FilePath) -> Iterator[None]:
     """Turn whatever wrong content causes into one ValueError that names the file."""
     try:
         yield
@@ -138,7 +137,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} is damaged: {cause or 'it ends early'}.") from None
 
 
-def read_model(path: Path) -> Saved:
+def read_model(path: FilePath) -> Saved:
     """Read and check a file. A damaged, foreign or newer one raises a ValueError that says so."""
     with open(os.fspath(path), "rb") as file:
         start = file.read(_HEADER_OFFSET + len(_HEADER))

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.atomic import FilePath
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Schema
 from treeforge.kernels.fractional import add_fractional_answers
@@ -13,7 +14,7 @@ from treeforge.kernels.objects import NULL
 from treeforge.kernels.score import LABEL, MEANS, VALUE, Known, Plan, score_row
 from treeforge.kernels.trees import MISSING_RIGHT
 from treeforge.kernels.walk import add_answers
-from treeforge.model.file import Path, read_model
+from treeforge.model.file import read_model
 from treeforge.model.fitted import model_of
 
 _NAMES_SHOWN = 5
@@ -30,8 +31,6 @@ _KNOWN = Known(
     list_type=id(list),
     tuple_type=id(tuple),
     array_type=id(np.ndarray),
-    float64=id(np.dtype(np.float64)),
-    float32=id(np.dtype(np.float32)),
 )
 
 
@@ -91,7 +90,7 @@ class Scorer:
                 self.predict_proba_one(gaps)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: FilePath) -> Self:
         """The scorer of a saved model, ready for its first request."""
         return cls(read_model(path).model)
 
