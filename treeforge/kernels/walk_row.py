@@ -10,15 +10,16 @@ import math
 
 import numpy as np
 
-from treeforge.kernels.descent import BLOCK, LOW_HALF, NAN_BITS
+from treeforge.kernels.descent import BLOCK, LOW_HALF, NAN_BITS, PADDED_BLOCK
 from treeforge.kernels.jit import inline
 from treeforge.kernels.lowering import Lowered
-from treeforge.kernels.memory import F64s, I32s, I64s
+from treeforge.kernels.memory import F64s, I32s, I64s, U32s
 from treeforge.kernels.outputs import Outputs, add_outputs
-from treeforge.kernels.scalars import bits_float, on_stack, pick
-from treeforge.kernels.vectors import load, store
+from treeforge.kernels.scalars import on_stack, pick
+from treeforge.kernels.vectors import as_floats, convert, load, load_groups, splat, store, where
 
 _LEVELS_PER_ROUND = 4
+_NODE_WORDS = 2 * BLOCK
 
 
 @inline
@@ -33,26 +34,34 @@ def settle_gaps(cells: F64s, pairs: F64s) -> bool:
 
 
 @inline
-def _child(words: I64s, node: int, pairs: F64s) -> int:
-    link = words[2 * node + 1]
-    return ((link >> 32) & LOW_HALF) + (pairs[link & LOW_HALF] > bits_float(words[2 * node]))
+def _step(words: I64s, pairs: F64s, nodes: U32s, count: int) -> None:
+    fetched, values = on_stack(np.int64, _NODE_WORDS), on_stack(np.float64, BLOCK)
+    for first in range(0, count, 8):
+        for lane in range(8):
+            at = 2 * nodes[first + lane]
+            store(fetched, 2 * (first + lane), load(words, at, 2))
+            values[first + lane] = pairs[words[at + 1] & LOW_HALF]
+    for first in range(0, count, 8):
+        threshold, link = load_groups(fetched, 2 * first, 2)
+        child = where(load(values, first, 8) > as_floats(threshold), (link >> 32) + 1, link >> 32)
+        store(nodes, first, convert(child, np.uint32))
 
 
 @inline
 def _find_answers(words: I64s, roots: I64s, pairs: F64s, answers: I32s) -> None:
     """All trees advance a level at a time, so that their cache misses overlap."""
-    nodes, trees, count = on_stack(np.uint32, BLOCK), on_stack(np.uint32, BLOCK), len(roots)
+    nodes, trees, count = on_stack(np.uint32, PADDED_BLOCK), on_stack(np.uint32, BLOCK), len(roots)
     for tree in range(count):
-        nodes[tree], trees[tree] = _child(words, roots[tree], pairs), tree
+        nodes[tree], trees[tree] = roots[tree], tree
+    store(nodes, count, splat(np.uint32(0), 8))
     while count:
-        for _ in range(_LEVELS_PER_ROUND - 1):
-            for index in range(count):
-                nodes[index] = _child(words, nodes[index], pairs)
+        for _ in range(_LEVELS_PER_ROUND):
+            _step(words, pairs, nodes, count)
         kept = 0
         for index in range(count):
             node, tree = nodes[index], trees[index]
             word = words[2 * node]
-            nodes[kept], trees[kept] = _child(words, node, pairs), tree
+            nodes[kept], trees[kept] = node, tree
             answers[tree] = word & LOW_HALF  # the last one written is a leaf's
             kept += word < NAN_BITS
         count = kept
