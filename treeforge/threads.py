@@ -8,13 +8,16 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _TASKS_PER_THREAD = 3
+_MAX_THREADS = 4096
 
 
 @functools.cache
@@ -45,50 +48,61 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
 
 
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    """Starts threads on demand and keeps them, since starting one costs as much as a small job."""
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="treeforge")
+
+
+if hasattr(os, "register_at_fork"):  # a child inherits the pool without its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def call_interruptibly(function: Callable[[], Result]) -> Result:
     """Call `function` while the main thread only waits, and so hears Ctrl-C during a kernel."""
     if threading.current_thread() is not threading.main_thread():
         return function()
-    pool = ThreadPoolExecutor(1, thread_name_prefix="treeforge")
-    try:
-        return pool.submit(function).result()
-    finally:
-        pool.shutdown(wait=False)
+    return _pool().submit(function).result()
 
 
-def _take_over(
-    function: Callable[[Task], Result], waiting: deque[tuple[Task, Future[Result]]]
-) -> bool:
-    """Run the first task that no thread has begun, if there is one."""
-    for position, (task, future) in enumerate(waiting):
-        if future.cancel():
-            done: Future[Result] = Future()
-            done.set_result(function(task))
-            waiting[position] = task, done
-            return True
-    return False
+def _help(function: Callable[[Task], Result], unbegun: SimpleQueue[Any]) -> None:
+    for task, future in iter(unbegun.get, None):
+        try:
+            future.set_result(function(task))
+        except BaseException as error:
+            future.set_exception(error)
+
+
+def _take_all(
+    unbegun: SimpleQueue[Any], until: Callable[[], bool] = lambda: False
+) -> Iterator[Any]:
+    with suppress(Empty):
+        while not until():
+            yield unbegun.get_nowait()
 
 
 def ordered_map(
     function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
 ) -> Iterator[Result]:
-    """`map` on threads, the caller's included. Few results wait at a time, so memory stays flat.
-
-    The threads live for this call alone: a pool kept across a fork would hang in the child.
-    """
-    if min(n_threads, len(tasks)) <= 1:
+    """`map` on threads, the caller's included. Few results wait at a time, so memory stays flat."""
+    n_helpers = min(n_threads, len(tasks)) - 1
+    if n_helpers < 1:
         yield from map(function, tasks)
         return
-    pool = ThreadPoolExecutor(n_threads - 1, thread_name_prefix="treeforge")
-    unsent = iter(tasks)
-    waiting: deque[tuple[Task, Future[Result]]] = deque()
+    unsent, unbegun = iter(tasks), SimpleQueue[Any]()
+    waiting: deque[Future[Result]] = deque()
     try:
+        for _ in range(n_helpers):
+            _pool().submit(_help, function, unbegun)
         for _ in tasks:
             for task in islice(unsent, _TASKS_PER_THREAD * n_threads - len(waiting)):
-                waiting.append((task, pool.submit(function, task)))
-            while not waiting[0][1].done() and _take_over(function, waiting):
-                pass
-            yield waiting.popleft()[1].result()
+                waiting.append(Future())
+                unbegun.put((task, waiting[-1]))
+            for task, future in _take_all(unbegun, until=waiting[0].done):
+                future.set_result(function(task))
+            yield waiting.popleft().result()
     finally:
         # After Ctrl-C, running tasks end by themselves; they own all that they write to.
-        pool.shutdown(wait=not waiting, cancel_futures=True)
+        list(_take_all(unbegun))
+        for _ in range(n_helpers):
+            unbegun.put(None)

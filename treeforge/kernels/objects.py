@@ -19,7 +19,7 @@ NULL = 0
 # Byte offsets. NumPy's own inline accessors read the fields of an array in the same way.
 _HEADER = object.__basicsize__
 TYPE = _HEADER - 8
-FLOAT_VALUE = ARRAY_DATA = _HEADER
+FLOAT_VALUE = _HEADER
 ARRAY_NDIM, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE = (_HEADER + at for at in (8, 16, 24, 40))
 DTYPE_CHAR, DTYPE_BYTE_ORDER = _HEADER + 9, _HEADER + 10
 

@@ -12,7 +12,7 @@ from treeforge.kernels import objects as py
 from treeforge.kernels.fractional import FractionalTrees
 from treeforge.kernels.jit import brief_kernel, inline
 from treeforge.kernels.lowering import Lowered
-from treeforge.kernels.memory import F64s, I64s, Struct
+from treeforge.kernels.memory import ARRAY_DATA, F64s, I64s, Struct
 from treeforge.kernels.objects import NULL, Object, peek
 from treeforge.kernels.outputs import Outputs, first_largest
 from treeforge.kernels.walk_row import add_row, settle_gaps
@@ -100,7 +100,7 @@ def _read_array(plan: Plan, row: int, cells: F64s) -> int:
         return _DECLINED
     if peek(peek(row + py.ARRAY_SHAPE, np.int64), np.int64) != len(cells):
         return _DECLINED
-    data, dtype = peek(row + py.ARRAY_DATA, np.int64), peek(row + py.ARRAY_DTYPE, np.int64)
+    data, dtype = peek(row + ARRAY_DATA, np.int64), peek(row + py.ARRAY_DTYPE, np.int64)
     stride = peek(peek(row + py.ARRAY_STRIDES, np.int64), np.int64)
     if peek(dtype + py.DTYPE_BYTE_ORDER, np.uint8) == _SWAPPED:
         return _DECLINED
@@ -156,7 +156,7 @@ def _answer(plan: Plan, totals: F64s, wanted: int) -> int:
         result = py.call_one(plan.new_array, plan.array_size)
         if not result:
             return NULL
-        means = py.floats_at(peek(result + py.ARRAY_DATA, np.int64), outputs.width)
+        means = py.floats_at(peek(result + ARRAY_DATA, np.int64), outputs.width)
     for column in range(outputs.width):
         means[column] = totals[column] / len(outputs.first_row)
     if wanted == LABEL:

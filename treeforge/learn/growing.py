@@ -19,8 +19,7 @@ from treeforge.model.forest import Arrays, Forest, join_arrays
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map
 
-_CELLS_PER_BATCH = 1 << 18
-_BATCHES_PER_THREAD = 2
+_BATCH_CELLS = 25_000, 200_000
 _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thread
 _MIN_SHARED_CELLS = 60_000
 
@@ -42,17 +41,24 @@ def _grow_batch(nursery: Nursery, numbers: range) -> Arrays:
     return filled_arrays(batch.trees)
 
 
+def _batches(trees: range, tree_cells: int, n_threads: int) -> Iterator[range]:
+    """Batches shrink towards the end, so that the threads finish together."""
+    fewest, most = (max(1, cells // tree_cells) for cells in _BATCH_CELLS)
+    while trees:
+        size = most if n_threads == 1 else min(max(len(trees) // (2 * n_threads), fewest), most)
+        yield trees[:size]
+        trees = trees[size:]
+
+
 def grow_forest(
     training: Training, recipe: Recipe, sampling: Sampling, trees: range, verbose: Verbose = False
 ) -> Forest:
     """Grow the trees with these numbers. A tree does not depend on which others are grown."""
     with Nursery(training, recipe, sampling) as nursery:
         n_threads = max(1, min(training.n_threads, nursery.cells * len(trees) // _CELLS_PER_THREAD))
-        share = len(trees) if n_threads == 1 else len(trees) // (_BATCHES_PER_THREAD * n_threads)
-        size = max(1, min(_CELLS_PER_BATCH // (nursery.cells + training.source.n_columns), share))
-        tasks = [trees[first : first + size] for first in range(0, len(trees), size)]
+        tasks = list(_batches(trees, nursery.cells + training.source.n_columns, n_threads))
 
-        def batches() -> Iterator[Arrays]:
+        def grown() -> Iterator[Arrays]:
             with Progress(len(trees), "trees", verbose) as progress:
                 for arrays in ordered_map(
                     lambda task: _grow_batch(nursery, task), tasks, n_threads
@@ -60,7 +66,7 @@ def grow_forest(
                     progress.advance(len(arrays["node_start"]) - 1)
                     yield arrays
 
-        return nursery.forest(join_arrays(batches(), len(tasks)))
+        return nursery.forest(join_arrays(grown(), len(trees)))
 
 
 def _grow_deferred(nursery: Nursery, top: Grower, verbose: Verbose) -> Draft:

@@ -131,4 +131,4 @@ def prune_forest(forest: Forest, alpha: float) -> Forest:
     if alpha == 0:
         return forest
     parts = (_prune_tree(tree, alpha).arrays for tree in forest.each())
-    return forest.with_arrays(join_arrays(parts))
+    return forest.with_arrays(join_arrays(parts, len(forest)))

@@ -104,7 +104,9 @@ def sklearn_model(estimator: Any) -> Model:
     record_all = not (is_summable and hasattr(estimator, "estimators_"))
     members = getattr(estimator, "estimators_", [estimator])
     require(members, "it has no trees")
-    arrays = join_arrays(_tree_arrays(member.tree_, n_classes, record_all) for member in members)
+    arrays = join_arrays(
+        (_tree_arrays(member.tree_, n_classes, record_all) for member in members), len(members)
+    )
     model = Model(schema, Forest(arrays, len(labels), n_classes, criterion), classes)
     validate(model)
     return model

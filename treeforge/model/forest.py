@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ ARRAY_GROUPS: dict[str, dict[str, type]] = {
     "entry_start": {"entry_column": np.uint16, "entry_value": np.float64},
 }
 MAX_WIDTH = 65_535
+_SPARE_FACTOR = 1.08
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -100,24 +102,27 @@ class Forest:
         return (self.select(tree, tree + 1) for tree in range(len(self)))
 
 
-def join_arrays(parts: Iterable[Arrays], n_parts: int = 1) -> Arrays:
-    """The trees of all `parts` in order. Each part is copied before the next one is asked for.
+def join_arrays(parts: Iterable[Arrays], n_trees: int) -> Arrays:
+    """The `n_trees` trees of all `parts` in order. Each is copied before the next is asked for.
 
-    Room for about `n_parts` is reserved, which costs nothing until it is written to, and is then
-    resized in place. So the peak memory is that of the result, not twice that.
+    Room is reserved by the mean size of the trees so far, and resized in place. So the peak memory
+    is about that of the result, not twice that.
     """
     joined: Arrays = {}
     filled: dict[str, int] = {}
+    n_joined = 0
     for part in parts:
+        n_joined += len(part["node_start"]) - 1
+        factor = 1 + _SPARE_FACTOR * (n_trees - n_joined) / max(n_joined, 1)
         for name, array in part.items():
             if name not in joined:
-                joined[name] = np.empty(len(array) * (2 * n_parts - 1), array.dtype)
+                joined[name] = np.empty(ceil(len(array) * factor), array.dtype)
             whole, start = joined[name], filled.get(name, 0)
             if start and name in ARRAY_GROUPS:
                 array = array[1:] + whole[start - 1]
             stop = filled[name] = start + len(array)
             if stop > len(whole):
-                whole.resize(stop, refcheck=False)
+                whole.resize(ceil(stop * factor), refcheck=False)
             whole[start:stop] = array
     for name, whole in joined.items():
         whole.resize(filled[name], refcheck=False)
@@ -127,4 +132,5 @@ def join_arrays(parts: Iterable[Arrays], n_parts: int = 1) -> Arrays:
 def join(forests: Iterable[Forest]) -> Forest:
     """One forest with the trees of all `forests`, which must be for the same task."""
     forests = list(forests)
-    return forests[0].with_arrays(join_arrays([forest.arrays for forest in forests], len(forests)))
+    arrays = join_arrays([forest.arrays for forest in forests], sum(map(len, forests)))
+    return forests[0].with_arrays(arrays)

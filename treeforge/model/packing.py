@@ -1,7 +1,6 @@
 """Conversion between the compact `Forest` and readable `Tree`s."""
 
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -129,7 +128,6 @@ def _arrays_of(tree: Tree) -> Arrays:
 
 def pack(trees: Iterable[Tree], criterion: str, fractional: bool = False) -> Forest:
     """A forest of `trees`, with a record for every node."""
-    trees = iter(trees)
-    first = next(trees)
-    arrays = join_arrays(map(_arrays_of, chain([first], trees)))
+    trees = list(trees)
+    first, arrays = trees[0], join_arrays(map(_arrays_of, trees), len(trees))
     return Forest(arrays, first.n_features, tuple(first.n_classes.tolist()), criterion, fractional)

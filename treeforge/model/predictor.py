@@ -20,7 +20,8 @@ from treeforge.model.tiles import for_row_ranges, tiles
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 
-_WALKS_PER_THREAD = 50_000  # fewer (tree, row) pairs do not repay starting a thread
+_EFFORT_PER_THREAD = 250_000  # less does not repay waking a thread
+_CROWN_LEVELS = 8
 _MIN_CROWN_ROWS = 64
 _ROWS_TO_BUILD_CROWN = 4096
 _CACHED_NODES = 100_000
@@ -38,6 +39,8 @@ class Predictor:
         self.forest = forest
         self.outputs, answer_of_node = tabulate_answers(forest, hard_voting)
         self._n_trees, self._width, self._stride = len(forest), forest.width, self.outputs.stride
+        levels = max(1, (forest.node_count // len(forest)).bit_length() - _CROWN_LEVELS)
+        self._row_effort = min(forest.n_features, 100) + forest.width + len(forest) * levels
         self.lowered = lower_trees(forest.native, answer_of_node)
         self._answer_of_node, self._rows_seen, self.fractional = answer_of_node, 0, None
         self._idle_passes: list[Pass] = []  # fresh memory would cost a small batch most of its time
@@ -54,7 +57,7 @@ class Predictor:
         self, source: Source, work: Callable[[int, int], None], n_jobs: int | None, verbose: Verbose
     ) -> None:
         widest = max(self._width, 1 if source.is_sparse else source.n_columns)
-        worthwhile = source.n_rows * self._n_trees // _WALKS_PER_THREAD
+        worthwhile = source.n_rows * self._row_effort // _EFFORT_PER_THREAD
         n_threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
         for_row_ranges(work, source.n_rows, widest, n_threads, verbose)
 
@@ -108,7 +111,7 @@ class Predictor:
 
     def _is_tiny(self, source: Source) -> bool:
         """Whether tasks, tiles and checks would take about as long as the walk."""
-        is_brief = source.n_rows * self._n_trees < 2 * _WALKS_PER_THREAD
+        is_brief = source.n_rows * self._row_effort < 2 * _EFFORT_PER_THREAD
         return is_brief and 0 < source.n_rows <= BLOCK and not source.is_sparse
 
     def _average_tiny(self, source: Source, means: NDArray[np.float64], winners: NDArray) -> None:

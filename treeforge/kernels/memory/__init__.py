@@ -22,9 +22,9 @@ from treeforge.kernels.memory.spans import (
     item_pointer,
 )
 from treeforge.kernels.memory.structs import (
+    ARRAY_DATA,
     RoutineType,
     Struct,
     StructType,
-    aligned_empty,
     numba_type,
 )

@@ -4,6 +4,7 @@ import collections.abc
 import ctypes
 import functools
 import mmap
+import operator
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -20,17 +21,12 @@ from treeforge.kernels.memory.spans import (
 )
 
 _CACHE_LINE = 64
-_HUGE_PAGE = 1 << 21
+_HUGE_ARRAY = 1 << 22  # NumPy asks for huge pages from this size on
+ARRAY_DATA = object.__basicsize__  # where NumPy's own inline accessor finds an array's address
 
 
-def aligned_empty(size: int, dtype: Any) -> NDArray[Any]:
-    """An uninitialised array that starts on a cache line, so that no vector straddles two."""
-    block = np.empty(size * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.frombuffer(block, dtype, size, -_address(block) % _CACHE_LINE)
-
-
-def _address(block: Any) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes`
+def _address(array: NDArray[Any]) -> int:
+    return ctypes.c_size_t.from_address(id(array) + ARRAY_DATA).value  # `array.ctypes` is slow
 
 
 class RoutineType(types.Callable):
@@ -74,7 +70,6 @@ register_model(StructType)(models.OpaqueModel)
 register_model(RoutineType)(models.OpaqueModel)
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
-_C_SCALARS = {types.float64: ctypes.c_double, types.boolean: ctypes.c_bool}
 
 
 def numba_type(annotation: Any) -> Any:
@@ -90,16 +85,13 @@ def numba_type(annotation: Any) -> Any:
 
 
 @functools.cache
-def _layout(struct_class: type) -> tuple[dict[str, Any], Any]:
-    hints = get_type_hints(struct_class, include_extras=True)
-    fields = {name: numba_type(hint) for name, hint in hints.items()}
-    members = [
-        (name, ctypes.c_int64 * 2)
-        if isinstance(field, SpanType)
-        else (name, _C_SCALARS.get(field, ctypes.c_int64))
-        for name, field in fields.items()
-    ]
-    return fields, type("Memory", (ctypes.Structure,), {"_fields_": members})
+def _layout(struct_class: type) -> tuple[dict[str, tuple[Any, int]], int]:
+    """Each field's type and first 64-bit word; and the number of words. A span takes two."""
+    fields, n_words = {}, 0
+    for name, hint in get_type_hints(struct_class, include_extras=True).items():
+        fields[name] = (field := numba_type(hint), n_words)
+        n_words += 2 if isinstance(field, SpanType) else 1
+    return fields, n_words
 
 
 class Struct:
@@ -111,58 +103,62 @@ class Struct:
     """
 
     def __init__(self, **values: Any) -> None:
-        fields, memory_class = _layout(type(self))  # type: ignore[arg-type]
-        memory = memory_class()
-        self.__dict__.update(
-            _fields=fields, _memory=memory, _blocks={}, address=ctypes.addressof(memory)
-        )
+        fields, n_words = _layout(type(self))  # type: ignore[arg-type]
+        words = np.zeros(n_words, np.int64)
+        self.__dict__.update(_fields=fields, _words=words, _blocks={}, address=_address(words))
+        self.update(values)
+
+    def update(self, values: dict[str, Any]) -> None:
+        """Set several fields."""
+        fields, words, attributes = self._fields, self._words, self.__dict__
         for name, value in values.items():
-            self.__setattr__(name, value)
+            field, at = fields[name]
+            if (kind := type(field)) is SpanType:
+                check_span(name, value, field)
+                attributes[name], words[at], words[at + 1] = value, _address(value), value.size
+                self._blocks.pop(name, None)
+            elif kind is StructType or kind is RoutineType:
+                attributes[name], words[at] = value, value.address
+            elif field is types.float64:
+                words.view(np.float64)[at] = value
+            else:
+                words[at] = value if field is types.boolean else operator.index(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = type(field := self._fields[name])
-        if kind is SpanType:
-            check_span(name, value, field)
-            self.__dict__[name] = value
-            self._blocks.pop(name, None)
-            value = (value.ctypes.data, value.size)
-        elif kind is StructType or kind is RoutineType:
-            self.__dict__[name] = value
-            value = value.address
-        setattr(self._memory, name, value)
+        self.update({name: value})
 
     def allocate(self, sizes: dict[str, int], zeroed: bool = False, sparing: bool = False) -> None:
         """Give span fields this many places each, aligned for vectors, in one new block.
 
-        `sparing` is for worst-case sizes. NumPy asks for huge pages for a large array, and then
-        touching the start of each span would take up megabytes.
+        `sparing` is for worst-case sizes. With huge pages, touching the start of each span would
+        take up megabytes.
         """
-        fields, memory, attributes = self._fields, self._memory, self.__dict__
-        starts, end = [], 0
+        fields, words, places, end = self._fields, self._words, [], 0
         for name, size in sizes.items():
-            starts.append(end)
-            end += size * fields[name].item_size + _CACHE_LINE - 1 & -_CACHE_LINE
-        if sparing and end > _HUGE_PAGE:
-            block = np.frombuffer(
-                mmap.mmap(-1, end + _CACHE_LINE, access=mmap.ACCESS_COPY), np.uint8
-            )
+            field, at = fields[name]
+            places.append((at, end, size))
+            end += size * field.item_size + _CACHE_LINE - 1 & -_CACHE_LINE
+            self.__dict__.pop(name, None)
+        end += _CACHE_LINE
+        if sparing and end >= _HUGE_ARRAY:
+            block = np.frombuffer(mmap.mmap(-1, end, access=mmap.ACCESS_COPY), np.uint8)
         else:
-            block = (np.zeros if zeroed else np.empty)(end + _CACHE_LINE, np.uint8)
-        address = _address(block) + _CACHE_LINE - 1 & -_CACHE_LINE
-        for (name, size), start in zip(sizes.items(), starts, strict=True):
-            setattr(memory, name, (address + start, size))
-            attributes.pop(name, None)
-        self._blocks.update(dict.fromkeys(sizes, block))
+            block = (np.zeros if zeroed else np.empty)(end, np.uint8)
+        skipped = -(address := _address(block)) % _CACHE_LINE
+        for at, start, size in places:
+            words[at], words[at + 1] = address + skipped + start, size
+        self._blocks.update(dict.fromkeys(sizes, (block, address)))
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self._memory, name)
-        if name in self._blocks:  # most allocated spans are never looked at from Python
-            block, (address, size) = self._blocks[name], value
-            offset = address - _address(block)
-            value = self.__dict__[name] = np.frombuffer(
-                block, self._fields[name].numpy_dtype, size, offset
-            )
-        return value
+        if name not in self._fields:
+            raise AttributeError(name)
+        (field, at), word = self._fields[name], self._words.item
+        if name not in self._blocks:
+            return self._words.view(np.float64).item(at) if field is types.float64 else word(at)
+        block, address = self._blocks[name]  # most allocated spans are never looked at from Python
+        span = np.frombuffer(block, field.numpy_dtype, word(at + 1), word(at) - address)
+        self.__dict__[name] = span
+        return span
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be pickled or copied")
@@ -181,13 +177,13 @@ class _FieldTypes(templates.AttributeTemplate):
     key = StructType
 
     def generic_resolve(self, struct: StructType, name: str) -> Any:
-        return _layout(struct.python_class)[0].get(name)
+        return _layout(struct.python_class)[0].get(name, [None])[0]
 
 
 def _field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
-    fields, memory_class = _layout(struct.python_class)
-    pointer = builder.gep(base, [WORD(getattr(memory_class, name).offset)], inbounds=True)
-    return fields[name], builder.bitcast(pointer, context.get_data_type(fields[name]).as_pointer())
+    field, at = _layout(struct.python_class)[0][name]
+    pointer = builder.gep(base, [WORD(8 * at)], inbounds=True)
+    return field, builder.bitcast(pointer, context.get_data_type(field).as_pointer())
 
 
 @imputils.lower_getattr_generic(StructType)
