@@ -50,7 +50,7 @@ def write_parts(name: str, n_parts: int, part_rows: int, is_sorted: bool) -> Pat
 
 @contextmanager
 def cluster_of(n_workers: int, memory_limit: int) -> Iterator[Client]:
-    """Single-thread worker processes on loopback, with their kernels loaded."""
+    """Single-thread worker processes on loopback, with their kernels and readers loaded."""
     with (
         LocalCluster(
             n_workers=n_workers,
@@ -63,13 +63,17 @@ def cluster_of(n_workers: int, memory_limit: int) -> Iterator[Client]:
         Client(cluster) as client,
     ):
         client.run(rehearse)
+        small = write_parts(f"rehearsal-{client.id}", 2 * n_workers, 1000, False)
+        share_of_ones(
+            distributed.fit(RandomForestClassifier(4), dd.read_parquet(small), "y"), small
+        )
         yield client
 
 
 def rehearse() -> None:
     """Import and load all that a fit and a prediction need."""
     rows = make_rows(20_000, 0)
-    forest = RandomForestClassifier(2, oob_score=True, min_samples_leaf=20, n_jobs=1)
+    forest = RandomForestClassifier(4, oob_score=True, min_samples_leaf=5, n_jobs=1)
     forest.fit(rows[NAMES], rows["y"]).predict(rows)
     distributed.predict(forest, dd.from_pandas(rows, 1))
 

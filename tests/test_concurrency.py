@@ -15,6 +15,7 @@ from sklearn.base import clone
 
 import treeforge as tf
 from tests.tables import assert_same_trees, mixed_table
+from treeforge import threads
 from treeforge.explain import shap_values
 from treeforge.learn import nursery
 
@@ -105,6 +106,8 @@ def test_ctrl_c_stops_the_work_and_leaves_the_model_usable(job, n_jobs):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, handler)
+    threads._pool().shutdown(wait=False)  # its threads end once they are idle
+    threads._pool.cache_clear()
     for thread in threading.enumerate():
         if thread.name.startswith("treeforge"):
             thread.join(PATIENCE)

@@ -11,13 +11,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _TASKS_PER_THREAD = 3
 _MAX_THREADS = 4096
+# Read once, as OpenMP does: a local Dask cluster sets it to 1 for its workers, and leaves it so.
+_SHARE = os.environ.get("OMP_NUM_THREADS", "")
 
 
 @functools.cache
@@ -39,9 +41,8 @@ def thread_count(n_jobs: int | None) -> int:
     in `OMP_NUM_THREADS`.
     """
     if n_jobs is None:
-        share = os.environ.get("OMP_NUM_THREADS", "")
-        if share.isdecimal() and int(share) > 0:
-            return min(int(share), _usable_cores())
+        if _SHARE.isdecimal() and int(_SHARE) > 0:
+            return min(int(_SHARE), _usable_cores())
         return 1 if _in_joblib_thread() else _usable_cores()
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
@@ -56,6 +57,25 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # a child inherits the pool without its threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class Spares(Generic[Result]):
+    """Working memory that threads take turns with, since fresh pages are slow.
+
+    What a failed task took is not given back, so nothing is reused in a half-changed state.
+    """
+
+    def __init__(self) -> None:
+        self._idle: list[Result] = []
+        self.give_back = self._idle.append
+
+    def take(self, make: Callable[..., Result], *arguments: Any) -> Result:
+        """An idle one, or else `make(*arguments)`."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        return make(*arguments)
 
 
 def call_interruptibly(function: Callable[[], Result]) -> Result:
@@ -106,3 +126,13 @@ def ordered_map(
         list(_take_all(unbegun))
         for _ in range(n_helpers):
             unbegun.put(None)
+
+
+def shrinking_shares(
+    numbers: range, divisor: int, fewest: int, most: int = sys.maxsize
+) -> Iterator[range]:
+    """Each share is a fixed part of what is left, so that workers that take turns end together."""
+    while numbers:
+        size = min(max(len(numbers) // divisor, fewest), most)
+        yield numbers[:size]
+        numbers = numbers[size:]

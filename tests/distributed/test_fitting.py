@@ -51,6 +51,7 @@ def test_weights_and_several_targets(client, table):
     local = clone(forest).fit(table.drop(columns=[*targets, "w"]), table[targets], table["w"])
     distributed.fit(forest, with_empty_partitions(table), targets, sample_weight="w")
     assert_same_model(forest, local)
+    np.testing.assert_array_equal(forest.estimators_samples_, local.estimators_samples_)
 
 
 def test_partitions_need_not_share_categories(client):

@@ -40,7 +40,7 @@ def test_a_worker_lost_while_growing(client, table, tmp_path, sample_rows, survi
     forest, frame = RandomForestClassifier(8, oob_score=True), dd.from_pandas(table, 4)
     options = {"sample_rows": sample_rows, "groups": 4}
     calm = distributed.fit(clone(forest), frame, "label", **options)
-    sabotage(client, "treeforge.distributed.tasks", "grow_forest", survived_calls, tmp_path / "x")
+    sabotage(client, "treeforge.distributed.tasks", "grow_in", survived_calls, tmp_path / "x")
     distributed.fit(forest, frame, "label", **options)
     assert (tmp_path / "x").exists()
     assert forest.oob_score_ == calm.oob_score_

@@ -31,7 +31,7 @@ def test_a_tree_grown_in_subtrees_equals_one_grown_whole(style, monkeypatch):
 def test_batches_do_not_change_the_trees(monkeypatch):
     X, y = table(500)
     together = RandomForestClassifier(9).fit(X, y)
-    monkeypatch.setattr(growing, "_CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(growing, "_BATCH_CELLS", (1, 1))
     assert_same_trees(together, RandomForestClassifier(9).fit(X, y))
 
 

@@ -80,6 +80,13 @@ class _Outline(Source):
         return None
 
 
+def copy_cells(lines: Any, room: np.ndarray) -> np.ndarray:
+    """A matrix, or a list of its lines, copied to the start of the flat array `room`."""
+    cells = room[: len(lines) * len(lines[0])].reshape(len(lines), -1)
+    cells[...] = lines
+    return cells
+
+
 class _Part(Source):
     def __init__(self, whole: Source, start: int, stop: int) -> None:
         self._whole, self._start = whole, start

@@ -12,17 +12,20 @@ from distributed import as_completed, get_client
 from sklearn.base import clone
 
 from treeforge.distributed import sizing, tasks
-from treeforge.distributed.pieces import Draw, cut_piece
+from treeforge.distributed.pieces import Draw, assemble, cut_piece
 from treeforge.distributed.survey import survey
 from treeforge.estimators.ensemble import ForestEstimator
 from treeforge.estimators.parameters import check_parameters, resolve_seed
 from treeforge.model.forest import Forest, join
 from treeforge.progress import Progress
+from treeforge.threads import shrinking_shares
 
 Estimator = TypeVar("Estimator", bound=ForestEstimator)
 
 _MAX_JUDGES = 200_000  # the standard error of an accuracy is then 0.001 at most
 _WORKER_WAIT_SECONDS = 120
+_SHARES_UNDER_WAY = 2  # for each worker, so that it never waits for the client
+_MIN_SHARE_ROWS = 200_000  # over its trees; less would not repay a task
 
 
 def fit(
@@ -53,7 +56,7 @@ def fit(
     n_draws = _requested_draws(estimator, layout.n_rows)
     if layout.n_rows <= capacity:
         forest, fitted = run.on_all_rows()
-        state = fitted._saved_state()
+        state, weights = fitted._saved_state(), fitted._weights
         estimator.__dict__.update(fitted.__getstate__() | estimator.get_params(deep=False))
     else:
         if n_draws is None and sample_rows is None:
@@ -70,8 +73,10 @@ def fit(
                 f"{capacity:,}."
             )
         forest, state = run.on_samples(capacity, n_draws, groups)
+        weights = None
     rate = (n_draws or layout.n_rows) / layout.n_rows
     estimator._restore(run.job.model(forest), state | {"sampling_rate_": rate})
+    estimator._weights = weights
     return estimator
 
 
@@ -129,36 +134,46 @@ class _Run:
         )
         return [futures[number::n_draws] for number in range(n_draws)]
 
-    def _spread(self, calls: list[tuple[Any, ...]]) -> list[Any]:
-        """One call of `grow` on each worker. They are only preferred, in case one is lost."""
-        workers = list(_workers(self._client))
-        return [
-            self._client.submit(
-                tasks.grow,
-                *call,
-                workers=[workers[position % len(workers)]],
-                allow_other_workers=True,
-                pure=False,
-            )
-            for position, call in enumerate(calls)
-        ]
+    def _submit(self, worker: str, task: Any, *arguments: Any) -> Any:
+        """The worker is only preferred, in case it is lost."""
+        return self._client.submit(
+            task, *arguments, workers=[worker], allow_other_workers=True, pure=False
+        )
 
     def _progress(self) -> Progress:
         return Progress(len(self._trees), "trees", self.job.estimator.verbose)
 
     def on_all_rows(self) -> tuple[Forest, ForestEstimator]:
-        """Every worker gets all rows, and grows its share of the trees."""
+        """Every worker gets all rows, and then more trees whenever it has grown some."""
+        client, workers = self._client, _workers(self._client)
         (pieces,) = self._pieces([Draw(self.job.seed, 0, 1.0)])
-        shares = _shares(self._trees, len(_workers(self._client)))
-        grown = self._spread([(self.job, pieces, trees, []) for trees in shares])
-        needed = grown if self.job.walks_trees else grown[:1]
-        fitted = self._client.submit(tasks.complete, self.job, pieces, needed, pure=False)
-        parts = {}
+        data = client.submit(assemble, pieces, pure=False)
+        del pieces  # frees the workers' memory
+        n_threads = max(worker["nthreads"] for worker in workers.values())
+        fewest = n_threads * max(1, _MIN_SHARE_ROWS // self.job.layout.n_rows)
+        shares = shrinking_shares(self._trees, _SHARES_UNDER_WAY * len(workers), fewest)
+        grower, parts, finished = {}, {}, as_completed(loop=client.loop)
+
+        def send(worker: str) -> None:
+            if trees := next(shares, None):
+                future = self._submit(worker, tasks.grow, self.job, data, trees)
+                grower[future] = worker
+                finished.add(future)
+
+        for worker in [*workers] * _SHARES_UNDER_WAY:
+            send(worker)
+        fitted = None if self.job.walks_trees else self._complete(data, [next(iter(grower))])
         with self._progress() as progress:
-            for future in as_completed(grown, loop=self._client.loop):
-                parts[future], _ = future.result()
+            for future in finished:
+                send(grower[future])
+                parts[future] = future.result()
                 progress.advance(len(parts[future]))
-        return join(map(parts.__getitem__, grown)), fitted.result()
+        if fitted is None:
+            fitted = self._complete(data, list(grower))
+        return join(map(parts.__getitem__, grower)), fitted.result()
+
+    def _complete(self, data: Any, grown: list[Any]) -> Any:
+        return self._client.submit(tasks.complete, self.job, data, grown, pure=False)
 
     def on_samples(self, capacity: int, n_draws: int, groups: int) -> tuple[Forest, dict[str, Any]]:
         """Each group of trees gets a sample, from which each of its trees draws `n_draws` rows."""
@@ -187,7 +202,8 @@ class _Run:
         waiting = list(enumerate(grouped))
         with self._progress() as progress:
             while waiting:
-                n_workers = len(_workers(self._client))
+                workers = list(_workers(self._client))
+                n_workers = len(workers)
                 wave, waiting = waiting[:n_workers], waiting[n_workers:]
                 samples = self._pieces([Draw(job.seed, number, rate) for number, _ in wave])
                 calls = [
@@ -195,7 +211,12 @@ class _Run:
                     for (_, trees), pieces in zip(wave, samples, strict=True)
                     for share in _shares(trees, n_workers // len(wave))
                 ]
-                results = self._client.gather(self._spread(calls))
+                results = self._client.gather(
+                    [
+                        self._submit(worker, tasks.grow_on_sample, *call)
+                        for worker, call in zip(workers, calls, strict=False)
+                    ]
+                )
                 del samples, calls  # frees the workers' memory before the next wave
                 progress.advance(sum(len(trees) for _, trees in wave))
                 yield from results

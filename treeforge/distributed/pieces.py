@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treeforge.data.schema import Column, Schema
+from treeforge.data.schema import numeric_schema
 from treeforge.data.source import bind
-from treeforge.data.targets import encode_classes, encode_numbers
+from treeforge.data.targets import encode_classes, encode_numbers, find_labels
 from treeforge.distributed.survey import Layout
 from treeforge.learn.training import Training
 
@@ -63,25 +63,31 @@ def _targets(part: pd.DataFrame, layout: Layout) -> NDArray[Any]:
         return encode_numbers(y)
     codes, found = encode_classes(y)
     for output, classes in enumerate(layout.classes):
-        known = Column(layout.targets[output], "category", tuple(classes.tolist()))
-        positions = np.array([known.encode_value(label) for label in found[output]], np.int32)
+        positions = find_labels(found[output], classes)
         if positions.min() < 0:
             raise ValueError(
-                f"The target {known.name!r} changed between two passes over the frame."
+                f"The target {layout.targets[output]!r} changed between two passes over the frame."
             )
         codes[:, output] = positions[codes[:, output]]
     return codes
 
 
-class Assembly(NamedTuple):
-    """Pieces end to end."""
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    """Pieces end to end, with a row of `matrix` for each column."""
 
-    training: Training
     ids: NDArray[np.int64]
+    matrix: NDArray[Any]
+    y: NDArray[Any]
     weights: NDArray[np.float64] | None
 
+    def training(self, layout: Layout, n_threads: int) -> Training:
+        """These rows as a fit takes them."""
+        source = bind(numeric_schema(layout.schema.names, named=False), self.matrix.T)
+        return Training(layout.schema, source, self.y, layout.classes, n_threads)
 
-def assemble(pieces: Sequence[Piece | None], layout: Layout, n_threads: int) -> Assembly:
+
+def assemble(pieces: Sequence[Piece | None]) -> Assembly:
     """Join the pieces in order."""
     found = [piece for piece in pieces if piece is not None]
     if not found:
@@ -91,8 +97,6 @@ def assemble(pieces: Sequence[Piece | None], layout: Layout, n_threads: int) -> 
     matrix = np.empty((len(found[0].columns), len(ids)), np.float32 if is_narrow else np.float64)
     for position, cells in enumerate(matrix):
         np.concatenate([piece.columns[position] for piece in found], out=cells)
-    as_numbers = Schema(tuple(Column(name, "number") for name in layout.schema.names), named=False)
     y = np.concatenate([piece.y for piece in found])
     weights = [piece.weights for piece in found if piece.weights is not None]
-    training = Training(layout.schema, bind(as_numbers, matrix.T), y, layout.classes, n_threads)
-    return Assembly(training, ids, np.concatenate(weights) if weights else None)
+    return Assembly(ids, matrix, y, np.concatenate(weights) if weights else None)

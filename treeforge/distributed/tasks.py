@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from treeforge.distributed.pieces import Assembly, Piece, assemble
 from treeforge.distributed.survey import Layout
 from treeforge.estimators.ensemble import ForestEstimator
-from treeforge.learn.growing import grow_forest
-from treeforge.learn.recipe import Recipe
-from treeforge.learn.sampling import Sampling
+from treeforge.learn.growing import grow_in
+from treeforge.learn.nursery import Nursery
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest, join
 
 _Pieces = Sequence[Piece | None]
+_NURSERIES: WeakKeyDictionary[Assembly, Nursery] = WeakKeyDictionary()
 _LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
 
 
@@ -38,10 +38,11 @@ class Job:
         """Whether ending the fit sends the training rows through the trees."""
         return bool(self.estimator.oob_score or vars(self.estimator).get("quantiles"))
 
-    def plan(self, data: Assembly) -> tuple[Recipe, Sampling]:
-        """The estimator's plan for these rows."""
-        recipe, sampling = self.estimator._plan(data.training, data.weights)
-        return recipe, replace(sampling, seed=self.seed)
+    def nursery(self, data: Assembly, n_threads: int) -> Nursery:
+        """Where the estimator's trees grow on these rows."""
+        training = data.training(self.layout, n_threads)
+        recipe, sampling = self.estimator._plan(training, data.weights)
+        return Nursery(training, recipe, replace(sampling, seed=self.seed))
 
     def model(self, forest: Forest) -> Model:
         """The model that these trees make."""
@@ -64,36 +65,53 @@ def _whole_worker() -> Iterator[int]:
         yield worker.state.nthreads
 
 
-def grow(job: Job, pieces: _Pieces, trees: range, judges: _Pieces) -> tuple[Forest, Votes | None]:
+def _kept_nursery(job: Job, data: Assembly, n_threads: int) -> Nursery:
+    """A worker ranks the columns once, and keeps them for as long as Dask keeps the rows."""
+    if data not in _NURSERIES:
+        _NURSERIES[data] = job.nursery(data, n_threads)
+    return _NURSERIES[data]
+
+
+def grow(job: Job, data: Assembly, trees: range) -> Forest:
+    """Grow the trees with these numbers."""
+    with _whole_worker() as n_threads:
+        return grow_in(_kept_nursery(job, data, n_threads), trees)
+
+
+def grow_on_sample(
+    job: Job, pieces: _Pieces, trees: range, judges: _Pieces
+) -> tuple[Forest, Votes | None]:
     """Grow the trees with these numbers, and let them vote on the rows of `judges`, if any."""
     with _whole_worker() as n_threads:
-        data = assemble(pieces, job.layout, n_threads)
-        recipe, sampling = job.plan(data)
-        forest = grow_forest(data.training, recipe, sampling, trees)
+        data = assemble(pieces)
+        nursery = job.nursery(data, n_threads)
+        forest, sampling = grow_in(nursery, trees), nursery.sampling
+        del nursery  # makes room for the judges
         if not judges:
             return forest, None
-        judged = assemble(judges, job.layout, n_threads)
+        judged = assemble(judges)
+        source = judged.training(job.layout, n_threads).source
         places = np.minimum(data.ids.searchsorted(judged.ids), len(data.ids) - 1)
         is_outside = data.ids[places] != judged.ids
         totals, counts = np.zeros((len(places), forest.width)), np.zeros(len(places), np.int32)
         for number, tree in zip(trees, forest.each(), strict=True):
             is_left_out = is_outside | (sampling.counts(number)[places] == 0)
-            answers = job.model(tree).predictor.means(judged.training.source, n_threads)
+            answers = job.model(tree).predictor.means(source, n_threads)
             totals += answers * is_left_out[:, None]
             counts += is_left_out
         return forest, Votes(totals, counts)
 
 
-def complete(job: Job, pieces: _Pieces, grown: Sequence[tuple[Forest, None]]) -> ForestEstimator:
+def complete(job: Job, data: Assembly, grown: Sequence[Forest]) -> ForestEstimator:
     """End a fit on all rows as a local one ends, so that out-of-bag sums keep their order.
 
     The result has all fitted state but the trees, which the client takes from their growers.
     """
     with _whole_worker() as n_threads:
-        data = assemble(pieces, job.layout, n_threads)
-        no_trees = grown[0][0].select(0, 0)
-        forest = join(part for part, _ in grown) if job.walks_trees else no_trees
-        fitted = copy.copy(job.estimator)._complete(data.training, job.plan(data)[1], forest)
+        nursery = _kept_nursery(job, data, n_threads)
+        no_trees = grown[0].select(0, 0)
+        forest = join(grown) if job.walks_trees else no_trees
+        fitted = copy.copy(job.estimator)._complete(nursery.plan.training, nursery.sampling, forest)
         fitted.model_ = job.model(no_trees)
         return fitted
 

@@ -65,7 +65,7 @@ def _fit_member(template: Any, sampling: Sampling, number: int, X: Any, y: Any) 
     names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")
     member.set_params(**{name: sampling.member_seed(number) + k for k, name in enumerate(names)})
     if has_fit_parameter(member, "sample_weight"):
-        member.fit(X, y, sample_weight=sampling.counts(number).copy())
+        member.fit(X, y, sample_weight=sampling.counts(number))
     elif sampling.n_draws is None and sampling.weights is not None:
         raise ValueError(
             f"{type(member).__name__} takes no sample_weight, so the weights can only act as "

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.scalars import match_key, plain
-from treeforge.data.targets import encode_classes, encode_numbers
+from treeforge.data.scalars import plain
+from treeforge.data.targets import encode_classes, encode_numbers, find_labels
 from treeforge.model.fitted import Model
 
 
@@ -16,8 +16,7 @@ def _require_outputs(model: Model, n_outputs: int) -> None:
 
 
 def _places(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
-    place = {match_key(plain(label)): index for index, label in enumerate(classes)}
-    places = np.array([place.get(match_key(plain(label)), -1) for label in labels])
+    places = find_labels(labels, classes)
     if (places < 0).all():
         raise ValueError(
             f"y holds labels such as {plain(labels[0])!r}, and none of the model's classes, "

@@ -20,6 +20,7 @@ class RankedBlock(Struct):
     """Some columns end to end, and the room for ranking them."""
 
     n_rows: int
+    n_columns: int
     cells: F64s
     lowest: F64s  # by column: its minimum if it can be ranked by counting, else NaN
     # For each other column in turn: sort keys, whose lowest bits give way to the row's number
@@ -61,7 +62,7 @@ def _sort_key(value: float) -> int:
 def prepare_ranking(block: RankedBlock) -> int:
     """Fill `lowest` and the sort keys; return how many columns need sorting."""
     n_rows, n_sorted, row_mask = block.n_rows, 0, block.row_mask
-    for column in range(len(block.lowest)):
+    for column in range(block.n_columns):
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
         block.lowest[column] = _lowest_if_countable(cells, len(block.key_of_number) - 1)
         if math.isnan(block.lowest[column]):
@@ -127,7 +128,7 @@ def _rank_by_order(block: RankedBlock, order: I64s, values: F64s) -> int:
 def finish_ranking(block: RankedBlock) -> bool:
     """Fill the keys and values. False means that `order` must come from an indirect sort."""
     n_rows, n_sorted, keys, values = block.n_rows, 0, block.keys, block.values
-    for column in range(len(block.lowest)):
+    for column in range(block.n_columns):
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
         values[0] = math.nan
         if math.isnan(block.lowest[column]):

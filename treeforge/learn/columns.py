@@ -5,23 +5,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.source import Source
+from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
 from treeforge.kernels.search.state import NO_KEY, Columns
-from treeforge.threads import ordered_map
+from treeforge.threads import Spares, ordered_map
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 14, 1 << 16
 _SPARE_BYTES = 4  # keys are read four bytes at a time
 
 
-def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
-    n_columns, n_rows = cells.shape
-    block = RankedBlock(n_rows=n_rows, cells=cells, row_mask=(1 << n_rows.bit_length()) - 1)
+def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
+    block, n_cells = RankedBlock(n_rows=n_rows), n_rows * n_columns
     block.allocate({"key_of_number": 2 * n_rows + 2}, zeroed=True)
     sizes = {"lowest": n_columns, "key_shift": n_columns, "n_values": n_columns}
-    sizes |= {"order": cells.size, "sorted_keys": n_rows, "ranks": n_rows}
-    sizes |= {"keys": 4 * cells.size + _SPARE_BYTES, "values": cells.size + 3 * n_columns}
-    block.allocate(sizes)
+    sizes |= {"cells": n_cells, "order": n_cells, "sorted_keys": n_rows, "ranks": n_rows}
+    block.allocate(sizes | {"keys": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns})
+    return block
+
+
+def _rank_block(block: RankedBlock, columns: Any) -> tuple[NDArray[Any], ...]:
+    n_columns, n_rows = len(columns), block.n_rows
+    block.update({"n_columns": n_columns, "row_mask": (1 << n_rows.bit_length()) - 1})
+    copy_cells(columns, block.cells)
     order = block.order[: prepare_ranking(block) * n_rows].reshape(-1, n_rows)
     order.sort(axis=1)
     if not finish_ranking(block):
@@ -29,11 +34,9 @@ def _rank_block(cells: NDArray[np.float64]) -> tuple[NDArray[Any], ...]:
         prepare_ranking(block)
         order[:] = order.argsort(axis=1)
         finish_ranking(block)
-    n_bytes, n_values = (n_rows << block.key_shift).sum(), block.n_values.sum()
-    ranked = block.keys[:n_bytes], block.values[:n_values], block.key_shift, block.n_values
-    return tuple(
-        array.copy() for array in ranked
-    )  # so that the block's memory is free for the next
+    key_shift, n_values = block.key_shift[:n_columns], block.n_values[:n_columns]
+    keys, values = block.keys[: (n_rows << key_shift).sum()], block.values[: n_values.sum()]
+    return tuple(array.copy() for array in (keys, values, key_shift, n_values))
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -46,10 +49,16 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
     n_rows, n_columns = source.n_rows, source.n_columns
     whole = source.block(0, n_rows)
     by_column = whole if isinstance(whole, list) else whole.T
-    size = max(1, _BLOCK_CELLS // n_rows)
+    fewest, most = (max(1, cells // n_rows) for cells in _BLOCK_CELLS)
+    size = min(max(-(-n_columns // n_threads), fewest), most)
+
+    blocks: Spares[RankedBlock] = Spares()
 
     def rank(first: int) -> tuple[NDArray[Any], ...]:
-        return _rank_block(np.ascontiguousarray(by_column[first : first + size], np.float64))
+        block = blocks.take(_make_block, n_rows, min(size, n_columns))
+        ranked = _rank_block(block, by_column[first : first + size])
+        blocks.give_back(block)
+        return ranked
 
     # Room for the worst case costs nothing until it is written to.
     parts = (

@@ -1,6 +1,7 @@
 """Grow many trees on many threads, or one tree's subtrees on many threads."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -17,7 +18,7 @@ from treeforge.learn.sampling import SPLITS, Sampling, derive_seed
 from treeforge.learn.training import Training
 from treeforge.model.forest import Arrays, Forest, join_arrays
 from treeforge.progress import Progress, Verbose
-from treeforge.threads import ordered_map
+from treeforge.threads import ordered_map, shrinking_shares
 
 _BATCH_CELLS = 25_000, 200_000
 _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thread
@@ -25,12 +26,17 @@ _MIN_SHARED_CELLS = 60_000
 
 
 def _grow_batch(nursery: Nursery, numbers: range) -> Arrays:
-    grower, training, sampling = nursery.own_grower(True), nursery.plan.training, nursery.sampling
-    weights = [sampling.row_weights(tree, training.y) for tree in numbers]
+    training, sampling = nursery.plan.training, nursery.sampling
+    grower, room = nursery.growers.take(nursery.new_grower, True), nursery.weights.take(np.empty, 0)
+    if len(room) < len(numbers):
+        room = np.empty((len(numbers), sampling.n_rows))
+    weights = room[: len(numbers)]
+    for tree, own in zip(numbers, weights, strict=True):
+        sampling.row_weights(tree, training.y, own)
     features = [sampling.features(tree, training.source.n_columns) for tree in numbers]
     batch = Batch(
         seeds=np.array([derive_seed(sampling.seed, tree, SPLITS) for tree in numbers]),
-        weights=np.concatenate(weights) if len(numbers) > 1 else weights[0],
+        weights=weights,
         features=np.concatenate(features),
         feature_start=np.array([0, *accumulate(map(len, features))]),
         grow=nursery.grow,
@@ -38,35 +44,34 @@ def _grow_batch(nursery: Nursery, numbers: range) -> Arrays:
         trees=room_for(grower.draft, len(numbers)),
     )
     nursery.run(grow_batch, grower, batch)
+    nursery.growers.give_back(grower)
+    nursery.weights.give_back(room)
     return filled_arrays(batch.trees)
 
 
-def _batches(trees: range, tree_cells: int, n_threads: int) -> Iterator[range]:
-    """Batches shrink towards the end, so that the threads finish together."""
+def grow_in(nursery: Nursery, trees: range, verbose: Verbose = False) -> Forest:
+    """Grow the trees with these numbers. A tree does not depend on which others are grown."""
+    training = nursery.plan.training
+    n_threads = max(1, min(training.n_threads, nursery.cells * len(trees) // _CELLS_PER_THREAD))
+    tree_cells = nursery.cells + training.source.n_columns
     fewest, most = (max(1, cells // tree_cells) for cells in _BATCH_CELLS)
-    while trees:
-        size = most if n_threads == 1 else min(max(len(trees) // (2 * n_threads), fewest), most)
-        yield trees[:size]
-        trees = trees[size:]
+    tasks = list(shrinking_shares(trees, 2 * n_threads, fewest if n_threads > 1 else most, most))
+
+    def grown() -> Iterator[Arrays]:
+        with Progress(len(trees), "trees", verbose) as progress:
+            for arrays in ordered_map(partial(_grow_batch, nursery), tasks, n_threads):
+                progress.advance(len(arrays["node_start"]) - 1)
+                yield arrays
+
+    return nursery.forest(join_arrays(grown(), len(trees)))
 
 
 def grow_forest(
     training: Training, recipe: Recipe, sampling: Sampling, trees: range, verbose: Verbose = False
 ) -> Forest:
-    """Grow the trees with these numbers. A tree does not depend on which others are grown."""
+    """`grow_in` a nursery of their own."""
     with Nursery(training, recipe, sampling) as nursery:
-        n_threads = max(1, min(training.n_threads, nursery.cells * len(trees) // _CELLS_PER_THREAD))
-        tasks = list(_batches(trees, nursery.cells + training.source.n_columns, n_threads))
-
-        def grown() -> Iterator[Arrays]:
-            with Progress(len(trees), "trees", verbose) as progress:
-                for arrays in ordered_map(
-                    lambda task: _grow_batch(nursery, task), tasks, n_threads
-                ):
-                    progress.advance(len(arrays["node_start"]) - 1)
-                    yield arrays
-
-        return nursery.forest(join_arrays(grown(), len(trees)))
+        return grow_in(nursery, trees, verbose)
 
 
 def _grow_deferred(nursery: Nursery, top: Grower, verbose: Verbose) -> Draft:
@@ -76,14 +81,16 @@ def _grow_deferred(nursery: Nursery, top: Grower, verbose: Verbose) -> Draft:
     sizes, training = (tasks[:, STOP] - tasks[:, START]).tolist(), nursery.plan.training
 
     def grow_subtree(index: int) -> Draft:
-        grower = nursery.own_grower(with_rows=False)
+        grower = nursery.growers.take(nursery.new_grower, False)
         grower.rows, grower.min_gain = top.rows, top.min_gain  # subtrees own disjoint ranges
         grower.search.min_weight = top.search.min_weight
         grower.search.features = nursery.sampling.features(0, training.source.n_columns)
         grower.tasks[:TASK_WORDS] = tasks[index]
         start_tree(grower, np.empty(0), derive_seed(nursery.sampling.seed, index + 1, SPLITS))
         nursery.run(nursery.grow, grower)
-        return copy_draft(grower.draft)
+        subtree = copy_draft(grower.draft)
+        nursery.growers.give_back(grower)
+        return subtree
 
     subtrees: list[Draft] = []
     with Progress(sum(sizes), "rows", verbose) as progress:

@@ -1,6 +1,5 @@
 """What growing one tree and growing many have in common: growers for threads, and their output."""
 
-import threading
 from typing import Any, Self
 
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
@@ -15,7 +14,7 @@ from treeforge.learn.strategies import make_targets
 from treeforge.learn.training import Training
 from treeforge.learn.workspace import Plan, enlarge, make_grower, make_room, make_rows
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
-from treeforge.threads import call_interruptibly
+from treeforge.threads import Spares, call_interruptibly
 
 _SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
 _SLOW_CELL = 200  # in ordinary cells: under absolute error, in C4.5, or among many classes
@@ -23,14 +22,16 @@ _MANY_CLASSES = 32
 
 
 class Nursery:
-    """A context for one fit. It gives each thread a grower, and stops them all when it is left."""
+    """A context for one fit. It has growers for the threads, and stops them all when it is left."""
 
     def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
         targets = make_targets(training, recipe, sampling.has_whole_weights)
         self.plan, self.sampling = Plan(training, recipe, targets), sampling
         self.cells = training.source.n_rows * self.plan.search_parts["max_features"]
         self.grow = grow_depth_first if recipe.max_leaf_nodes is None else grow_best_first
-        self._local, self._is_left = threading.local(), False
+        self.growers: Spares[Grower] = Spares()
+        self.weights: Spares[Any] = Spares()  # of the rows, for each tree of a batch
+        self._is_left = False
 
     def __enter__(self) -> Self:
         return self
@@ -44,12 +45,6 @@ class Nursery:
         if with_rows:
             grower.rows = make_rows(row_room(self.plan.training, self.plan.recipe))
         return grower
-
-    def own_grower(self, with_rows: bool) -> Grower:
-        """The calling thread's grower."""
-        if not hasattr(self._local, "grower"):
-            self._local.grower = self.new_grower(with_rows)
-        return self._local.grower
 
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""

@@ -79,27 +79,31 @@ class Sampling:
             return not self.balances_classes
         return bool((self.weights == np.floor(self.weights)).all())
 
-    def counts(self, tree: int) -> NDArray[np.float64]:
+    def counts(self, tree: int, out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
         """How often the tree draws each row; without a bootstrap, each row's weight."""
+        counts = np.empty(self.n_rows) if out is None else out
         if self.n_draws is None:
-            return np.ones(self.n_rows) if self.weights is None else self.weights
-        if not self.repeats_rows:
+            counts[:] = 1.0 if self.weights is None else self.weights
+        elif self.repeats_rows:
+            draw = draw_few_counts if self.n_draws + self.n_rows < _FEW_ROWS else draw_counts
+            draw(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
+        else:
             chances = None if self.weights is None else self.weights / self.weights.sum()
             rows = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False, chances)
-            return np.bincount(rows, minlength=self.n_rows).astype(np.float64)
-        counts = np.empty(self.n_rows)
-        draw = draw_few_counts if self.n_draws + self.n_rows < _FEW_ROWS else draw_counts
-        draw(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
+            counts[:] = np.bincount(rows, minlength=self.n_rows)
         return counts
 
-    def row_weights(self, tree: int, y: NDArray[Any]) -> NDArray[np.float64]:
+    def row_weights(
+        self, tree: int, y: NDArray[Any], out: NDArray[np.float64] | None = None
+    ) -> NDArray[np.float64]:
         """Each row's weight in the tree."""
-        weights = counts = self.counts(tree)
+        weights = self.counts(tree, out)
         if self.balances_classes:
+            counts = weights.copy()
             for codes in y.T:
-                weights = weights * balancing_weights(codes, counts)
+                weights *= balancing_weights(codes, counts)
         if self.factors is not None:
-            weights = weights * self.factors
+            weights *= self.factors
             if not weights.any():
                 raise ValueError(f"Tree {tree} drew only rows whose class_weight is zero.")
         return weights

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from treeforge.data.scalars import match_key
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind, encode_training
-from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
+from treeforge.data.targets import encode_classes, encode_numbers, find_labels, refuse_identifiers
 from treeforge.kernels.search.state import Columns
 from treeforge.learn.columns import rank_columns
 from treeforge.model.fitted import Model
@@ -93,10 +93,10 @@ def encode_like(model: Model, X: Any, y: Any, n_threads: int = 1) -> Training:
     if targets.shape[1] != model.n_outputs:
         raise ValueError(f"y has {targets.shape[1]} outputs, but the model has {model.n_outputs}.")
     for codes, found, known in zip(targets.T, classes or (), model.classes or (), strict=False):
-        code_of = {label: code for code, label in enumerate(known.tolist())}
-        if new := [label for label in found.tolist() if label not in code_of]:
+        places = find_labels(found, known)
+        if new := found[places < 0].tolist():
             raise ValueError(f"y holds classes that the fitted model does not have: {new[:10]}.")
-        codes[:] = np.array([code_of[label] for label in found.tolist()])[codes]
+        codes[:] = places[codes]
     return Training(model.schema, source, targets, model.classes, n_threads)
 
 

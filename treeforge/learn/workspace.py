@@ -85,7 +85,7 @@ def _make_search(plan: Plan) -> Search:
     n_rows, width = training.source.n_rows, sum(training.n_classes)
     search = Search(columns=training.columns, targets=plan.targets, best=Split(), **parts)
     search.items, search.summary = _items_and_summary(plan, owns_rows=False)
-    n_buckets = min(MAX_BUCKETS, 2 * n_rows)
+    n_buckets = max(min(MAX_BUCKETS, 2 * n_rows), n_keys)
     n_copied = COPIES * min(MAX_COPIED_BUCKETS, n_buckets)
     _allocate(search, zeroed=True, buckets=4 * max(n_buckets, n_copied), prefix=4 * n_buckets)
     _allocate(

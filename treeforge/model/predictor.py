@@ -18,9 +18,10 @@ from treeforge.model.crowns import build_crown, make_pass
 from treeforge.model.forest import Forest
 from treeforge.model.tiles import for_row_ranges, tiles
 from treeforge.progress import Verbose
-from treeforge.threads import thread_count
+from treeforge.threads import Spares, thread_count
 
 _EFFORT_PER_THREAD = 250_000  # less does not repay waking a thread
+_EFFORT_PER_CELL = 32  # keeps a task brief, so that Ctrl-C is heard
 _CROWN_LEVELS = 8
 _MIN_CROWN_ROWS = 64
 _ROWS_TO_BUILD_CROWN = 4096
@@ -43,7 +44,7 @@ class Predictor:
         self._row_effort = min(forest.n_features, 100) + forest.width + len(forest) * levels
         self.lowered = lower_trees(forest.native, answer_of_node)
         self._answer_of_node, self._rows_seen, self.fractional = answer_of_node, 0, None
-        self._idle_passes: list[Pass] = []  # fresh memory would cost a small batch most of its time
+        self._passes = Spares[Pass]()
         if forest.fractional:
             self.fractional = FractionalTrees(
                 trees=forest.native, outputs=self.outputs, answer_of_node=answer_of_node
@@ -59,7 +60,8 @@ class Predictor:
         widest = max(self._width, 1 if source.is_sparse else source.n_columns)
         worthwhile = source.n_rows * self._row_effort // _EFFORT_PER_THREAD
         n_threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
-        for_row_ranges(work, source.n_rows, widest, n_threads, verbose)
+        row_cells = max(widest, self._row_effort // _EFFORT_PER_CELL)
+        for_row_ranges(work, source.n_rows, row_cells, n_threads, verbose)
 
     @cached_property
     def _crown(self) -> Crown | None:
@@ -86,12 +88,9 @@ class Predictor:
     ) -> None:
         outputs = self.outputs
         if crown is not None:
-            try:
-                room = self._idle_passes.pop()
-            except IndexError:
-                room = make_pass(crown, self.forest, self._stride)
+            room = self._passes.take(make_pass, crown, self.forest, self._stride)
             average_through_crown.unchecked(crown, outputs, room, *cells, means, winners)
-            self._idle_passes.append(room)
+            self._passes.give_back(room)
             return
         totals = np.zeros(len(means) * self._stride)
         if self.fractional is None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.source import Source
+from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.descent import BLOCK
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map
@@ -48,14 +48,16 @@ def tiles(source: Source, start: int, stop: int, min_rows: int = BLOCK) -> Itera
         return
     n_columns = source.n_columns
     size = max(min_rows, _TILE_CELLS // n_columns // BLOCK * BLOCK)
+    room = np.empty(min(size, stop - start) * n_columns)
     for first in range(0, stop - start, size):
         last = min(first + size, stop - start)
         if type(block) is list:
-            cells, by_column = np.array([column[first:last] for column in block], np.float64), True
+            cells, by_column = copy_cells([column[first:last] for column in block], room), True
         else:
-            rows = block[first:last]
-            by_column = rows.strides[0] < rows.strides[1]
-            cells = np.ascontiguousarray(rows.T if by_column else rows, np.float64)
+            by_column = block.strides[0] < block.strides[1]
+            cells = block[first:last].T if by_column else block[first:last]
+            if cells.dtype != np.float64 or not cells.flags.c_contiguous:
+                cells = copy_cells(cells, room)
         steps = (1, last - first) if by_column else (n_columns, 1)
         yield Tile(start + first, start + last, cells, *steps)
 

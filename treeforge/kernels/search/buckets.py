@@ -4,7 +4,8 @@ Cuts at the buckets' edges are scored from running sums. Inside a bucket the lef
 can stray from the mean of its two ends by at most half the bucket's summed magnitudes, which bounds
 the gain there. Only the items of buckets whose bound beats the best gain are sorted and swept.
 
-With `one_level` each bucket holds one key, and is tried alone against the rest.
+With `one_level` each bucket holds one key, and is tried alone against the rest. If such buckets
+outnumber the items, only those of the items are looked at.
 """
 
 import numpy as np
@@ -36,10 +37,9 @@ _ITEMS_PER_COPIED_BUCKET = 4
 
 
 @inline
-def _fill(search: Search, low: int, shift: int, n_buckets: int, one_level: bool) -> None:
-    """Make row b + 1 of `prefix` the moments on the left of bucket b's upper edge."""
+def _fill(search: Search, low: int, shift: int, n_buckets: int) -> None:
     keys, moments, count = search.items.key, search.items.moments, search.items.count
-    buckets, prefix, done, size = search.buckets, search.prefix, 0, 4 * n_buckets
+    buckets, done, size = search.buckets, 0, 4 * n_buckets
     if n_buckets <= MAX_COPIED_BUCKETS and count >= _ITEMS_PER_COPIED_BUCKET * n_buckets:
         done = count & -COPIES
         for first in range(0, done, COPIES):
@@ -55,13 +55,34 @@ def _fill(search: Search, low: int, shift: int, n_buckets: int, one_level: bool)
     for item in range(done, count):
         at = 4 * ((keys[item] - low) >> shift)
         store(buckets, at, load(buckets, at, 4) + load(moments, 4 * item, 4))
-    running = splat(0.0, 4)
+
+
+@inline
+def _drain(search: Search, n_buckets: int, one_level: bool) -> None:
+    """Make row b + 1 of `prefix` the moments on the left of bucket b's upper edge."""
+    buckets, prefix, running = search.buckets, search.prefix, splat(0.0, 4)
     for at in range(0, 4 * padded(n_buckets), 4):
         sums = running + load(buckets, at, 4)
         store(prefix, at + 4, sums)
         store(buckets, at, splat(0.0, 4))
         if not one_level:
             running = sums
+
+
+@inline
+def _drain_by_item(search: Search, low: int) -> None:
+    """Make row i + 1 of `prefix` the moments of item i's level, or none if an earlier item has it."""
+    buckets, prefix, keys, count = (
+        search.buckets,
+        search.prefix,
+        search.items.key,
+        search.items.count,
+    )
+    for spare in range(8):
+        store(prefix, 4 * (count + spare) + 4, splat(0.0, 4))
+    for item in range(count):
+        store(prefix, 4 * item + 4, load(buckets, 4 * (keys[item] - low), 4))
+        store(buckets, 4 * (keys[item] - low), splat(0.0, 4))
 
 
 @kernel
@@ -142,7 +163,7 @@ def _load_prefix(search: Search, row: int) -> None:
 
 @inline
 def _offer_edges(
-    search: Search, low: int, shift: int, n_buckets: int, kind: int, top: float
+    search: Search, low: int, shift: int, n_buckets: int, kind: int, top: float, by_item: bool
 ) -> None:
     """The most promising edges go first, so that they rule out most others."""
     scores = search.edge_scores
@@ -155,7 +176,8 @@ def _offer_edges(
                 waiting &= waiting - 1
                 scores[bucket] = NO_GAIN
                 _load_prefix(search, bucket + 1)
-                offer_tally(search, kind, low + ((bucket + 1) << shift) - 1)
+                key = search.items.key[bucket] if by_item else low + ((bucket + 1) << shift) - 1
+                offer_tally(search, kind, key)
 
 
 @inline
@@ -190,11 +212,18 @@ def _search_inside(search: Search, low: int, high: int, shift: int, n_buckets: i
 def search_buckets(search: Search, low: int, high: int, shift: int, one_level: bool) -> None:
     """A bucket holds `2 ** shift` keys."""
     n_buckets = ((high - low) >> shift) + 1
-    _fill(search, low, shift, n_buckets, one_level)
+    _fill(search, low, shift, n_buckets)
+    by_item = one_level and search.summary.n_channels == 0 and search.items.count < n_buckets
+    if by_item:
+        n_buckets = search.items.count
+        _drain_by_item(search, low)
+    else:
+        _drain(search, n_buckets, one_level)
     if search.summary.n_channels:
         search.fill_channel_buckets(search, low, shift, n_buckets, one_level)
     top_edge, top_inner = _score(search, shift, n_buckets, one_level)
     if top_edge > search.bar:
-        _offer_edges(search, low, shift, n_buckets, pick(one_level, SUBSET, THRESHOLD), top_edge)
+        kind = pick(one_level, SUBSET, THRESHOLD)
+        _offer_edges(search, low, shift, n_buckets, kind, top_edge, by_item)
     if top_inner > search.bar:
         _search_inside(search, low, high, shift, n_buckets)

@@ -63,7 +63,8 @@ def search_single_levels(search: Search, low: int, high: int) -> bool:
     """Offer each key against the rest, if that can be done without sorting; say whether it was."""
     if _search_pairs(search, low, high, True):
         return True
-    if high - low >= _affordable_buckets(search):
+    goes_by_item = search.has_buckets and search.summary.n_channels == 0
+    if not goes_by_item and high - low >= _affordable_buckets(search):
         return False
     search.search_buckets(search, low, high, 0, True)
     return True
