@@ -17,7 +17,8 @@ from treeforge.model.forest import Forest
 _MAX_FEATURES = 4096  # a block of short keys is then 8 MB
 _MIN_TREES = 2
 _FEATURES_PER_TREE = 10  # a crown saves about as much as encoding so many features costs
-_MIN_SHARE = 0.008  # a test on all rows costs as much as walking this share of them a level
+_MIN_SHARE = 0.007  # a test on all rows costs as much as walking this share of them a level
+_ENCODING_SHARE = 0.03  # and its threshold so much more, which the trees share
 _MAX_TESTS = MAX_EXITS - 1
 _TOP_THRESHOLDS = 24  # comparing with each of so few is quicker than another level of search
 _NO_DIGIT = GAP_DIGIT - 1  # no row has this high digit
@@ -30,7 +31,8 @@ Numbers = NDArray[np.int64]
 
 
 def _lay_out(forest: Forest, max_tests: int) -> CrownLayout:
-    layout, n_trees = CrownLayout(max_tests=max_tests, min_share=_MIN_SHARE), len(forest)
+    n_trees = len(forest)
+    layout = CrownLayout(max_tests=max_tests, min_share=_MIN_SHARE + _ENCODING_SHARE / n_trees)
     by_test = ("depth", "first_exit", "right_exit", "stop_exit", "exit_node", "feature", "value")
     n_exits = min(n_trees * (max_tests + 1), forest.node_count)
     layout.allocate(dict.fromkeys((*by_test, "is_level", "gaps_go_right"), n_exits))

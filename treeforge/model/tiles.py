@@ -14,7 +14,7 @@ from treeforge.threads import ordered_map
 _TASK_ROWS = 1 << 16
 _TASK_CELLS = 1 << 22  # of input or of output
 _TILE_CELLS = 1 << 17
-_SPARSE_TILE_CELLS = 1 << 21
+_SPARSE_TILE_ROWS = 16  # fewer would leave too few walks to overlap
 
 
 class Tile(NamedTuple):
@@ -29,7 +29,8 @@ class Tile(NamedTuple):
 
 def _sparse_tiles(block: Any, start: int) -> Iterator[Tile]:
     n_rows, n_columns = block.shape
-    size = min(n_rows, max(1, _SPARSE_TILE_CELLS // n_columns))
+    fewest = min(_SPARSE_TILE_ROWS, _TASK_CELLS // n_columns)
+    size = min(n_rows, max(1, fewest, _TILE_CELLS // n_columns))
     cells = np.zeros(size * n_columns)
     places = np.repeat(np.arange(n_rows) % size * n_columns, np.diff(block.indptr)) + block.indices
     for first in range(0, n_rows, size):

@@ -71,7 +71,7 @@ def _drain(search: Search, n_buckets: int, one_level: bool) -> None:
 
 @inline
 def _drain_by_item(search: Search, low: int) -> None:
-    """Make row i + 1 of `prefix` the moments of item i's level, or none if an earlier item has it."""
+    """Make row i + 1 of `prefix` the moments of item i's level; none if an earlier item had it."""
     buckets, prefix, keys, count = (
         search.buckets,
         search.prefix,
