@@ -4,12 +4,16 @@ A level is done in passes: fetch all nodes, work out all addresses, fetch all va
 fetching loops have nothing to wait for, so their cache misses overlap, and the rest is SIMD.
 """
 
-import numpy as np
+from typing import Annotated, Any
 
-from treeforge.kernels.jit import kernel
+import numpy as np
+from numba import types
+
+from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.memory import F64s, I32s, I64s
 from treeforge.kernels.scalars import count_bits, on_stack
 from treeforge.kernels.vectors import (
+    VectorType,
     as_floats,
     compress,
     lane_numbers,
@@ -28,6 +32,14 @@ NAN_BITS = 0x7FF8 << 48
 LOW_HALF = 0xFFFFFFFF
 _NODE_WORDS = 2 * PADDED_BLOCK
 _PAIR_MASK = (1 << PAIR_BITS) - 1
+_LEVELS_PER_SIFTING = 3  # taking out the finished pairs costs a third of a step
+
+Words = Annotated[Any, VectorType(types.int64, 8)]
+
+
+@inline
+def _cell_offsets(ticket: Words, link: Words, column_step: int) -> Words:
+    return (ticket >> PAIR_BITS) + ((link & LOW_HALF) >> 1) * (column_step & LOW_HALF)
 
 
 @kernel
@@ -49,27 +61,36 @@ def descend(
     finished, count, n_finished = on_stack(np.int64, PADDED_BLOCK), len(results), 0
     thresholds, links = on_stack(np.int64, PADDED_BLOCK), on_stack(np.int64, PADDED_BLOCK)
     store(nodes, count, splat(0, 8))  # spare lanes fetch the first node and the first cell
+    level = -1
     while count:
         for first in range(0, count, 8):
             for pair in range(8):
                 store(fetched, 2 * (first + pair), load(words, 2 * nodes[first + pair], 2))
-        kept = 0
-        for first in range(0, count, 8):
-            threshold, link = load_groups(fetched, 2 * first, 2)
-            ticket, is_pair = load(tickets, first, 8), lane_numbers(np.int64, 8) < count - first
-            is_leaf, is_inner = is_pair & (threshold >= NAN_BITS), is_pair & (threshold < NAN_BITS)
-            result = link >> 32 if wants_nodes else threshold & LOW_HALF
-            store(
-                finished, n_finished, compress(result << PAIR_BITS | ticket & _PAIR_MASK, is_leaf)
-            )
-            n_finished += count_bits(mask_bits(is_leaf))
-            ticket, link = compress(ticket, is_inner), compress(link, is_inner)
-            store(tickets, kept, ticket)
-            store(links, kept, link)
-            store(thresholds, kept, compress(threshold, is_inner))
-            store(nodes, kept, (ticket >> PAIR_BITS) + ((link & LOW_HALF) >> 1) * column_step)
-            kept += count_bits(mask_bits(is_inner))
-        count = kept
+        level += 1
+        if level % _LEVELS_PER_SIFTING or level == 0:  # leaves step to themselves
+            for first in range(0, count, 8):
+                threshold, link = load_groups(fetched, 2 * first, 2)
+                store(thresholds, first, threshold)
+                store(links, first, link)
+                store(nodes, first, _cell_offsets(load(tickets, first, 8), link, column_step))
+        else:
+            kept = 0
+            for first in range(0, count, 8):
+                threshold, link = load_groups(fetched, 2 * first, 2)
+                ticket, is_pair = load(tickets, first, 8), lane_numbers(np.int64, 8) < count - first
+                is_leaf = is_pair & (threshold >= NAN_BITS)
+                is_inner = is_pair ^ is_leaf
+                result = link >> 32 if wants_nodes else threshold & LOW_HALF
+                result = result << PAIR_BITS | ticket & _PAIR_MASK
+                store(finished, n_finished, compress(result, is_leaf))
+                n_finished += count_bits(mask_bits(is_leaf))
+                ticket, link = compress(ticket, is_inner), compress(link, is_inner)
+                store(tickets, kept, ticket)
+                store(links, kept, link)
+                store(thresholds, kept, compress(threshold, is_inner))
+                store(nodes, kept, _cell_offsets(ticket, link, column_step))
+                kept += count_bits(mask_bits(is_inner))
+            count = kept
         store(nodes, count, splat(0, 8))
         for first in range(0, count, 8):
             for pair in range(8):
