@@ -142,6 +142,7 @@ def test_doubt_names_column_value_and_the_option_that_mends_it(
         ("1,2\n3,4\n", "no header"),
         ("x,ys\n1,2\n", "Did you mean 'ys'"),
         ("id,x,y\na,1,u\nb,2,v\nTotal,3,\n", "row of totals"),
+        ("x,y\n$5,a\n6,b\n€5,a\n", r"'x' holds amounts in both \$ and €"),
         ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
         ("x,y\n1,a\n1,5,b\n", "row 3 has 3 field"),
         ('x,y\n1,"a\n2,b\n', "quote"),

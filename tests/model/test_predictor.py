@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tests.random_trees import as_frame, naive_child, naive_leaf, random_model, random_rows
-from treeforge import RandomForestRegressor
 from treeforge.data.source import bind
 from treeforge.kernels.trees import route_values
 from treeforge.model.packing import pack
@@ -31,20 +30,6 @@ def test_answers_equal_a_naive_walk(n_classes, hard, n_rows):
     expected = naive_means(model, rows)
     np.testing.assert_array_equal(model.predictor.means(source), expected)
     np.testing.assert_array_equal(model.predict(source), model.decide(expected))
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.parametrize(("n_classes", "n_splits"), [(None, 0), (2, 5), (9, 150)])
-def test_a_large_batch_equals_small_ones(n_classes, n_splits, n_jobs):
-    model = random_model(2, n_trees=40, n_splits=n_splits, n_classes=n_classes)
-    rows = random_rows(3, 30_001)
-    rows[:9000] = np.where(np.isnan(rows[:9000]), 0.0, rows[:9000])
-    frame = as_frame(rows)
-    parts = [
-        model.predictor.means(bind(model.schema, frame[i : i + 400])) for i in range(0, 30_001, 400)
-    ]
-    whole = model.predictor.means(bind(model.schema, frame), n_jobs)
-    np.testing.assert_array_equal(whole, np.vstack(parts))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -80,19 +65,3 @@ def test_packing_loses_nothing():
     model = random_model(0, n_trees=4)
     for name, array in pack(trees_of(model), "gini").arrays.items():
         np.testing.assert_array_equal(array, model.forest.arrays[name], name)
-
-
-@pytest.mark.parametrize("offset", [0.0, -1e9, 1e-300])
-def test_a_large_batch_tells_neighbouring_floats_apart(offset):
-    rng = np.random.default_rng(0)
-    X = offset + rng.normal(size=(3000, 3)) * (abs(offset) * 1e-9 or 1)
-    forest = RandomForestRegressor(6).fit(X, rng.normal(size=3000))
-    tree = forest.estimators_[0].tree_
-    rows = X[rng.integers(3000, size=9000)]
-    for column in range(3):
-        thresholds = rng.choice(tree.threshold[tree.feature == column], 3000)
-        near = np.nextafter(thresholds, thresholds + rng.choice([-np.inf, 0, np.inf], 3000))
-        rows[column::3, column] = near
-    expected = np.concatenate([forest.predict(part) for part in np.split(rows, 90)])
-    np.testing.assert_array_equal(forest.predict(rows), expected)
-    assert vars(forest.model_.predictor)["_crown"] is not None

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import treeforge
 from treeforge import export as exporters
 from treeforge.cli.options import Format
 from treeforge.cli.showing import chosen_tree
@@ -39,7 +40,7 @@ def export(path: Path, output: Path | None, form: Format | None, options: dict[s
     if output is None:
         if form in (Format.ONNX, Format.RULES):
             raise ValueError(f"The format {form} needs a file. Pass --output.")
-        print(_as_text(model, form, given))
+        print(_as_text(path, model, form, given))
         return
     refuse_overwrite(output, [path])
     if form is Format.RULES:
@@ -51,15 +52,16 @@ def export(path: Path, output: Path | None, form: Format | None, options: dict[s
             if form is Format.ONNX:
                 file.write(exporters.to_onnx(model).SerializeToString())
             else:
-                file.write(f"{_as_text(model, form, given)}\n".encode())
+                file.write(f"{_as_text(path, model, form, given)}\n".encode())
     print(f"Wrote {output}")
 
 
-def _as_text(model: Model, form: Format, given: dict[str, Any]) -> str:
+def _as_text(path: Path, model: Model, form: Format, given: dict[str, Any]) -> str:
     if form is Format.SQL:
         if "label" in given and model.classes:
             spelled = {str(label): label for label in model.classes[0]}
             given = given | {"label": spelled.get(given["label"], given["label"])}
         return exporters.to_sql(model, **given)
     describe = exporters.to_dot if form is Format.DOT else exporters.to_text
-    return describe(model, tree=chosen_tree(model, given.get("tree")), max_depth=given.get("depth"))
+    tree = chosen_tree(model, given.get("tree"))
+    return describe(treeforge.load(path), tree=tree, max_depth=given.get("depth"))

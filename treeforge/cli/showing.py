@@ -34,7 +34,7 @@ def describe(path: Path, tree: int | None, depth: int | None) -> None:
     if tree is not None or depth is not None or len(model.forest) == 1:
         if depth is None and model.forest.node_count > _NODES_SHOWN_WHOLE * len(model.forest):
             depth = _DEFAULT_DEPTH
-        lines += ["", to_text(model, tree=chosen_tree(model, tree), max_depth=depth)]
+        lines += ["", to_text(estimator, tree=chosen_tree(model, tree), max_depth=depth)]
     print("\n".join(lines))
 
 

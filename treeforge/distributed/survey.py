@@ -46,10 +46,8 @@ def survey(
     features = _features(frame, [*targets, *([] if weight is None else [weight])])
     parameters = estimator._tree_parameters()
     positions = categorical_positions(parameters["categorical_features"], tuple(features))
-    chosen, declared = (
-        {features[p] for p in positions},
-        parameters["categorical_split"] == "multiway",
-    )
+    chosen = {features[p] for p in positions}
+    declared = parameters["categorical_split"] == "multiway"
     open_features = [
         name for name in features if name in chosen or frame.dtypes[name].kind not in "fiubMm"
     ]

@@ -25,8 +25,8 @@ from treeforge.kernels.vectors import (
     where,
 )
 
-MAX_GROUP = 8  # of trees that descend together
-PAIR_PLACES = MAX_GROUP * BLOCK + 64
+GROUP = 8  # of trees that descend together
+PAIR_PLACES = GROUP * BLOCK + 64
 _ROW_BITS = BLOCK.bit_length() - 1
 _WINDOW = 384  # pairs under way at a time
 _PLACES = _WINDOW + 32
@@ -144,7 +144,8 @@ def descend_compact(
         for first in range(0, count, 8):
             for pair in range(8):
                 store(fetched, 2 * (first + pair), load(words, 2 * nodes[first + pair], 2))
-        kept = 0
+
+        kept = 0  # sift out the leaves; move the others to their first child
         for first in range(0, count, 16):
             limit, link = load_groups(fetched, 2 * first, 2)
             ticket, is_pair = load(tickets, first, 16), lanes < count - first
@@ -163,10 +164,10 @@ def descend_compact(
             store(limits, kept, compress(limit, is_inner))
             kept += count_bits(mask_bits(is_inner))
         count = kept
-        store(places, count, splat(np.int32(0), 16))
+
+        store(places, count, splat(np.int32(0), 32))  # compare, with values fetched a vector ahead
         for pair in range(16):
             values[pair] = keys[places[pair]]
-        store(places, count + 16, splat(np.int32(0), 16))
         for first in range(0, count, 16):
             for pair in range(16):  # work for the time that the children take to arrive
                 prefetch(words, 2 * nodes[first + pair])

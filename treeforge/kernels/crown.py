@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from numba import types
 
-from treeforge.kernels.compact import PAIR_PLACES, Block, Compact, first_exit_copy
+from treeforge.kernels.compact import GROUP, PAIR_PLACES, Block, Compact, first_exit_copy
 from treeforge.kernels.crown_layout import EXIT_BITS, MAX_EXITS
 from treeforge.kernels.descent import BLOCK
 from treeforge.kernels.jit import inline, kernel
@@ -46,7 +46,6 @@ class Crown(Struct):
     descend: Callable[[Compact, int, Block, I32s, I32s], None]
     n_key_columns: int
     sort_into_sets: Callable[[RowSets, Block], None]
-    group: int  # trees that the cache holds together
 
 
 class Pass(Struct):
@@ -104,7 +103,7 @@ def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
 def _add_group(crown: Crown, outputs: Outputs, first_tree: int, block: Block, totals: F64s) -> None:
     answers, starts = on_stack(np.int32, PAIR_PLACES), on_stack(np.int32, PAIR_PLACES)
     exits, n_rows = on_stack(np.uint16, BLOCK), block.n_rows
-    n_trees = min(crown.group, len(outputs.first_row) - first_tree)
+    n_trees = min(GROUP, len(outputs.first_row) - first_tree)
     for tree in range(first_tree, first_tree + n_trees):
         _find_exits(crown, tree, block, exits)
         first_pair = (tree - first_tree) * n_rows
@@ -128,7 +127,7 @@ def _add_group(crown: Crown, outputs: Outputs, first_tree: int, block: Block, to
 def _run_pass(crown: Crown, outputs: Outputs, room: Pass, cells: F64s, totals: F64s) -> None:
     block, stride, n_rows = room.block, outputs.stride, len(totals) // outputs.stride
     n_words, n_keys = len(room.words) // room.n_blocks, len(room.keys) // room.n_blocks
-    for first_tree in range(0, len(outputs.first_row), crown.group):
+    for first_tree in range(0, len(outputs.first_row), GROUP):
         for number in range((n_rows + BLOCK - 1) // BLOCK):
             first = number * BLOCK
             block.n_rows, block.cells = min(BLOCK, n_rows - first), cells[first * block.row_step :]

@@ -27,10 +27,7 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     def add_ir_module(self, module: Any) -> None:
         # Most loops are short. Unrolled, each gains a remainder loop whose exit is mispredicted.
         loop = module.add_metadata([module.add_metadata(["llvm.loop.unroll.runtime.disable"])])
-        loop.operands = (
-            loop,
-            *loop.operands,
-        )  # LLVM wants a loop's description to begin with itself
+        loop.operands = (loop, *loop.operands)  # LLVM wants it to begin with itself
         for block in (block for function in module.functions for block in function.blocks):
             if block.terminator.opname == "br":
                 block.terminator.metadata["llvm.loop"] = loop

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.compact import MAX_GROUP, Block, Compact, descend_compact, shorten_nodes
+from treeforge.kernels.compact import GROUP, Block, Compact, descend_compact, shorten_nodes
 from treeforge.kernels.crown import ROUND, TEST_WORDS, Crown, Pass
 from treeforge.kernels.crown_layout import MAX_EXITS, CrownLayout, lay_out_crowns
 from treeforge.kernels.descent import BLOCK
@@ -23,8 +23,7 @@ _MAX_TESTS = MAX_EXITS - 1
 _TOP_THRESHOLDS = 24  # comparing with each of so few is quicker than another level of search
 _NO_DIGIT = GAP_DIGIT - 1  # no row has this high digit
 _MAX_RANK = (_NO_DIGIT << 8) - 1
-_GROUP_NODES = 250_000
-_CACHED_NODES = 100_000
+CACHED_NODES = 100_000
 _PASS_BYTES = 4 << 20
 
 Numbers = NDArray[np.int64]
@@ -171,7 +170,6 @@ def build_crown(
         **_tests(layout, found[1]),
         exit_start=exit_start,
         sort_into_sets=sort_into_sets,
-        group=max(1, min(MAX_GROUP, _GROUP_NODES * n_trees // forest.node_count)),
     )
     exit_node = layout.exit_node[: exit_start[-1]].copy()
     exits = exit_node + forest.arrays["node_start"][:-1].repeat(np.diff(exit_start))
@@ -191,7 +189,7 @@ def make_pass(crown: Crown, forest: Forest, stride: int) -> Pass:
         "totals": stride * BLOCK,
     }
     room = Pass(n_blocks=1, block=Block())
-    if forest.node_count > _CACHED_NODES and len(forest) > crown.group:
+    if forest.node_count > CACHED_NODES and len(forest) > GROUP:
         affordable = _PASS_BYTES // (8 * sum(sizes.values()) - 4 * sizes["keys"])
         room.n_blocks = max(1, min(2 * forest.node_count // len(forest) // BLOCK, affordable))
     room.allocate({name: size * room.n_blocks for name, size in sizes.items()})

@@ -14,7 +14,7 @@ from treeforge.kernels.lowering import lower_trees
 from treeforge.kernels.outputs import average
 from treeforge.kernels.walk import add_answers, find_leaves
 from treeforge.model.answers import tabulate_answers
-from treeforge.model.crowns import build_crown, make_pass
+from treeforge.model.crowns import CACHED_NODES, build_crown, make_pass
 from treeforge.model.forest import Forest
 from treeforge.model.tiles import for_row_ranges, tiles
 from treeforge.progress import Verbose
@@ -25,7 +25,7 @@ _EFFORT_PER_CELL = 32  # keeps a task brief, so that Ctrl-C is heard
 _CROWN_LEVELS = 8
 _MIN_CROWN_ROWS = 64
 _ROWS_TO_BUILD_CROWN = 4096
-_CACHED_NODES = 100_000
+_ROWS_PER_NODE = 2  # of one tree
 _TILE_BYTES = 4 << 20
 _NO_WINNERS = np.empty(0, np.int32)
 
@@ -40,7 +40,9 @@ class Predictor:
         self.forest = forest
         self.outputs, answer_of_node = tabulate_answers(forest, hard_voting)
         self._n_trees, self._width, self._stride = len(forest), forest.width, self.outputs.stride
-        levels = max(1, (forest.node_count // len(forest)).bit_length() - _CROWN_LEVELS)
+        self._tree_size = forest.node_count // len(forest)
+        levels = max(1, self._tree_size.bit_length() - _CROWN_LEVELS)
+        # What a row costs, in about nanoseconds.
         self._row_effort = min(forest.n_features, 100) + forest.width + len(forest) * levels
         self.lowered = lower_trees(forest.native, answer_of_node)
         self._answer_of_node, self._rows_seen, self.fractional = answer_of_node, 0, None
@@ -72,16 +74,15 @@ class Predictor:
         if self.fractional is not None or source.is_sparse or source.n_rows < _MIN_CROWN_ROWS:
             return None
         self._rows_seen += source.n_rows
-        return self._crown if self._rows_seen >= _ROWS_TO_BUILD_CROWN else None
+        is_repaid = self._rows_seen >= max(_ROWS_TO_BUILD_CROWN, _ROWS_PER_NODE * self._tree_size)
+        return self._crown if is_repaid else None
 
     def _tile_rows(self, source: Source) -> int:
         """A forest too large for the cache is read once for each tile, so that needs many rows."""
-        if self._n_trees == 1 or self.forest.node_count < _CACHED_NODES:
+        if self._n_trees == 1 or self.forest.node_count < CACHED_NODES:
             return BLOCK
-        tree_size = self.forest.node_count // self._n_trees
-        return max(
-            BLOCK, min(2 * tree_size, _TILE_BYTES // (8 * (source.n_columns + self._stride)))
-        )
+        affordable = _TILE_BYTES // (8 * (source.n_columns + self._stride))
+        return max(BLOCK, min(2 * self._tree_size, affordable))
 
     def _average_cells(
         self, crown: Crown | None, cells: Cells, means: NDArray[np.float64], winners: NDArray
@@ -101,10 +102,9 @@ class Predictor:
         average.unchecked(outputs, totals, means, winners)
 
     def _average(
-        self, source: Source, start: int, stop: int, means: NDArray[np.float64], winners: NDArray
+        self, source: Source, crown: Crown | None, start: int, means: NDArray, winners: NDArray
     ) -> None:
-        crown = self._crown_for(source)
-        for tile in tiles(source, start, stop, self._tile_rows(source)):
+        for tile in tiles(source, start, start + len(means), self._tile_rows(source)):
             rows = slice(tile.start - start, tile.stop - start)
             self._average_cells(crown, tile[2:], means[rows], winners[rows])
 
@@ -113,21 +113,17 @@ class Predictor:
         is_brief = source.n_rows * self._row_effort < 2 * _EFFORT_PER_THREAD
         return is_brief and 0 < source.n_rows <= BLOCK and not source.is_sparse
 
-    def _average_tiny(self, source: Source, means: NDArray[np.float64], winners: NDArray) -> None:
-        cells = source.dense(), source.n_columns, 1
-        self._average_cells(self._crown_for(source), cells, means, winners)
-
     def means(
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
     ) -> NDArray[np.float64]:
         """The trees' mean answer for each row, of shape (rows, `forest.width`)."""
-        means = np.empty((source.n_rows, self._width))
+        means, crown = np.empty((source.n_rows, self._width)), self._crown_for(source)
         if self._is_tiny(source):
-            self._average_tiny(source, means, _NO_WINNERS)
+            self._average_cells(crown, (source.dense(), source.n_columns, 1), means, _NO_WINNERS)
             return means
 
         def work(start: int, stop: int) -> None:
-            self._average(source, start, stop, means[start:stop], _NO_WINNERS)
+            self._average(source, crown, start, means[start:stop], _NO_WINNERS)
 
         self._for_row_ranges(source, work, n_jobs, verbose)
         return means
@@ -136,14 +132,15 @@ class Predictor:
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
     ) -> NDArray[np.int32]:
         """The first largest column of `means`, without holding all of those."""
-        winners = np.empty(source.n_rows, np.int32)
+        winners, crown = np.empty(source.n_rows, np.int32), self._crown_for(source)
         if self._is_tiny(source):
-            self._average_tiny(source, np.empty((source.n_rows, self._width)), winners)
+            means = np.empty((source.n_rows, self._width))
+            self._average_cells(crown, (source.dense(), source.n_columns, 1), means, winners)
             return winners
 
         def work(start: int, stop: int) -> None:
             means = np.empty((stop - start, self._width))
-            self._average(source, start, stop, means, winners[start:stop])
+            self._average(source, crown, start, means, winners[start:stop])
 
         self._for_row_ranges(source, work, n_jobs, verbose)
         return winners

@@ -66,6 +66,7 @@ def parse_numbers(
                 f"Set --decimal, or pass --categorical {name!r} if it is no number."
             )
         raise misfit(name, stray, "a number")
+    _refuse_mixed_currencies(name, cells)
     cells = pc.replace_substring(cells, "," if decimal == "." else ".", "")
     for pattern, replacement in (
         (rf"{_SPACE}|\p{{Sc}}|['’)]|^\+", ""),
@@ -84,6 +85,15 @@ def _cast(cells: Any, has_point: bool) -> Any:
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.int64())
     return numbers
+
+
+def _refuse_mixed_currencies(name: str, cells: Any) -> None:
+    found = pc.struct_field(pc.extract_regex(cells, r"(?P<sign>\p{Sc})"), "sign")
+    if len(signs := found.unique().drop_null().to_pylist()) > 1:
+        raise ValueError(
+            f"Column {name!r} holds amounts in both {signs[0]} and {signs[1]}. Convert them to one "
+            "currency, or give the currency a column of its own."
+        )
 
 
 def _refuse_ambiguous(name: str, cells: Any) -> None:

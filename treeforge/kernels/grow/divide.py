@@ -109,11 +109,8 @@ def assign_known(grower: Grower) -> int:
     `branch_weight` and `branch_stop` get the weight and the number of each branch's items.
     """
     search, best, branch = grower.search, grower.search.best, grower.branch
-    keys, count, gap_key = (
-        search.items.key,
-        search.items.count,
-        search.columns.gap_key[best.feature],
-    )
+    keys, count = search.items.key, search.items.count
+    gap_key = search.columns.gap_key[best.feature]
     n_branches = best.n_levels if best.kind == MULTIWAY else 2
     if best.kind == SUBSET and best.n_levels == 0:
         best.levels[0], best.n_levels = best.key, 1
@@ -198,10 +195,8 @@ def enter_split(grower: Grower, node: int, n_branches: int) -> None:
             best.threshold = math.inf
         _enter_cut(grower, node, below, above, missing_branch)
         return
-    entered, codes = (
-        draft.levels[draft.n_levels :],
-        columns.values[columns.value_start[best.feature] :],
-    )
+    entered = draft.levels[draft.n_levels :]
+    codes = columns.values[columns.value_start[best.feature] :]
     entered[0], entered[1] = best.n_levels, missing_branch
     for index in range(best.n_levels):
         entered[LEVEL_HEADER + index] = int(codes[best.levels[index]])

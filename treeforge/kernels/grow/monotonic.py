@@ -20,10 +20,8 @@ def bound_children(grower: Grower, task: I64s) -> None:
             right_weight, right_residual = right_weight + weight, right_residual + residual
     middle = search.summary.mean + (left_residual / left_weight + right_residual / right_weight) / 2
     bound = float_bits(min(max(middle, search.lower_bound), search.upper_bound))
-    left, right = (
-        task_at(grower.tasks, grower.n_tasks - 2),
-        task_at(grower.tasks, grower.n_tasks - 1),
-    )
+    left = task_at(grower.tasks, grower.n_tasks - 2)
+    right = task_at(grower.tasks, grower.n_tasks - 1)
     if search.directions[search.best.feature] > 0:
         left[UPPER] = right[LOWER] = bound
     else:

@@ -72,12 +72,8 @@ def _drain(search: Search, n_buckets: int, one_level: bool) -> None:
 @inline
 def _drain_by_item(search: Search, low: int) -> None:
     """Make row i + 1 of `prefix` the moments of item i's level; none if an earlier item had it."""
-    buckets, prefix, keys, count = (
-        search.buckets,
-        search.prefix,
-        search.items.key,
-        search.items.count,
-    )
+    buckets, prefix = search.buckets, search.prefix
+    keys, count = search.items.key, search.items.count
     for spare in range(8):
         store(prefix, 4 * (count + spare) + 4, splat(0.0, 4))
     for item in range(count):
@@ -91,11 +87,8 @@ def fill_channel_buckets(
 ) -> None:
     """Fill `channel_prefix` like `prefix`, and the scores with squared deviations. For classes."""
     items, summary, n_outputs = search.items, search.summary, search.targets.n_outputs
-    width, buckets, prefix = (
-        padded(summary.n_channels),
-        search.channel_buckets,
-        search.channel_prefix,
-    )
+    width, buckets = padded(summary.n_channels), search.channel_buckets
+    prefix = search.channel_prefix
     keys, channels, amounts = items.key, items.channel, items.amount
     for output in range(n_outputs):
         for item in range(items.count):
@@ -182,12 +175,8 @@ def _offer_edges(
 
 @inline
 def _search_inside(search: Search, low: int, high: int, shift: int, n_buckets: int) -> None:
-    scores, is_open, order, keys = (
-        search.inner_scores,
-        search.is_open,
-        search.order,
-        search.items.key,
-    )
+    scores, is_open = search.inner_scores, search.is_open
+    order, keys = search.order, search.items.key
     for first in range(0, n_buckets, 8):
         is_promising = load(scores, first, 8) > search.bar
         store(is_open, first, where(is_promising, splat(np.uint8(1), 8), 0))

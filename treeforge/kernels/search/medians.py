@@ -76,10 +76,8 @@ def track_medians(search: Search, item: int, sign: float) -> None:
             for node in range(count + 1):
                 store(sums, 4 * node + 2, splat(0.0, 2))
             continue
-        place, weight = (
-            search.summary.median_place[item * n_outputs + output],
-            search.items.weight[item],
-        )
+        place = search.summary.median_place[item * n_outputs + output]
+        weight = search.items.weight[item]
         change, node = vector_of(weight, weight * values[place]) * sign, place + 1
         store(sums, 2, load(sums, 2, 2) + change)
         while node <= count:

@@ -23,12 +23,8 @@ def choose_sparse(search: Search) -> None:
 @inline
 def _find_entries(search: Search, feature: int) -> tuple[int, int, int]:
     """List the items with an entry in `search.order`; return their number and the keys' range."""
-    columns, rows, n_items, order = (
-        search.columns,
-        search.items.row,
-        search.items.count,
-        search.order,
-    )
+    columns, rows = search.columns, search.items.row
+    n_items, order = search.items.count, search.order
     first, stop = columns.key_start[feature], columns.key_start[feature + 1]
     stored_rows, stored_keys, count = columns.stored_row, columns.stored_key, 0
     if 2 * n_items * bit_length(stop - first) < stop - first:

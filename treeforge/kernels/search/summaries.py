@@ -54,11 +54,8 @@ def _set_residuals(items: Items, summary: Summary, origin: float, offset: float)
 def _describe_two_classes(search: Search, first: float, second: float) -> None:
     summary = search.summary
     first_share, second_share = first / summary.weight, second / summary.weight
-    summary.n_answers, summary.answer_value[0], summary.answer_value[1] = (
-        2,
-        first_share,
-        second_share,
-    )
+    summary.n_answers, summary.answer_value[0] = 2, first_share
+    summary.answer_value[1] = second_share
     summary.cost = 0.0
     if summary.is_pure:
         return

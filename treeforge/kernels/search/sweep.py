@@ -79,12 +79,8 @@ def _class_term(search: Search, channel: int) -> float:
 @kernel
 def sweep_many_classes(search: Search, start: int, stop: int) -> None:
     """For entropy, which the spread bounds loosely among many classes: keeps its sum up to date."""
-    items, summary, order, table = (
-        search.items,
-        search.summary,
-        search.order,
-        search.targets.x_log_x,
-    )
+    items, summary = search.items, search.summary
+    order, table = search.order, search.targets.x_log_x
     n_outputs, terms = search.targets.n_outputs, 0.0
     for channel in range(summary.n_channels):
         terms += _class_term(search, channel)

@@ -86,10 +86,8 @@ def entropy_gain(search: Search, sides: int) -> float:
     summary, table, left = search.summary, search.targets.x_log_x, search.left_weight
     n_outputs, right, both = search.targets.n_outputs, right_weight(search), sides - 1.0
     if summary.n_channels:
-        left_cost, right_cost = (
-            n_outputs * x_log_x(table, left),
-            n_outputs * x_log_x(table, right),
-        )
+        left_cost = n_outputs * x_log_x(table, left)
+        right_cost = n_outputs * x_log_x(table, right)
         for channel in range(summary.n_channels):
             amount = search.left_channels[channel]
             left_cost -= x_log_x(table, amount)
