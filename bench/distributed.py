@@ -25,6 +25,7 @@ WORKER_BYTES = 700_000_000
 N_COLUMNS = 20
 PART_ROWS = 125_000
 GROUPS = 4
+LONGER = 4  # times the rows, to show which overheads are fixed
 NAMES = [f"x{column}" for column in range(N_COLUMNS)]
 
 
@@ -141,8 +142,8 @@ def beyond_memory(scale: float) -> dict[str, Any]:
 
 def scaling(scale: float) -> dict[str, Any]:
     """The same work on one and two workers, and on as many local threads. All read the files."""
-    train = write_parts("train", 4, max(500, int(scale * 75_000)), False)
-    fresh = write_parts("fresh", 16, max(500, int(scale * PART_ROWS)), False)
+    train = write_parts(f"train-{scale}", 4, max(500, int(scale * 75_000)), False)
+    fresh = write_parts(f"fresh-{scale}", 16, max(500, int(scale * PART_ROWS)), False)
 
     def fit_here(n_jobs: int) -> Any:
         rows = pd.read_parquet(train)
@@ -185,6 +186,17 @@ def scaling(scale: float) -> dict[str, Any]:
     return {"one_worker": one, "two_workers": two, **gains}
 
 
+def idle_cores(scale: float) -> float:
+    """The CPU that the scheduler and two workers use with nothing to do."""
+    with cluster_of(2, WORKER_BYTES) as client:
+
+        def used() -> float:
+            return time.process_time() + sum(client.run(time.process_time).values())
+
+        before, (_, seconds) = used(), timed(lambda: time.sleep(5 * scale))
+        return (used() - before) / seconds
+
+
 def main() -> None:
     """Measure, print and store."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -194,6 +206,7 @@ def main() -> None:
         parser.error("--scale must be above 0")
     rehearse()
     figures = {"scale": scale, "machine": machine(), "scaling": scaling(scale)}
+    figures["scaling_longer"], figures["idle_cores"] = scaling(LONGER * scale), idle_cores(scale)
     print(json.dumps(figures, indent=1), flush=True)
     figures["beyond_memory"] = beyond_memory(scale)
     print(json.dumps({"beyond_memory": figures["beyond_memory"]}, indent=1))

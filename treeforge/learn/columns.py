@@ -1,5 +1,6 @@
 """Rank the training columns, once for all trees."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from treeforge.threads import Spares, ordered_map
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _SPARE_BYTES = 4  # keys are read four bytes at a time
 
+Ranked = tuple[NDArray[Any], ...]
+"""Some columns' keys, values, key shifts and numbers of values."""
+
 
 def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
     block, n_cells = RankedBlock(n_rows=n_rows), n_rows * n_columns
@@ -23,7 +27,7 @@ def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
     return block
 
 
-def _rank_block(block: RankedBlock, columns: Any) -> tuple[NDArray[Any], ...]:
+def _rank_block(block: RankedBlock, columns: Any) -> Ranked:
     n_columns, n_rows = len(columns), block.n_rows
     block.update({"n_columns": n_columns, "row_mask": (1 << n_rows.bit_length()) - 1})
     copy_cells(columns, block.cells)
@@ -45,6 +49,20 @@ def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     return starts
 
 
+def _join(blocks: Iterator[Ranked], n_rows: int, n_columns: int) -> Ranked:
+    """Each block is copied as it comes. Room for the worst case is free until it is written to."""
+    keys, values = (
+        np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8),
+        np.empty((n_rows + 1) * n_columns),
+    )
+    parts, filled = (keys, values, *np.empty((2, n_columns), np.int64)), [0] * 4
+    for ranked in blocks:
+        for index, array in enumerate(ranked):
+            parts[index][filled[index] : filled[index] + len(array)] = array
+            filled[index] += len(array)
+    return keys[: filled[0] + _SPARE_BYTES], values[: filled[1]], *parts[2:]
+
+
 def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
     n_rows, n_columns = source.n_rows, source.n_columns
     whole = source.block(0, n_rows)
@@ -54,30 +72,19 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
 
     blocks: Spares[RankedBlock] = Spares()
 
-    def rank(first: int) -> tuple[NDArray[Any], ...]:
+    def rank(first: int) -> Ranked:
         block = blocks.take(_make_block, n_rows, min(size, n_columns))
         ranked = _rank_block(block, by_column[first : first + size])
         blocks.give_back(block)
         return ranked
 
-    # Room for the worst case costs nothing until it is written to.
-    parts = (
-        np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8),
-        np.empty((n_rows + 1) * n_columns),
-        np.empty(n_columns, np.int64),
-        np.empty(n_columns, np.int64),
-    )
-    filled = [0] * len(parts)
-    for ranked in ordered_map(rank, range(0, n_columns, size), n_threads):
-        for index, array in enumerate(ranked):
-            parts[index][filled[index] : filled[index] + len(array)] = array
-            filled[index] += len(array)
-    keys, values, key_shift, n_values = parts
+    ranked = ordered_map(rank, range(0, n_columns, size), n_threads)
+    keys, values, key_shift, n_values = _join(ranked, n_rows, n_columns)
     return {
-        "keys": keys[: filled[0] + _SPARE_BYTES],
+        "keys": keys,
         "key_shift": key_shift,
         "key_start": _starts(n_rows << key_shift),
-        "values": values[: filled[1]],
+        "values": values,
         "value_start": _starts(n_values),
     }
 

@@ -20,7 +20,7 @@ from treeforge.model.forest import Arrays, Forest, join_arrays
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map, shrinking_shares
 
-_BATCH_CELLS = 25_000, 200_000
+_BATCH_CELLS = 50_000, 200_000
 _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thread
 _MIN_SHARED_CELLS = 60_000
 

@@ -67,7 +67,8 @@ def make_targets(training: Training, recipe: Recipe, has_whole_weights: bool) ->
     elif has_channels(training):
         targets.classes = y + np.cumsum((0, *training.n_classes[:-1]), dtype=np.int32)
     else:
-        targets.labels = np.append(y.astype(np.uint8), np.zeros(3, np.uint8))
+        targets.labels = np.zeros(len(y) + 3, np.uint8)
+        targets.labels[: len(y)] = y[:, 0]
     if recipe.impurity == "absolute_error":
         targets.ranks = np.unique(targets.numbers.ravel(), return_inverse=True)[1].astype(np.int64)
     if recipe.impurity == "entropy" and has_whole_weights and not splits_rows(training, recipe):

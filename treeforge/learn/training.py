@@ -49,7 +49,7 @@ class Training:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "columns"}
 
-    @property
+    @cached_property
     def n_classes(self) -> tuple[int, ...]:
         """The answer columns of each output."""
         return (1,) * self.y.shape[1] if self.classes is None else tuple(map(len, self.classes))

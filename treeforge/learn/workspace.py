@@ -56,7 +56,7 @@ class Plan:
 
 
 def _allocate(struct: Struct, zeroed: bool = False, **sizes: int) -> None:
-    struct.allocate({name: size + PADDING for name, size in sizes.items()}, zeroed, sparing=True)
+    struct.allocate(sizes, zeroed, sparing=True, padding=PADDING)
 
 
 def _items_and_summary(plan: Plan, owns_rows: bool) -> tuple[Items, Summary]:

@@ -21,7 +21,6 @@ def tabulate_answers(forest: Forest, hard_voting: bool) -> tuple[Outputs, NDArra
         row_start=np.empty(unit_rows + len(forest.arrays["rows"]) + 2, np.int64),
         column=np.empty(n_entries, np.uint16),
         value=np.empty(n_entries),
-        dense=np.empty(0),
     )
     vote_ends = np.cumsum(forest.n_classes if hard_voting else (), dtype=np.int64)
     answer_of_node = np.empty(forest.node_count, np.int32)

@@ -4,7 +4,7 @@ import collections.abc
 import ctypes
 import functools
 import mmap
-import operator
+from array import array
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -25,8 +25,15 @@ _HUGE_ARRAY = 1 << 22  # NumPy asks for huge pages from this size on
 ARRAY_DATA = object.__basicsize__  # where NumPy's own inline accessor finds an array's address
 
 
-def _address(array: NDArray[Any]) -> int:
-    return ctypes.c_size_t.from_address(id(array) + ARRAY_DATA).value  # `array.ctypes` is slow
+_pointer_at = ctypes.c_size_t.from_address
+
+
+def _address(block: NDArray[Any]) -> int:
+    return _pointer_at(id(block) + ARRAY_DATA).value  # `block.ctypes` is slow
+
+
+def _as_floats(words: Any) -> Any:
+    return memoryview(words).cast("B").cast("d")
 
 
 class RoutineType(types.Callable):
@@ -104,9 +111,11 @@ class Struct:
 
     def __init__(self, **values: Any) -> None:
         fields, n_words = _layout(type(self))  # type: ignore[arg-type]
-        words = np.zeros(n_words, np.int64)
-        self.__dict__.update(_fields=fields, _words=words, _blocks={}, address=_address(words))
-        self.update(values)
+        words = array("q", bytes(8 * n_words))
+        address = words.buffer_info()[0]
+        self.__dict__.update(_fields=fields, _words=words, _blocks={}, address=address)
+        if values:
+            self.update(values)
 
     def update(self, values: dict[str, Any]) -> None:
         """Set several fields."""
@@ -120,43 +129,45 @@ class Struct:
             elif kind is StructType or kind is RoutineType:
                 attributes[name], words[at] = value, value.address
             elif field is types.float64:
-                words.view(np.float64)[at] = value
+                _as_floats(words)[at] = value
             else:
-                words[at] = value if field is types.boolean else operator.index(value)
+                words[at] = bool(value) if field is types.boolean else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.update({name: value})
 
-    def allocate(self, sizes: dict[str, int], zeroed: bool = False, sparing: bool = False) -> None:
-        """Give span fields this many places each, aligned for vectors, in one new block.
+    def allocate(
+        self, sizes: dict[str, int], zeroed: bool = False, sparing: bool = False, padding: int = 0
+    ) -> None:
+        """Give span fields this many places and `padding`, aligned for vectors, in one new block.
 
-        `sparing` is for worst-case sizes. With huge pages, touching the start of each span would
-        take up megabytes.
+        The fields must be unset. `sparing` is for worst-case sizes. With huge pages, touching the
+        start of each span would take up megabytes.
         """
         fields, words, places, end = self._fields, self._words, [], 0
         for name, size in sizes.items():
             field, at = fields[name]
-            places.append((at, end, size))
+            places.append((at, end))
+            words[at + 1] = size = size + padding
             end += size * field.item_size + _CACHE_LINE - 1 & -_CACHE_LINE
-            self.__dict__.pop(name, None)
         end += _CACHE_LINE
         if sparing and end >= _HUGE_ARRAY:
             block = np.frombuffer(mmap.mmap(-1, end, access=mmap.ACCESS_COPY), np.uint8)
         else:
             block = (np.zeros if zeroed else np.empty)(end, np.uint8)
-        skipped = -(address := _address(block)) % _CACHE_LINE
-        for at, start, size in places:
-            words[at], words[at + 1] = address + skipped + start, size
+        first = (address := _address(block)) + _CACHE_LINE - 1 & -_CACHE_LINE
+        for at, start in places:
+            words[at] = first + start
         self._blocks.update(dict.fromkeys(sizes, (block, address)))
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._fields:
             raise AttributeError(name)
-        (field, at), word = self._fields[name], self._words.item
+        (field, at), words = self._fields[name], self._words
         if name not in self._blocks:
-            return self._words.view(np.float64).item(at) if field is types.float64 else word(at)
+            return (_as_floats(words) if field is types.float64 else words)[at]
         block, address = self._blocks[name]  # most allocated spans are never looked at from Python
-        span = np.frombuffer(block, field.numpy_dtype, word(at + 1), word(at) - address)
+        span = np.frombuffer(block, field.numpy_dtype, words[at + 1], words[at] - address)
         self.__dict__[name] = span
         return span
 
