@@ -56,3 +56,21 @@ def test_a_worker_keeps_to_the_share_that_it_was_started_with():
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True
     )
+
+
+ABANDONED = "kept = ordered_map(abs, range(99), 2); next(kept); print('ended')"
+OUTLIVING = """
+def work():
+    threading.main_thread().join()
+    print(*ordered_map(str, ['ended', ''], 2))
+list(ordered_map(abs, range(9), 2))
+threading.Thread(target=work).start()
+"""
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("script", [ABANDONED, OUTLIVING])
+def test_the_end_of_the_main_thread_neither_hangs_nor_breaks_a_map(script):
+    code = f"import threading; from treeforge.threads import ordered_map\n{script}"
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert (ran.stdout.strip(), ran.stderr) == ("ended", "")

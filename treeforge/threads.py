@@ -86,7 +86,8 @@ def call_interruptibly(function: Callable[[], Result]) -> Result:
 
 
 def _help(function: Callable[[Task], Result], unbegun: SimpleQueue[Any]) -> None:
-    for task, future in iter(unbegun.get, None):
+    """Never waits for more tasks: a map that its caller abandons would hold up the exit."""
+    for task, future in _take_all(unbegun):
         try:
             future.set_result(function(task))
         except BaseException as error:
@@ -111,21 +112,22 @@ def ordered_map(
         return
     unsent, unbegun = iter(tasks), SimpleQueue[Any]()
     waiting: deque[Future[Result]] = deque()
+    helpers: list[Future[None]] = []
     try:
-        for _ in range(n_helpers):
-            _pool().submit(_help, function, unbegun)
         for _ in tasks:
             for task in islice(unsent, _TASKS_PER_THREAD * n_threads - len(waiting)):
                 waiting.append(Future())
                 unbegun.put((task, waiting[-1]))
+            helpers = [helper for helper in helpers if not helper.done()]
+            with suppress(RuntimeError):  # the pool is closed once the main thread has ended
+                for _ in range(min(n_helpers - len(helpers), unbegun.qsize())):
+                    helpers.append(_pool().submit(_help, function, unbegun))
             for task, future in _take_all(unbegun, until=waiting[0].done):
                 future.set_result(function(task))
             yield waiting.popleft().result()
     finally:
         # After Ctrl-C, running tasks end by themselves; they own all that they write to.
         list(_take_all(unbegun))
-        for _ in range(n_helpers):
-            unbegun.put(None)
 
 
 def shrinking_shares(

@@ -93,9 +93,9 @@ def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
         store(planes, bit * SET_WORDS, flipped)
     for word in range((block.n_rows + 63) >> 6):
         number = splat(np.uint16(0), 64)
-        for bit in range(n_bits - 1, -1, -1):
-            number += number
-            number = where(bits_mask(planes[bit * SET_WORDS + word], 64), number + 1, number)
+        for bit in range(n_bits):
+            is_set = bits_mask(planes[bit * SET_WORDS + word], 64)
+            number = where(is_set, number + (1 << bit), number)
         store(exits, 64 * word, number)
 
 

@@ -45,7 +45,7 @@ def _rank_values(sets: RowSets, index: int, values: F64s, n_rows: int, ranks: I3
     for row in range(0, n_rows, 64):
         value, rank = load(values, row, 64), splat(np.int32(0), 64)
         for threshold in range(len(top)):
-            rank = where(value > top[threshold], rank + 1, rank)
+            rank = where(value > top[threshold], threshold + 1, rank)
         store(ranks, row, rank)
     for level in range(first_level + 1, sets.search_start[index + 1]):
         thresholds = sets.search_trees[sets.level_start[level] :]

@@ -55,7 +55,8 @@ def _join(blocks: Iterator[Ranked], n_rows: int, n_columns: int) -> Ranked:
         np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8),
         np.empty((n_rows + 1) * n_columns),
     )
-    parts, filled = (keys, values, *np.empty((2, n_columns), np.int64)), [0] * 4
+    parts: Ranked = (keys, values, np.empty(n_columns, np.int64), np.empty(n_columns, np.int64))
+    filled = [0] * len(parts)
     for ranked in blocks:
         for index, array in enumerate(ranked):
             parts[index][filled[index] : filled[index] + len(array)] = array
