@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
     from treeforge.model.scorer import Scorer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "BaggingClassifier": "estimators.bagging",

@@ -17,12 +17,14 @@ X = rng.integers(0, [9, 5000, 400, 3], (5000, 4)) / 7
 y = X[:, 0] * X[:, 3] + X[:, 1] / 500 + rng.integers(0, 50, 5000) / 50
 X[rng.integers(0, 10, X.shape) == 0] = np.nan
 digest = hashlib.sha256()
-for forest, target in (RandomForestRegressor(6), y), (RandomForestClassifier(6), y // 0.5):
+jobs = (RandomForestRegressor(6), y), (RandomForestClassifier(6), y // 0.5)
+for forest, target in *jobs, (RandomForestRegressor(9, max_depth=7), y):
     forest.fit(X, target)
     for array in forest.model_.forest.arrays.values():
         digest.update(array)
     predict = getattr(forest, "predict_proba", forest.predict)
-    digest.update(predict(X[:50]).tobytes() + predict(X).tobytes())
+    digest.update(predict(X[:50]).tobytes() + predict(np.tile(X, (4, 1))).tobytes())
+    assert vars(forest.model_.predictor)["_crown"]
 print(digest.hexdigest())
 """
 
