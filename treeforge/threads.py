@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_TASKS_PER_THREAD = 3
+_TASKS_PER_THREAD = 2
 _MAX_THREADS = 4096
 # Read once, as OpenMP does: a local Dask cluster sets it to 1 for its workers, and leaves it so.
 _SHARE = os.environ.get("OMP_NUM_THREADS", "")

@@ -12,6 +12,7 @@ from treeforge.kernels.search.state import NO_KEY, Columns
 from treeforge.threads import Spares, ordered_map
 
 _BLOCK_CELLS = 1 << 14, 1 << 16
+_KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
 _SPARE_BYTES = 4  # keys are read four bytes at a time
 
 Ranked = tuple[NDArray[Any], ...]
@@ -23,7 +24,8 @@ def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
     block.allocate({"key_of_number": 2 * n_rows + 2}, zeroed=True)
     sizes = {"lowest": n_columns, "key_shift": n_columns, "n_values": n_columns}
     sizes |= {"cells": n_cells, "order": n_cells, "sorted_keys": n_rows, "ranks": n_rows}
-    block.allocate(sizes | {"keys": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns})
+    sizes |= {"keys": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
+    block.allocate(sizes, sparing=n_cells < _KEPT_CELLS)
     return block
 
 
