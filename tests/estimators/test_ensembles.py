@@ -204,3 +204,18 @@ def test_importances_equal_the_mean_over_all_swaps(layout):
             swapped[:, column] = X[donors, column]
             after = np.mean((forest[number].predict(swapped) - AMOUNTS[rows]) ** 2)
             assert found[column, number] == pytest.approx(after - before, rel=0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_permutation_importance_takes_the_estimators_threads(n_jobs, monkeypatch):
+    from treeforge.explain import permutation
+
+    def note_threads(function, tasks, n_threads):
+        used.append(n_threads)
+        return map(function, tasks)
+
+    X, used = np.random.default_rng(0).normal(size=(200, 3)), []
+    monkeypatch.setattr(permutation, "ordered_map", note_threads)
+    forest = RandomForestRegressor(4, n_jobs=n_jobs).fit(X, X[:, 0])
+    permutation.oob_permutation_importance(forest, X, X[:, 0])
+    assert used == [n_jobs]
