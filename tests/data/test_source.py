@@ -250,3 +250,9 @@ def test_bad_input(X, error, message):
 def test_a_frame_without_columns_is_refused(empty):
     with pytest.raises(ValueError, match="0 feature"):
         infer_schema(pd.DataFrame(empty))
+
+
+@pytest.mark.parametrize("make", [*map(pandas_as, (object, "string")), arrow_as(None)])
+def test_a_category_that_is_not_valid_unicode_leaves_the_others_usable(make):
+    schema = Schema((Column("a", "category", ("a", "caf\udce9", "é")),), named=True)
+    assert_array_equal(bind(schema, make(["é", "b", "a"] * 50)).dense()[:, 0], [2, -1, 0] * 50)

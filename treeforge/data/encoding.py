@@ -104,8 +104,10 @@ def _encode_text(column: Column, cells: Any) -> np.ndarray:
     if len(cells) < len(column.categories) // 8:  # index_in would hash every category again
         return _encode_each(column, cells)
     if "arrow" not in column.cache:
+        # Python's text may hold lone surrogates. Arrow's cannot, so those match nothing.
+        texts = [text.encode(errors="surrogatepass") for text in column.categories]
         column.cache["arrow"] = (
-            pa.array([*column.categories, None], pa.large_string()),
+            pa.array([*texts, None], pa.large_binary()).view(pa.large_string()),
             np.append(np.arange(len(column.categories)), [np.nan, column.unseen]),
         )
     known, values = column.cache["arrow"]
