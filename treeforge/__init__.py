@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from treeforge.estimators.importing import from_sklearn
     from treeforge.estimators.persistence import load
     from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-    from treeforge.model.scorer import Scorer
+    from treeforge.predict.scorer import Scorer
 
 __version__ = "0.2.0"
 
@@ -31,7 +31,7 @@ _HOMES = {
     "ID3Classifier": "estimators.classic",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
-    "Scorer": "model.scorer",
+    "Scorer": "predict.scorer",
     "from_sklearn": "estimators.importing",
     "load": "estimators.persistence",
 }

@@ -14,9 +14,9 @@ from numpy.testing import assert_array_equal
 from sklearn import metrics
 
 import treeforge
+from treeforge._jit import cache
 from treeforge.cli import compiling, scoring
 from treeforge.data.files import parquet
-from treeforge.kernels import cache
 
 FEATURES = ["age", "plan", "since"]
 FIT = "fit people.csv -t left --drop id --drop spend -o m.tforge"
@@ -231,8 +231,8 @@ def test_warmup_finds_every_kernel():
 
 
 def test_warmup_fills_the_cache_or_fails(run, attempt, monkeypatch, tmp_path):
+    from treeforge._jit.compile import Kernel
     from treeforge.kernels.bootstrap import draw_counts
-    from treeforge.kernels.jit import Kernel
 
     monkeypatch.setattr(compiling, "all_kernels", lambda: [Kernel(draw_counts._function)])
     monkeypatch.setattr(cache, "folder", lambda: tmp_path / "cache")

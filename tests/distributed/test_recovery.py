@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from tests.clusters import local_cluster
 from treeforge import RandomForestClassifier, distributed
-from treeforge.kernels import cache
+from treeforge._jit import cache
 
 
 def sabotage(client, module, function, survived_calls, mark):

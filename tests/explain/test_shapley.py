@@ -13,6 +13,7 @@ from treeforge.kernels.trees import LEAF, THRESHOLD
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
+from treeforge.predict.predictor import predict_source, predictor_of
 
 
 def answer_knowing(model, tree, node, row, known):
@@ -103,7 +104,7 @@ def test_values_add_up_on_deep_trees(depth, n_features):
     rows[0] = 1.0  # reaches the bottom
     result = shap_values(model, rows)
     totals = result.base_values + result.values.sum(axis=1)
-    np.testing.assert_allclose(totals, model.predict(bind(model.schema, rows)), atol=1e-11)
+    np.testing.assert_allclose(totals, predict_source(model, bind(model.schema, rows)), atol=1e-11)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -113,7 +114,7 @@ def test_values_add_up_with_empty_branches(seed):
     weight[np.random.default_rng(seed).random(len(weight)) < 0.5] = 0.0
     frame = as_frame(random_rows(seed, 200))
     result = shap_values(model, frame)
-    means = model.predictor.means(bind(model.schema, frame))
+    means = predictor_of(model).means(bind(model.schema, frame))
     np.testing.assert_allclose(result.base_values + result.values.sum(axis=1), means, atol=1e-13)
 
 

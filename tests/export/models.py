@@ -14,6 +14,7 @@ from treeforge.kernels.trees import LEAF, SUBSET, THRESHOLD
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
+from treeforge.predict.predictor import predict_source, predictor_of
 
 HOSTILE = ("O'Brien", 'say "hi"', "back\\", "<b>&amp;", "$5 to $9 %s", "two\nlines", "'); --")
 NAMES = ("distance, km", "年齡", 'a "b" `c`', "age (years) <&>\\")
@@ -159,13 +160,13 @@ def case(name):
 
 
 def means(model, frame):
-    return model.predictor.means(bind(model.schema, frame))
+    return predictor_of(model).means(bind(model.schema, frame))
 
 
 def leaves(model, frame):
-    return model.predictor.leaves(bind(model.schema, frame))
+    return predictor_of(model).leaves(bind(model.schema, frame))
 
 
 def predictions(model, frame):
     """A list for each output."""
-    return model.predict(bind(model.schema, frame)).reshape(len(frame), -1).T.tolist()
+    return predict_source(model, bind(model.schema, frame)).reshape(len(frame), -1).T.tolist()

@@ -19,6 +19,7 @@ from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, RECORDED, SUBSET, THRE
 from treeforge.model.file import read_model, write_model
 from treeforge.model.forest import join
 from treeforge.model.validation import validate
+from treeforge.predict.predictor import predictor_of
 
 ROWS = random_rows(0, 60)
 FRAME = as_frame(ROWS)
@@ -26,7 +27,7 @@ KINDS = [{}, {"n_classes": None}, {"hard_voting": True}, {"fractional": True}, {
 
 
 def means(model):
-    return model.predictor.means(bind(model.schema, FRAME))
+    return predictor_of(model).means(bind(model.schema, FRAME))
 
 
 @pytest.fixture
@@ -161,8 +162,8 @@ def test_whatever_passes_validation_walks_as_the_naive_walk_does(kind):
         except ValueError:
             continue
         accepted += 1
-        leaves = altered.predictor.leaves(source)
-        altered.predictor.means(source)
+        leaves = predictor_of(altered).leaves(source)
+        predictor_of(altered).means(source)
         for index in range(2):
             with np.errstate(all="ignore"):
                 tree = altered.tree(index)

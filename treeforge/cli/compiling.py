@@ -4,8 +4,8 @@ import importlib
 import pkgutil
 
 from treeforge import kernels
-from treeforge.kernels import cache
-from treeforge.kernels.jit import Kernel
+from treeforge._jit import cache
+from treeforge._jit.compile import Kernel
 from treeforge.progress import Progress
 
 

@@ -17,6 +17,7 @@ from treeforge.data.scalars import plain
 from treeforge.data.schema import Column
 from treeforge.data.source import bind
 from treeforge.model.file import read_model
+from treeforge.predict.predictor import predictor_of
 
 _TITLES = {
     "rows": "Rows",
@@ -96,7 +97,10 @@ def evaluate(
     else:
         target = Column(name, "category", tuple(map(plain, model.classes[0])))
         totals = _ClassTotals(target.categories)
-    n_rows, predict = 0, model.predictor.winners if target.is_coded else model.predictor.means
+    n_rows, predict = (
+        0,
+        predictor_of(model).winners if target.is_coded else predictor_of(model).means,
+    )
     with closing(read_ahead(stream(data, model.schema, options, target=target))) as batches:
         for batch in batches:
             truth = encode_cells(target, cells_of(batch.target))

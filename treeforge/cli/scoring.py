@@ -16,6 +16,7 @@ from treeforge.data.files.writing import to_arrow
 from treeforge.data.source import bind
 from treeforge.model.file import read_model
 from treeforge.model.fitted import Model
+from treeforge.predict.predictor import predictor_of
 
 _MAX_ANSWER_CELLS = 1 << 22
 
@@ -63,11 +64,11 @@ class Answers:
         model, shares = self._model, []
         source = bind(model.schema, features)
         if model.classes is None:
-            return list(np.ascontiguousarray(model.predictor.means(source, self._jobs).T))
+            return list(np.ascontiguousarray(predictor_of(model).means(source, self._jobs).T))
         if model.n_outputs == 1 and not self._wants_shares:
-            winners: list[Any] = [model.predictor.winners(source, self._jobs)]
+            winners: list[Any] = [predictor_of(model).winners(source, self._jobs)]
         else:
-            means = model.predictor.means(source, self._jobs)
+            means = predictor_of(model).means(source, self._jobs)
             outputs = [means] if model.n_outputs == 1 else model.by_output(means)
             winners = [output.argmax(axis=1) for output in outputs]
             shares = list(np.ascontiguousarray(means.T)) if self._wants_shares else []

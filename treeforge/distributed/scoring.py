@@ -13,6 +13,7 @@ from distributed import get_client
 
 from treeforge.data.source import bind
 from treeforge.model.fitted import Model, model_of
+from treeforge.predict.predictor import predict_source, predictor_of
 
 
 def predict(model: Any, frame: Any) -> Any:
@@ -67,12 +68,12 @@ def _means(part: pd.DataFrame, model: Model) -> Any:
     if not len(part):  # its dtypes may be anything
         return np.empty((0, model.forest.width))
     # One thread: Dask already runs a task on each of a worker's threads.
-    return model.predictor.means(bind(model.schema, part), n_jobs=1)
+    return predictor_of(model).means(bind(model.schema, part), n_jobs=1)
 
 
 def _predictions(part: pd.DataFrame, model: Model) -> Any:
     if len(part):
-        values = model.predict(bind(model.schema, part), n_jobs=1)
+        values = predict_source(model, bind(model.schema, part), n_jobs=1)
     else:
         values = model.decide(_means(part, model))
     if model.n_outputs > 1:

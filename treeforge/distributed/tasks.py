@@ -19,6 +19,7 @@ from treeforge.learn.growing import grow_in
 from treeforge.learn.nursery import Nursery
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest, join
+from treeforge.predict.predictor import predictor_of
 
 _Pieces = Sequence[Piece | None]
 _NURSERIES: WeakKeyDictionary[Assembly, Nursery] = WeakKeyDictionary()
@@ -96,7 +97,7 @@ def grow_on_sample(
         totals, counts = np.zeros((len(places), forest.width)), np.zeros(len(places), np.int32)
         for number, tree in zip(trees, forest.each(), strict=True):
             is_left_out = is_outside | (sampling.counts(number)[places] == 0)
-            answers = job.model(tree).predictor.means(source, n_threads)
+            answers = predictor_of(job.model(tree)).means(source, n_threads)
             totals += answers * is_left_out[:, None]
             counts += is_left_out
         return forest, Votes(totals, counts)

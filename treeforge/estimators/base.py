@@ -24,11 +24,12 @@ from treeforge.estimators.parameters import (
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training, encode
 from treeforge.model.fitted import Model
+from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 
 if TYPE_CHECKING:
-    from treeforge.model.scorer import Scorer
+    from treeforge.predict.scorer import Scorer
 
 
 class TreeEstimator(MultiOutputMixin, BaseEstimator):
@@ -124,21 +125,21 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def _leaves(self, X: Any) -> NDArray[np.intp]:
         source = self._bind(X)
-        return self.model_.predictor.leaves(source, self.n_jobs, self.verbose).astype(np.intp)
+        return predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose).astype(np.intp)
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """The class or the value for each row of `X`. Input is checked whatever `check_input`."""
         source = self._bind(X)
-        return self.model_.predict(source, self.n_jobs, self.verbose)
+        return predict_source(self.model_, source, self.n_jobs, self.verbose)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix with a 1 for each node that each row passes."""
         from scipy.sparse import csr_matrix
 
-        from treeforge.model.paths import Paths
+        from treeforge.predict.paths import Paths
 
         source = self._bind(X)
-        leaves = self.model_.predictor.leaves(source, self.n_jobs, self.verbose)
+        leaves = predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose)
         paths = self._view("paths", lambda: Paths(self.model_.forest))
         indicator = paths.indicator(leaves, thread_count(self.n_jobs))
         return indicator if get_config()["sparse_interface"] == "sparray" else csr_matrix(indicator)
@@ -162,7 +163,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
 
     def scorer(self) -> "Scorer":
         """An object that scores single rows in microseconds."""
-        from treeforge.model.scorer import Scorer
+        from treeforge.predict.scorer import Scorer
 
         return Scorer(self._fitted())
 
@@ -188,7 +189,9 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Each class's probability, in the order of `classes_`; a list for several outputs."""
         source = self._bind(X)
-        return self.model_.by_output(self.model_.predictor.means(source, self.n_jobs, self.verbose))
+        return self.model_.by_output(
+            predictor_of(self.model_).means(source, self.n_jobs, self.verbose)
+        )
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""

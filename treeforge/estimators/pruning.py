@@ -15,13 +15,14 @@ from treeforge.data.targets import find_labels
 from treeforge.estimators.base import TreeEstimator
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.weights import row_weights
-from treeforge.kernels.pruning import Losses
+from treeforge.kernels.analysis.pruning import Losses
 from treeforge.learn.held_out import measure, reduce_errors, subtree_losses
 from treeforge.learn.pruning import COSTS, Path, entropy_bits, weakest_links
 from treeforge.learn.training import Training, encode_targets
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
+from treeforge.predict.predictor import predictor_of
 
 
 class PrunableTree(TreeEstimator):
@@ -126,7 +127,7 @@ class PrunableTree(TreeEstimator):
         self, model: Model, tree: Tree, source: Source, truth: NDArray, weights: NDArray
     ) -> Losses:
         power = 0 if self._is_classifier else 1 if model.forest.criterion == "absolute_error" else 2
-        return measure(tree, model.predictor.leaves(source, self.n_jobs), truth, weights, power)
+        return measure(tree, predictor_of(model).leaves(source, self.n_jobs), truth, weights, power)
 
     def _validate(self, tree: Tree, X: Any, y: Any, sample_weight: Any) -> Losses:
         model, source = self.model_, self._bind(X)

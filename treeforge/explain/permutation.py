@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from treeforge.data.source import Source
-from treeforge.kernels.descent import LOW_HALF
-from treeforge.kernels.left_out import Shuffling, add_shuffled_losses
+from treeforge.kernels.analysis.out_of_bag import Shuffling, add_shuffled_losses
+from treeforge.kernels.predict.descent import LOW_HALF
 from treeforge.model.fitted import Model, model_of
-from treeforge.model.predictor import Predictor
+from treeforge.predict.predictor import Predictor, predictor_of
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map, thread_count
 
@@ -72,7 +72,7 @@ def oob_permutation_importance(
         raise ValueError(f"n_repeats must be an integer from 1, not {n_repeats!r}.")
     training, sampling = model._own_training(X, y)
     n_trees, n_features = len(fitted.forest), training.source.n_columns
-    predictor = fitted.predictor if fitted.classes is None else Predictor(fitted.forest, True)
+    predictor = predictor_of(fitted) if fitted.classes is None else Predictor(fitted.forest, True)
     table = Shuffling(
         n_columns=n_features,
         n_outputs=fitted.n_outputs,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
 from treeforge.data.source import bind
-from treeforge.kernels.shapley import (
+from treeforge.kernels.analysis.shapley import (
     EDGE_SIZE,
     LANES,
     POINT_LANES,
@@ -20,8 +20,8 @@ from treeforge.kernels.shapley import (
     weigh_nodes,
 )
 from treeforge.lazy import require
-from treeforge.model.answers import tabulate_answers
 from treeforge.model.fitted import Model, model_of
+from treeforge.predict.answers import tabulate_answers
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map, thread_count
 

@@ -12,6 +12,7 @@ from treeforge.export.view import TreeView
 from treeforge.kernels.trees import route_values
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
+from treeforge.predict.predictor import predictor_of
 
 
 class Step(NamedTuple):
@@ -89,5 +90,5 @@ def arrivals_of(view: TreeView, source: Source) -> Arrivals:
         return Arrivals(*map(np.concatenate, zip(*ends, strict=True)))
     if len(model.forest) > 1:
         model = Model(model.schema, model.forest.select(view.index, view.index + 1), model.classes)
-    nodes = model.predictor.leaves(source)[:, 0].astype(np.intp)
+    nodes = predictor_of(model).leaves(source)[:, 0].astype(np.intp)
     return Arrivals(np.arange(source.n_rows), nodes, np.ones(source.n_rows))

@@ -1,1 +1,1 @@
-"""All compiled code. `jit` says how it is compiled, `memory` how it sees Python's data."""
+"""All compiled code, written with `treeforge._jit`."""

@@ -1,8 +1,8 @@
 """Draw rows with replacement, as a count for each row."""
 
-from treeforge.kernels.jit import brief_kernel, inline, kernel
-from treeforge.kernels.memory import F64s, I64s
-from treeforge.kernels.scalars import below, random_bits
+from treeforge._jit.compile import brief_kernel, inline, kernel
+from treeforge._jit.memory import F64s, I64s
+from treeforge._jit.scalars import below, random_bits
 
 
 @inline

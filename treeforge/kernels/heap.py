@@ -1,7 +1,7 @@
 """A binary heap of numbered things. The highest priority comes first, then the lowest number."""
 
-from treeforge.kernels.jit import inline
-from treeforge.kernels.memory import F64s
+from treeforge._jit.compile import inline
+from treeforge._jit.memory import F64s
 
 
 @inline

@@ -6,10 +6,10 @@ last value. Keys take one, two or four bytes, so that more of a column stays in 
 
 import math
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I64s, Struct, U8s, U32s
-from treeforge.kernels.scalars import bits_float, float_bits, pick, write_four_bytes
-from treeforge.kernels.vectors import largest, load, mask_bits, maximum, minimum, smallest, splat
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I64s, Struct, U8s, U32s
+from treeforge._jit.scalars import bits_float, float_bits, pick, write_four_bytes
+from treeforge._jit.simd import largest, load, mask_bits, maximum, minimum, smallest, splat
 
 _LARGEST = (1 << 63) - 1
 _MOVES_PER_ROW = 16

@@ -1,7 +1,7 @@
 """Trees as kernels see them, and the rule by which a node routes a value."""
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U16s
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s
 
 # A node's flags: its kind in the low bits, and two marks.
 LEAF, THRESHOLD, SUBSET, MULTIWAY = range(4)

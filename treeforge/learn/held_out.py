@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.pruning import Losses, add_losses, keep_useful
+from treeforge.kernels.analysis.pruning import Losses, add_losses, keep_useful
 from treeforge.learn.pruning import Path, cut
 from treeforge.model.tree import Tree
 

@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
+from treeforge._jit.compile import Kernel
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
-from treeforge.kernels.jit import Kernel
 from treeforge.kernels.trees import TreeArrays
 from treeforge.learn.contest import check_room, row_room
 from treeforge.learn.pruning import prune_forest

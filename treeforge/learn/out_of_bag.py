@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.left_out import Tally, rescore_classes, rescore_numbers
-from treeforge.kernels.outputs import add_chosen_outputs
-from treeforge.kernels.walk import find_chosen_answers
+from treeforge.kernels.analysis.out_of_bag import Tally, rescore_classes, rescore_numbers
+from treeforge.kernels.predict.outputs import add_chosen_outputs
+from treeforge.kernels.predict.walk import find_chosen_answers
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
-from treeforge.model.tiles import tiles
+from treeforge.predict.predictor import predictor_of
+from treeforge.predict.tiles import tiles
 from treeforge.threads import ordered_map
 
 _GROUP_CELLS = 1 << 22  # trees are walked in groups, so that a tile is prepared once for several
@@ -83,7 +84,7 @@ class OutOfBag:
 
 def add_up_trees(model: Model, training: Training, sampling: Sampling) -> Iterator[OutOfBag]:
     """The estimate after each tree. One object is updated and yielded every time."""
-    predictor, source, n_trees = model.predictor, training.source, len(model.forest)
+    predictor, source, n_trees = predictor_of(model), training.source, len(model.forest)
     size = max(2, min(_MAX_GROUP, _GROUP_CELLS // source.n_rows))
     tile_rows = max(256, _GROUP_CELLS // 8 // source.n_columns)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.pruning import NEVER, Links, cut_weakest_links, mark_kept
+from treeforge.kernels.analysis.pruning import NEVER, Links, cut_weakest_links, mark_kept
 from treeforge.kernels.trees import LEAF, NO_CHILD, NO_FEATURE
 from treeforge.learn.outlines import fill_in, outline_of
 from treeforge.model.forest import Forest, join_arrays

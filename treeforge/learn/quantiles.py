@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.quantiles import Mixture, Neighbours, find_quantiles, group_by_leaf
+from treeforge.kernels.analysis.quantiles import Mixture, Neighbours, find_quantiles, group_by_leaf
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
+from treeforge.predict.predictor import predictor_of
 from treeforge.threads import ordered_map
 
 _TASK_CELLS = 1 << 17
@@ -22,7 +23,7 @@ def keep_targets(
     order = np.argsort(training.y[:, 0], kind="stable")
     if weights is not None:
         order = order[weights[order] > 0]
-    leaves = model.predictor.leaves(training.source, training.n_threads).T
+    leaves = predictor_of(model).leaves(training.source, training.n_threads).T
     return {
         "targets": training.y[order, 0],
         "weights": np.empty(0) if weights is None else weights[order],
@@ -64,7 +65,7 @@ def predict_quantiles(
 
     def work(first: int) -> None:
         rows = source.part(first, min(first + size, source.n_rows))
-        leaves = np.ascontiguousarray(model.predictor.leaves(rows, 1))
+        leaves = np.ascontiguousarray(predictor_of(model).leaves(rows, 1))
         mixture = Mixture(
             mass=np.zeros(n_ranks),
             rank_bits=np.zeros(n_ranks // 64 + 1, np.int64),
@@ -74,7 +75,7 @@ def predict_quantiles(
         find_quantiles(neighbours, mixture, leaves, rising, own)
         # A leaf grown from rows with gaps may hold none once they follow the stored directions.
         if (is_alone := np.isnan(own).any(axis=1)).any():
-            own[is_alone] = model.predictor.means(rows, 1)[is_alone]
+            own[is_alone] = predictor_of(model).means(rows, 1)[is_alone]
 
     list(ordered_map(work, range(0, source.n_rows, size), n_threads))
     return found[:, np.argsort(order)]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge._jit.memory import Struct
 from treeforge.kernels.grow.state import TASK_WORDS, Draft, Grower, Rows
-from treeforge.kernels.memory import Struct
 from treeforge.kernels.search.buckets import COPIES, MAX_COPIED_BUCKETS
 from treeforge.kernels.search.cuts import MAX_BUCKETS, MAX_CHANNEL_CELLS
 from treeforge.kernels.search.levels import LEVEL_COLUMNS

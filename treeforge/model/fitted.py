@@ -8,12 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
-from treeforge.data.source import Source
 from treeforge.model.forest import Forest
 from treeforge.model.packing import unpack
-from treeforge.model.predictor import Predictor
 from treeforge.model.tree import Tree
-from treeforge.progress import Verbose
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +28,7 @@ class Model:
     """Whether a tree answers 1 for its first most likely class, in place of its shares."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "predictor"}
+        return {name: value for name, value in vars(self).items() if name != "derived"}
 
     @property
     def n_outputs(self) -> int:
@@ -39,9 +36,9 @@ class Model:
         return len(self.forest.n_classes)
 
     @cached_property
-    def predictor(self) -> Predictor:
-        """The fast layouts of the trees, made on first use."""
-        return Predictor(self.forest, self.hard_voting)
+    def derived(self) -> dict[str, Any]:
+        """Room for what other packages derive from the trees, such as fast layouts."""
+        return {}
 
     def tree(self, index: int = 0) -> Tree:
         """One tree as readable arrays, made anew on each call."""
@@ -63,14 +60,6 @@ class Model:
         labels = [classes.take(shares.argmax(axis=1)) for classes, shares in outputs]
         is_mixed = len({classes.dtype.kind for classes in self.classes}) > 1
         return np.stack(labels, axis=1, dtype=object if is_mixed else None)
-
-    def predict(
-        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
-    ) -> NDArray[Any]:
-        """The label or value of each row of a table bound to `schema`."""
-        if self.classes is not None and self.n_outputs == 1:
-            return self.classes[0].take(self.predictor.winners(source, n_jobs, verbose))
-        return self.decide(self.predictor.means(source, n_jobs, verbose))
 
 
 def model_of(fitted: Any) -> Model:

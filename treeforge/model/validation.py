@@ -3,7 +3,7 @@
 import numpy as np
 
 from treeforge.data.scalars import is_missing
-from treeforge.kernels.checks import FAULTS, Audit, find_fault
+from treeforge.kernels.analysis.validation import FAULTS, Audit, find_fault
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Forest
 

@@ -16,6 +16,7 @@ from treeforge.kernels.trees import KIND, THRESHOLD
 from treeforge.model.fitted import Model, model_of
 from treeforge.plot.canvas import LITERAL, chart_axes, pyplot
 from treeforge.plot.lettering import one_line, wrapped
+from treeforge.predict.predictor import predictor_of
 
 _MAX_CELLS = 300  # along one axis
 _MAX_POINTS, _MAX_TICKS, _MAX_LEGEND = 5000, 30, 30
@@ -106,7 +107,7 @@ def _grid_answers(model: Model, encoded: NDArray[np.float64], across: _Axis, up:
     for start in range(0, len(xs), step):
         rows = np.tile(typical, (len(xs[start : start + step]), 1))
         rows[:, across.feature], rows[:, up.feature] = xs[start:][:step], ys[start:][:step]
-        source, predictor = bind(numbers, rows), model.predictor
+        source, predictor = bind(numbers, rows), predictor_of(model)
         answers.append(predictor.winners(source) if model.classes else predictor.means(source))
     return np.concatenate(answers).reshape(len(up.probes), -1)
 

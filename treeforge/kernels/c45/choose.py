@@ -2,8 +2,8 @@
 
 import math
 
+from treeforge._jit.compile import inline, kernel
 from treeforge.kernels.c45.state import TIE
-from treeforge.kernels.jit import inline, kernel
 from treeforge.kernels.search.features import (
     draw_feature,
     forget_best,

@@ -1,10 +1,10 @@
 """Divide a node's rows so that those with a gap go down every branch, each with a share."""
 
+from treeforge._jit.compile import kernel
+from treeforge._jit.memory import I64s
 from treeforge.kernels.c45.state import LEAST_WEIGHT
 from treeforge.kernels.grow.divide import assign_known, enter_split
 from treeforge.kernels.grow.state import DEPTH, NODE, START, Grower, rows_at
-from treeforge.kernels.jit import kernel
-from treeforge.kernels.memory import I64s
 from treeforge.kernels.search.state import ANY_BRANCH, PADDING
 
 

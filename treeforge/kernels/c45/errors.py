@@ -2,7 +2,7 @@
 
 import math
 
-from treeforge.kernels.jit import inline
+from treeforge._jit.compile import inline
 
 
 @inline

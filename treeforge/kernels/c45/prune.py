@@ -6,13 +6,13 @@ Without gaps, the child's own rows would end where they already are, so a trial 
 other rows, and adds them to what the leaves have on record. That saves a factor of the depth.
 """
 
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I64s
+from treeforge._jit.scalars import lowest_bit
 from treeforge.kernels.c45.errors import estimated_errors
 from treeforge.kernels.c45.pruner import NONE, Pruner
 from treeforge.kernels.c45.state import LEAST_WEIGHT, TIE
 from treeforge.kernels.grow.state import DONE, FULL, PAUSED
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I64s
-from treeforge.kernels.scalars import lowest_bit
 from treeforge.kernels.search.state import PADDING
 from treeforge.kernels.trees import LEAF, MULTIWAY
 

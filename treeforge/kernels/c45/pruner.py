@@ -3,8 +3,8 @@
 Children form a linked list, since raising brings levels to a node that it had no branch for.
 """
 
-from treeforge.kernels.jit import kernel
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
+from treeforge._jit.compile import kernel
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
 from treeforge.kernels.search.state import Search
 from treeforge.kernels.trees import LEAF, MULTIWAY
 

@@ -1,6 +1,6 @@
 """What C4.5 adds to the state of a split search."""
 
-from treeforge.kernels.memory import F64s, Struct, U8s
+from treeforge._jit.memory import F64s, Struct, U8s
 
 TIE = 1e-6  # weights, and gains for each unit of weight, count as equal when this close
 LEAST_WEIGHT = 1e-300  # a share of a share of a share must not round to zero

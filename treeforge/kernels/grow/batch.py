@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I32s, I64s, Struct
 from treeforge.kernels.grow.order import plant_rows, restart_draft
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct
 from treeforge.kernels.search.state import Columns
 from treeforge.kernels.trees import TreeArrays
 

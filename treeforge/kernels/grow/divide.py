@@ -4,14 +4,10 @@ import math
 
 import numpy as np
 
-from treeforge.kernels.grow.state import DEPTH, NODE, START, Grower, rows_at
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import I64s
-from treeforge.kernels.scalars import count_bits, pick
-from treeforge.kernels.search.levels import KEY, level_row
-from treeforge.kernels.search.state import ANY_BRANCH, NO_KEY, draw_fraction
-from treeforge.kernels.trees import LEVEL_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
-from treeforge.kernels.vectors import (
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import I64s
+from treeforge._jit.scalars import count_bits, pick
+from treeforge._jit.simd import (
     lane_numbers,
     largest,
     load,
@@ -25,6 +21,10 @@ from treeforge.kernels.vectors import (
     total,
     where,
 )
+from treeforge.kernels.grow.state import DEPTH, NODE, START, Grower, rows_at
+from treeforge.kernels.search.levels import KEY, level_row
+from treeforge.kernels.search.state import ANY_BRANCH, NO_KEY, draw_fraction
+from treeforge.kernels.trees import LEVEL_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
 
 _NO_KEY_ABOVE = (1 << 32) - 1
 

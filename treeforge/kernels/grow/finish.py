@@ -1,9 +1,9 @@
 """Copy a finished draft to the end of a forest's arrays, in an order that its shape alone fixes."""
 
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import I32s
+from treeforge._jit.scalars import pick
 from treeforge.kernels.grow.state import Draft
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import I32s
-from treeforge.kernels.scalars import pick
 from treeforge.kernels.search.state import Columns
 from treeforge.kernels.trees import (
     KIND,

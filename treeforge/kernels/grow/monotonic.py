@@ -1,9 +1,9 @@
 """Keep answers monotonic: the children of a constrained split share out their parent's range."""
 
+from treeforge._jit.compile import kernel
+from treeforge._jit.memory import I64s
+from treeforge._jit.scalars import float_bits
 from treeforge.kernels.grow.state import LOWER, UPPER, Grower, task_at
-from treeforge.kernels.jit import kernel
-from treeforge.kernels.memory import I64s
-from treeforge.kernels.scalars import float_bits
 from treeforge.kernels.search.state import RESIDUAL, WEIGHT
 
 

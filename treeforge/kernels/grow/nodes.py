@@ -1,5 +1,8 @@
 """The life of one node: summarise its rows, decide whether it splits, and make its children."""
 
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import I64s
+from treeforge._jit.scalars import bits_float
 from treeforge.kernels.grow.divide import divide_by_cut
 from treeforge.kernels.grow.state import (
     CONSTANTS,
@@ -13,9 +16,6 @@ from treeforge.kernels.grow.state import (
     rows_at,
     task_at,
 )
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import I64s
-from treeforge.kernels.scalars import bits_float
 from treeforge.kernels.search.state import NO_GAIN, Search
 from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED, THRESHOLD
 

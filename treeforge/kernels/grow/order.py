@@ -7,6 +7,9 @@ import math
 
 import numpy as np
 
+from treeforge._jit.compile import brief_kernel, inline, kernel
+from treeforge._jit.memory import F64s, I64s
+from treeforge._jit.scalars import float_bits, on_stack
 from treeforge.kernels.grow.state import (
     CONSTANTS,
     DEPTH,
@@ -24,9 +27,6 @@ from treeforge.kernels.grow.state import (
     task_at,
 )
 from treeforge.kernels.heap import heap_pop, heap_push
-from treeforge.kernels.jit import brief_kernel, inline, kernel
-from treeforge.kernels.memory import F64s, I64s
-from treeforge.kernels.scalars import float_bits, on_stack
 from treeforge.kernels.trees import LEAF, RECORDED
 
 _WORK_BETWEEN_PAUSES = 1 << 22  # rows times features

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from treeforge.kernels.jit import inline
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
+from treeforge._jit.compile import inline
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
 from treeforge.kernels.search.state import Search
 
 # A task is a node that awaits its turn. The bounds are floats, kept as their bits.

@@ -10,13 +10,9 @@ outnumber the items, only those of the items are looked at.
 
 import numpy as np
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import lowest_bit, pick
-from treeforge.kernels.search.state import ITEM_BITS, NO_GAIN, WEIGHT, Search
-from treeforge.kernels.search.sweep import sweep
-from treeforge.kernels.search.tally import LEAST_SHARE, load_tally, offer_tally, padded
-from treeforge.kernels.trees import SUBSET, THRESHOLD
-from treeforge.kernels.vectors import (
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import lowest_bit, pick
+from treeforge._jit.simd import (
     absolute,
     largest,
     load,
@@ -29,6 +25,10 @@ from treeforge.kernels.vectors import (
     total,
     where,
 )
+from treeforge.kernels.search.state import ITEM_BITS, NO_GAIN, WEIGHT, Search
+from treeforge.kernels.search.sweep import sweep
+from treeforge.kernels.search.tally import LEAST_SHARE, load_tally, offer_tally, padded
+from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 # Adding to the bucket just added to waits for the store, so few buckets are kept in copies.
 COPIES = 4

@@ -1,7 +1,7 @@
 """Choose the quickest exact way to search one feature's keys."""
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import bit_length
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import bit_length
 from treeforge.kernels.search.sorting import sort_items
 from treeforge.kernels.search.state import Search
 from treeforge.kernels.search.sweep import sweep

@@ -4,20 +4,10 @@ import math
 
 import numpy as np
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s
-from treeforge.kernels.scalars import pick
-from treeforge.kernels.search.state import (
-    NO_KEY,
-    Search,
-    draw_below,
-    draw_fraction,
-    offer,
-)
-from treeforge.kernels.search.subsets import search_placed_levels
-from treeforge.kernels.search.tally import admissible_gain, clear_tally, move_item, spread_may_win
-from treeforge.kernels.trees import THRESHOLD
-from treeforge.kernels.vectors import (
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s
+from treeforge._jit.scalars import pick
+from treeforge._jit.simd import (
     gather,
     lane_numbers,
     largest,
@@ -28,6 +18,16 @@ from treeforge.kernels.vectors import (
     total,
     where,
 )
+from treeforge.kernels.search.state import (
+    NO_KEY,
+    Search,
+    draw_below,
+    draw_fraction,
+    offer,
+)
+from treeforge.kernels.search.subsets import search_placed_levels
+from treeforge.kernels.search.tally import admissible_gain, clear_tally, move_item, spread_may_win
+from treeforge.kernels.trees import THRESHOLD
 
 _FEW_ITEMS = 256  # looking up each of so few values beats a binary search
 

@@ -2,18 +2,9 @@
 
 import numpy as np
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import pick, prefetch
-from treeforge.kernels.search.state import (
-    ANY_BRANCH,
-    NO_GAIN,
-    NO_KEY,
-    Search,
-    begin_attempt,
-    draw_below,
-)
-from treeforge.kernels.trees import THRESHOLD
-from treeforge.kernels.vectors import (
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import pick, prefetch
+from treeforge._jit.simd import (
     gather,
     lane_numbers,
     largest,
@@ -25,6 +16,15 @@ from treeforge.kernels.vectors import (
     store,
     where,
 )
+from treeforge.kernels.search.state import (
+    ANY_BRANCH,
+    NO_GAIN,
+    NO_KEY,
+    Search,
+    begin_attempt,
+    draw_below,
+)
+from treeforge.kernels.trees import THRESHOLD
 
 REMEMBERED_FEATURES = 63
 _CACHED_BYTES = 300_000

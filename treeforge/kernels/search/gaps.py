@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import count_bits
-from treeforge.kernels.search.features import search_keys
-from treeforge.kernels.search.state import Search
-from treeforge.kernels.vectors import (
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import count_bits
+from treeforge._jit.simd import (
     lane_numbers,
     largest,
     load,
@@ -17,6 +15,8 @@ from treeforge.kernels.vectors import (
     store_chosen,
     where,
 )
+from treeforge.kernels.search.features import search_keys
+from treeforge.kernels.search.state import Search
 
 
 @inline

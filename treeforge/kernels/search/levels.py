@@ -4,8 +4,8 @@ Where gaps take part (`missing="learn"`), they come first as a level of their ow
 `missing_branch` 0 and the lowest key, as an addition to each level in turn.
 """
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s
 from treeforge.kernels.search.cuts import search_single_levels
 from treeforge.kernels.search.ratio import weight_bits
 from treeforge.kernels.search.sorting import sort_items

@@ -5,12 +5,12 @@ weight and weight * value, for all items and for those in the tally. A side's we
 its cost then take one descent.
 """
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s
-from treeforge.kernels.scalars import bit_length, pick
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s
+from treeforge._jit.scalars import bit_length, pick
+from treeforge._jit.simd import load, splat, store, vector_of
 from treeforge.kernels.search.state import ITEM_BITS, ITEM_MASK, Search
 from treeforge.kernels.search.tally import right_weight
-from treeforge.kernels.vectors import load, splat, store, vector_of
 
 _HALF_WAY = 1e-12  # a running weight this close to half lies between two medians
 

@@ -7,15 +7,10 @@ left side is the items of equal key instead.
 from typing import Annotated, Any
 
 import numpy as np
-from numba import types
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import lowest_bit, pick
-from treeforge.kernels.search.state import NO_GAIN, RESIDUAL, ROWS, WEIGHT, Search, offer
-from treeforge.kernels.search.tally import LEAST_SHARE
-from treeforge.kernels.trees import SUBSET, THRESHOLD
-from treeforge.kernels.vectors import (
-    VectorType,
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import lowest_bit, pick
+from treeforge._jit.simd import (
     lane,
     lane_numbers,
     largest,
@@ -25,13 +20,17 @@ from treeforge.kernels.vectors import (
     smallest,
     splat,
     store,
+    vector_type,
     where,
 )
+from treeforge.kernels.search.state import NO_GAIN, RESIDUAL, ROWS, WEIGHT, Search, offer
+from treeforge.kernels.search.tally import LEAST_SHARE
+from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 LANES = 16
-Sums = Annotated[Any, VectorType(types.float64, LANES)]
-Keys = Annotated[Any, VectorType(types.uint32, LANES)]
-Mask = Annotated[Any, VectorType(types.boolean, LANES)]
+Sums = Annotated[Any, vector_type(np.float64, LANES)]
+Keys = Annotated[Any, vector_type(np.uint32, LANES)]
+Mask = Annotated[Any, vector_type(np.bool, LANES)]
 
 
 @inline

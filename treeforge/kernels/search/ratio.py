@@ -1,6 +1,6 @@
 """Choose between features by gain ratio. Within a feature, the cut is still chosen by gain."""
 
-from treeforge.kernels.jit import inline, kernel
+from treeforge._jit.compile import inline, kernel
 from treeforge.kernels.search.features import draw_feature, forget_best, note_constant
 from treeforge.kernels.search.state import NO_GAIN, Search
 from treeforge.kernels.search.summaries import BITS_PER_NAT, weighted_log

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import I64s, U32s
-from treeforge.kernels.scalars import bit_length, on_stack
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import I64s, U32s
+from treeforge._jit.scalars import bit_length, on_stack
+from treeforge._jit.simd import load, splat, store, where
 from treeforge.kernels.search.state import ITEM_BITS, Search
-from treeforge.kernels.vectors import load, splat, store, where
 
 MAX_DIGIT_BITS = 11
 _FEW_BITS = 7

@@ -3,13 +3,13 @@
 The node's rows without an entry are merged into one item for each channel.
 """
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import bit_length, pick
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import bit_length, pick
+from treeforge._jit.simd import load, store, vector_of
 from treeforge.kernels.search.features import search_gathered
 from treeforge.kernels.search.gaps import swap_items
 from treeforge.kernels.search.state import ITEM_BITS, ITEM_MASK, Search
 from treeforge.kernels.search.tally import clear_tally, move_item
-from treeforge.kernels.vectors import load, store, vector_of
 
 
 @kernel

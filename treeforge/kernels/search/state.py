@@ -8,10 +8,10 @@ is weight times impurity. Strategies are kernels held in `Search`, chosen by `tr
 import math
 from collections.abc import Callable
 
+from treeforge._jit.compile import inline
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U32s
+from treeforge._jit.scalars import below, random_bits
 from treeforge.kernels.c45.state import Contest
-from treeforge.kernels.jit import inline
-from treeforge.kernels.memory import F64s, I32s, I64s, Struct, U8s, U32s
-from treeforge.kernels.scalars import below, random_bits
 
 NO_GAIN = -math.inf
 NO_KEY = -1

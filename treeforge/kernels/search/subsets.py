@@ -7,9 +7,10 @@ and many are ordered once by each of the heaviest channels.
 
 import numpy as np
 
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import lowest_bit, on_stack
+from treeforge._jit.simd import load, store
 from treeforge.kernels.heap import heap_pop, heap_push
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import lowest_bit, on_stack
 from treeforge.kernels.search.levels import (
     KEY,
     START,
@@ -30,7 +31,6 @@ from treeforge.kernels.search.state import (
 )
 from treeforge.kernels.search.tally import admissible_gain, clear_tally, padded
 from treeforge.kernels.trees import SUBSET
-from treeforge.kernels.vectors import load, store
 
 MAX_EXHAUSTED_LEVELS = 10
 MAX_ORDERINGS = 8

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.scalars import lowest_bit
-from treeforge.kernels.search.state import Items, Search, Summary
-from treeforge.kernels.vectors import (
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.scalars import lowest_bit
+from treeforge._jit.simd import (
     absolute,
     convert,
     gather,
@@ -22,6 +21,7 @@ from treeforge.kernels.vectors import (
     total,
     where,
 )
+from treeforge.kernels.search.state import Items, Search, Summary
 
 BITS_PER_NAT = 1 / math.log(2)
 

@@ -4,7 +4,8 @@ Each sweep offers the cuts within `search.order[start:stop]`, given a tally of a
 The spread, which is cheap to keep up to date, rules out most cuts before their gain is worked out.
 """
 
-from treeforge.kernels.jit import inline, kernel
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.simd import load, splat, total
 from treeforge.kernels.search.state import ITEM_BITS, ITEM_MASK, RESIDUAL, ROWS, WEIGHT, Search
 from treeforge.kernels.search.summaries import BITS_PER_NAT
 from treeforge.kernels.search.tally import (
@@ -15,7 +16,6 @@ from treeforge.kernels.search.tally import (
     x_log_x,
 )
 from treeforge.kernels.trees import THRESHOLD
-from treeforge.kernels.vectors import load, splat, total
 
 _ROUNDING = 1 + 2.0**-36
 _DRIFT = 1e-9  # of a running sum of x log x, as a share of its size

@@ -2,12 +2,12 @@
 
 import math
 
-from treeforge.kernels.jit import inline, kernel
-from treeforge.kernels.memory import F64s
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s
+from treeforge._jit.simd import load, splat, store, total
 from treeforge.kernels.search.state import NO_GAIN, RESIDUAL, ROWS, WEIGHT, Search, offer
 from treeforge.kernels.search.summaries import BITS_PER_NAT, weighted_log
 from treeforge.kernels.trees import THRESHOLD
-from treeforge.kernels.vectors import load, splat, store, total
 
 # The right side is found by subtraction, which cannot resolve a smaller share of the whole.
 LEAST_SHARE = 2.0**-52

@@ -1,0 +1,1 @@
+"""How Python becomes machine code here. No other package imports Numba or llvmlite."""

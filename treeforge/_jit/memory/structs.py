@@ -1,0 +1,209 @@
+"""Structs: named numbers, spans, other structs and kernels, at one address."""
+
+import collections.abc
+import ctypes
+import functools
+import mmap
+from array import array
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numba import config, types
+from numba.core import cgutils, imputils
+from numba.core.typing import templates
+from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
+from numpy.typing import NDArray
+
+from treeforge._jit.memory.spans import (
+    WORD,
+    SpanType,
+    check_span,
+)
+
+_CACHE_LINE = 64
+_HUGE_ARRAY = 1 << 22  # NumPy asks for huge pages from this size on
+ARRAY_DATA = object.__basicsize__  # where NumPy's own inline accessor finds an array's address
+
+
+_pointer_at = ctypes.c_size_t.from_address
+
+
+def _address(block: NDArray[Any]) -> int:
+    return _pointer_at(id(block) + ARRAY_DATA).value  # `block.ctypes` is slow
+
+
+def _as_floats(words: Any) -> Any:
+    return memoryview(words).cast("B").cast("d")
+
+
+class RoutineType(types.Callable):
+    """The Numba type of a struct field that holds a kernel, to be called through its address."""
+
+    def __init__(self, signature: Any) -> None:
+        self.signature = signature
+        super().__init__(f"Routine[{signature}]")
+
+    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
+        return self.signature.replace(recvr=self)
+
+    def get_call_signatures(self) -> Any:
+        return [self.signature], False
+
+    def get_impl_key(self, signature: Any) -> str:
+        return "treeforge.routine"
+
+
+@lower_builtin("treeforge.routine", RoutineType, types.VarArg(types.Any))
+def _call_routine(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    convention, result, parameters = context.call_conv, signature.return_type, signature.args[1:]
+    pointer = convention.get_function_type(result, parameters).as_pointer()
+    callee = builder.bitcast(args[0], pointer)
+    status, value = convention.call_function(builder, callee, result, parameters, args[1:])
+    if config.BOUNDSCHECK:  # nothing else raises in a kernel
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+    return value
+
+
+class StructType(types.Type):
+    """The Numba type of a `Struct` subclass."""
+
+    def __init__(self, python_class: type) -> None:
+        self.python_class = python_class
+        super().__init__(f"{python_class.__module__}.{python_class.__name__}")
+
+
+register_model(StructType)(models.OpaqueModel)
+register_model(RoutineType)(models.OpaqueModel)
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+
+
+def numba_type(annotation: Any) -> Any:
+    """The Numba type that a parameter, result or field annotation stands for."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return parts[1]
+    if origin is tuple:
+        return types.Tuple([numba_type(part) for part in parts])
+    if origin is collections.abc.Callable:
+        return RoutineType(numba_type(parts[1] or type(None))(*map(numba_type, parts[0])))
+    return _SCALARS[annotation] if annotation in _SCALARS else StructType(annotation)
+
+
+@functools.cache
+def _layout(struct_class: type) -> tuple[dict[str, tuple[Any, int]], int]:
+    """Each field's type and first 64-bit word; and the number of words. A span takes two."""
+    fields, n_words = {}, 0
+    for name, hint in get_type_hints(struct_class, include_extras=True).items():
+        fields[name] = (field := numba_type(hint), n_words)
+        n_words += 2 if isinstance(field, SpanType) else 1
+    return fields, n_words
+
+
+class Struct:
+    """State shared by Python and kernels. A subclass lists its fields as annotations.
+
+    A field is an int, float, bool, span, other struct or kernel, and starts as zero. The struct
+    keeps alive what Python puts into it. Kernels may assign to any field, but Python sees only
+    their changes to numbers and to the contents of spans.
+    """
+
+    def __init__(self, **values: Any) -> None:
+        fields, n_words = _layout(type(self))  # type: ignore[arg-type]
+        words = array("q", bytes(8 * n_words))
+        address = words.buffer_info()[0]
+        self.__dict__.update(_fields=fields, _words=words, _blocks={}, address=address)
+        if values:
+            self.update(values)
+
+    def update(self, values: dict[str, Any]) -> None:
+        """Set several fields."""
+        fields, words, attributes = self._fields, self._words, self.__dict__
+        for name, value in values.items():
+            field, at = fields[name]
+            if (kind := type(field)) is SpanType:
+                check_span(name, value, field)
+                attributes[name], words[at], words[at + 1] = value, _address(value), value.size
+                self._blocks.pop(name, None)
+            elif kind is StructType or kind is RoutineType:
+                attributes[name], words[at] = value, value.address
+            elif field is types.float64:
+                _as_floats(words)[at] = value
+            else:
+                words[at] = bool(value) if field is types.boolean else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.update({name: value})
+
+    def allocate(
+        self, sizes: dict[str, int], zeroed: bool = False, sparing: bool = False, padding: int = 0
+    ) -> None:
+        """Give span fields this many places and `padding`, aligned for vectors, in one new block.
+
+        The fields must be unset. `sparing` is for worst-case sizes. With huge pages, touching the
+        start of each span would take up megabytes.
+        """
+        fields, words, places, end = self._fields, self._words, [], 0
+        for name, size in sizes.items():
+            field, at = fields[name]
+            places.append((at, end))
+            words[at + 1] = size = size + padding
+            end += size * field.item_size + _CACHE_LINE - 1 & -_CACHE_LINE
+        end += _CACHE_LINE
+        if sparing and end >= _HUGE_ARRAY:
+            block = np.frombuffer(mmap.mmap(-1, end, access=mmap.ACCESS_COPY), np.uint8)
+        else:
+            block = (np.zeros if zeroed else np.empty)(end, np.uint8)
+        first = (address := _address(block)) + _CACHE_LINE - 1 & -_CACHE_LINE
+        for at, start in places:
+            words[at] = first + start
+        self._blocks.update(dict.fromkeys(sizes, (block, address)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._fields:
+            raise AttributeError(name)
+        (field, at), words = self._fields[name], self._words
+        if name not in self._blocks:
+            return (_as_floats(words) if field is types.float64 else words)[at]
+        block, address = self._blocks[name]  # most allocated spans are never looked at from Python
+        span = np.frombuffer(block, field.numpy_dtype, words[at + 1], words[at] - address)
+        self.__dict__[name] = span
+        return span
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be pickled or copied")
+
+
+@unbox(StructType)
+def _unbox_struct(struct: StructType, instance: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(instance, "address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer, is_error=cgutils.is_null(c.builder, pointer))
+
+
+@templates.infer_getattr
+class _FieldTypes(templates.AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        return _layout(struct.python_class)[0].get(name, [None])[0]
+
+
+def _field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
+    field, at = _layout(struct.python_class)[0][name]
+    pointer = builder.gep(base, [WORD(8 * at)], inbounds=True)
+    return field, builder.bitcast(pointer, context.get_data_type(field).as_pointer())
+
+
+@imputils.lower_getattr_generic(StructType)
+def _get_field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
+    return context.unpack_value(builder, *_field(context, builder, struct, base, name))
+
+
+@imputils.lower_setattr_generic(StructType)
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    field, pointer = _field(context, builder, signature.args[0], args[0], name)
+    value = context.cast(builder, args[1], signature.args[1], field)
+    context.pack_value(builder, field, value, pointer)

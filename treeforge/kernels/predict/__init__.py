@@ -1,0 +1,1 @@
+"""Walking rows down fitted trees."""

@@ -1,0 +1,128 @@
+"""Choose each tree's crown: the nodes that so many rows pass that testing all rows is quicker.
+
+The crown's exits are numbered from left to right, so each node has a run of them below it. Its
+tests are listed parent first.
+"""
+
+import numpy as np
+
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s
+from treeforge._jit.scalars import on_stack
+from treeforge.kernels.heap import heap_pop, heap_push
+from treeforge.kernels.trees import (
+    KIND,
+    MISSING_RIGHT,
+    RECORDED,
+    SUBSET,
+    THRESHOLD,
+    TreeArrays,
+    level_list,
+)
+
+EXIT_BITS = 10
+MAX_EXITS = 1 << EXIT_BITS
+_HEAP_SIZE = 2 * MAX_EXITS
+
+
+class CrownLayout(Struct):
+    """Tests end to end; and exits, of which each tree has one more."""
+
+    max_tests: int  # in one tree
+    min_share: float  # of a large tree's weight, for a node to be tested
+    test_start: I64s  # by tree
+    depth: I32s
+    first_exit: I32s
+    right_exit: I32s  # the first below the right child
+    stop_exit: I32s
+    feature: I32s
+    value: F64s  # the threshold, or the one code that goes left
+    is_level: U8s
+    gaps_go_right: U8s
+    exit_node: I32s
+    # Scratch, by node of one tree:
+    weight: F64s
+    node_depth: I32s
+    first_below: I32s
+    n_below: I32s  # exits
+
+
+@inline
+def _weigh_nodes(trees: TreeArrays, tree: int, weights: F64s) -> None:
+    base, record = trees.node_start[tree], trees.record_start[tree + 1]
+    for node in range(trees.node_start[tree + 1] - base - 1, -1, -1):
+        if trees.flags[base + node] & RECORDED:
+            record -= 1
+            weights[node] = abs(trees.weight[record])
+        else:
+            weights[node] = weights[trees.left[base + node]] + weights[trees.left[base + node] + 1]
+
+
+@inline
+def _is_simple_test(trees: TreeArrays, tree: int, node: int) -> bool:
+    kind = trees.flags[trees.node_start[tree] + node] & KIND
+    return kind == THRESHOLD or (kind == SUBSET and len(level_list(trees, tree, node)[0]) == 1)
+
+
+@inline
+def _choose_nodes(trees: TreeArrays, tree: int, layout: CrownLayout, chosen: I32s) -> int:
+    """List the heaviest nodes, parents first, and count them. A small tree is taken whole."""
+    base, weights, heap = trees.node_start[tree], layout.weight, on_stack(np.float64, _HEAP_SIZE)
+    is_small = trees.node_start[tree + 1] - base <= 2 * layout.max_tests + 1
+    least, size, count = 0.0 if is_small else weights[0] * layout.min_share, 1, 0
+    heap_push(heap, 0, weights[0], 0)
+    layout.n_below[0] = 1
+    while size:
+        node, size = heap_pop(heap, size), size - 1
+        is_busy = count < layout.max_tests and weights[node] >= least
+        if is_busy and _is_simple_test(trees, tree, node):
+            chosen[count], count = node, count + 1
+            for child in range(trees.left[base + node], trees.left[base + node] + 2):
+                heap_push(heap, size, weights[child], child)
+                layout.n_below[child], size = 1, size + 1
+    return count
+
+
+@inline
+def _number_exits(left: I32s, chosen: I32s, layout: CrownLayout) -> None:
+    first, count = layout.first_below, layout.n_below
+    for index in range(len(chosen) - 1, -1, -1):
+        count[chosen[index]] = count[left[chosen[index]]] + count[left[chosen[index]] + 1]
+    first[0] = layout.node_depth[0] = 0
+    for index in range(len(chosen)):
+        node, child = chosen[index], left[chosen[index]]
+        first[child], first[child + 1] = first[node], first[node] + count[child]
+        layout.node_depth[child] = layout.node_depth[child + 1] = layout.node_depth[node] + 1
+
+
+@inline
+def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, test: int) -> None:
+    at = trees.node_start[tree] + node
+    layout.depth[test], layout.first_exit[test] = layout.node_depth[node], layout.first_below[node]
+    layout.right_exit[test] = layout.first_below[trees.left[at] + 1]
+    layout.stop_exit[test] = layout.first_below[node] + layout.n_below[node]
+    layout.feature[test], layout.value[test] = trees.feature[at], trees.threshold[at]
+    layout.is_level[test] = trees.flags[at] & KIND == SUBSET
+    layout.gaps_go_right[test] = trees.flags[at] & MISSING_RIGHT != 0
+    if layout.is_level[test]:
+        codes, layout.gaps_go_right[test] = level_list(trees, tree, node)
+        layout.value[test] = codes[0]
+
+
+@kernel
+def lay_out_crowns(trees: TreeArrays, layout: CrownLayout) -> None:
+    """Fill `layout`."""
+    chosen, layout.test_start[0] = on_stack(np.int32, MAX_EXITS), 0
+    for tree in range(len(layout.test_start) - 1):
+        base, first_test = trees.node_start[tree], layout.test_start[tree]
+        _weigh_nodes(trees, tree, layout.weight)
+        n_tests = _choose_nodes(trees, tree, layout, chosen)
+        _number_exits(trees.left[base:], chosen[:n_tests], layout)
+        layout.test_start[tree + 1] = first_test + n_tests
+        exit_node = layout.exit_node[first_test + tree :]
+        exit_node[0] = 0
+        for index in range(n_tests):
+            _enter_test(trees, tree, chosen[index], layout, first_test + index)
+            left = trees.left[base + chosen[index]]
+            for child in range(left, left + 2):  # its own children overwrite it later
+                exit_node[layout.first_below[child]] = child

@@ -1,0 +1,38 @@
+"""List the nodes between the root and the node at which a row ends."""
+
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import I32s, I64s
+from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, TreeArrays, level_list
+
+
+@inline
+def count_children(trees: TreeArrays, tree: int, node: int) -> int:
+    """How many children a node has; they are adjacent."""
+    kind = trees.flags[trees.node_start[tree] + node] & KIND
+    if kind == MULTIWAY:
+        return len(level_list(trees, tree, node)[0])
+    return 0 if kind == LEAF else 2
+
+
+@kernel
+def link_nodes(trees: TreeArrays, parent: I32s, length: I32s) -> None:
+    """Each node's parent and the number of nodes on its path. Nodes count through all trees."""
+    for tree in range(len(trees.node_start) - 1):
+        root = trees.node_start[tree]
+        parent[root], length[root] = root, 1
+        for node in range(root, trees.node_start[tree + 1]):
+            first = root + trees.left[node]
+            for child in range(first, first + count_children(trees, tree, node - root)):
+                parent[child], length[child] = node, length[node] + 1
+
+
+@kernel
+def write_paths(
+    parent: I32s, length: I32s, root: int, ends: I32s, cursors: I64s, nodes: I32s
+) -> None:
+    """Write each row's path in one tree to `nodes` at its cursor, and move the cursor on."""
+    for row in range(len(ends)):
+        node, first = root + ends[row], cursors[row]
+        cursors[row] = first + length[node]
+        for at in range(first + length[node] - 1, first - 1, -1):
+            nodes[at], node = node, parent[node]

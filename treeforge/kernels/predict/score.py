@@ -1,0 +1,187 @@
+"""Score one row, from the caller's own dict, list, tuple or array to the object that they get back.
+
+Each call has its own scratch memory, so threads share a plan freely.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from treeforge._jit import cpython as py
+from treeforge._jit.compile import brief_kernel, inline
+from treeforge._jit.cpython import NULL, Object, peek
+from treeforge._jit.memory import ARRAY_DATA, F64s, I64s, Struct
+from treeforge.kernels.predict.fractional import FractionalTrees
+from treeforge.kernels.predict.lowering import Lowered
+from treeforge.kernels.predict.outputs import Outputs, first_largest
+from treeforge.kernels.predict.walk_row import add_row, settle_gaps
+
+MEANS, LABEL, VALUE = range(3)
+_READ, _DECLINED, _RAISED = range(3)
+_FLOAT64, _FLOAT32, _SWAPPED = map(ord, ("d", "f", np.dtype(float).newbyteorder().byteorder))
+
+
+class Known(Struct):
+    """The addresses of objects that a row is compared with."""
+
+    none: int
+    float_type: int
+    numpy_float_type: int
+    int_type: int
+    bool_type: int
+    str_type: int
+    dict_type: int
+    list_type: int
+    tuple_type: int
+    array_type: int
+
+
+class Plan(Struct):
+    """A model ready for single rows. Python objects are given by address; the owner keeps them."""
+
+    known: Known
+    names: I64s  # by column, as are the next three
+    codes: I64s  # the dict from category to code, or NULL
+    is_numeric: I64s
+    encoders: I64s  # `Column.encode_value`, for all but the plainest cells
+    takes_arrays: bool
+    labels: I64s
+    new_array: int  # called with `array_size`
+    array_size: int
+    lowered: Lowered
+    outputs: Outputs
+    scratch_size: int
+    # Kernels that are compiled only for the models that need them:
+    asks_is_missing: bool
+    add_batch: Callable[[Lowered, Outputs, F64s, int, int, F64s], None]
+    is_fractional: bool
+    fractional: FractionalTrees
+    add_fractional: Callable[[FractionalTrees, F64s, int, int, F64s, F64s], None]
+
+
+_plan_at = py.struct_finder(Plan)
+
+
+@inline
+def _encode(plan: Plan, column: int, value: int, cells: F64s) -> bool:
+    """Fill one cell as `Column.encode_value` would. False if that raised."""
+    known, kind = plan.known, peek(value + py.TYPE, np.int64)
+    if (kind == known.float_type) | (kind == known.numpy_float_type):
+        number = cells[column] = peek(value + py.FLOAT_VALUE, np.float64)
+        if plan.is_numeric[column] or number != number:
+            return True
+    elif value == known.none:
+        cells[column] = math.nan
+        return True
+    elif plan.is_numeric[column]:
+        if (kind == known.int_type) | (kind == known.bool_type):
+            number = cells[column] = py.int_as_float(value)
+            if number != -1.0:  # which also stands for an overflow
+                return True
+            py.clear_error()
+    elif plan.codes[column] and (kind == known.str_type) | (kind == known.int_type):
+        code = py.dict_item(plan.codes[column], value)
+        if code:
+            cells[column] = peek(code + py.FLOAT_VALUE, np.float64)
+            return True
+    py.retain(value)  # Python code is about to run, and other threads with it
+    code = py.call_one(plan.encoders[column], value)
+    py.release(value)
+    if code:
+        cells[column] = peek(code + py.FLOAT_VALUE, np.float64)
+        py.release(code)
+    return code != NULL
+
+
+@inline
+def _read_array(plan: Plan, row: int, cells: F64s) -> int:
+    if not plan.takes_arrays or peek(row + py.ARRAY_NDIM, np.int32) != 1:
+        return _DECLINED
+    if peek(peek(row + py.ARRAY_SHAPE, np.int64), np.int64) != len(cells):
+        return _DECLINED
+    data, dtype = peek(row + ARRAY_DATA, np.int64), peek(row + py.ARRAY_DTYPE, np.int64)
+    stride = peek(peek(row + py.ARRAY_STRIDES, np.int64), np.int64)
+    if peek(dtype + py.DTYPE_BYTE_ORDER, np.uint8) == _SWAPPED:
+        return _DECLINED
+    code = peek(dtype + py.DTYPE_CHAR, np.uint8)  # an unpickled array has its own dtype object
+    if code == _FLOAT64:
+        for column in range(len(cells)):
+            cells[column] = peek(data + column * stride, np.float64)
+    elif code == _FLOAT32:
+        for column in range(len(cells)):
+            cells[column] = peek(data + column * stride, np.float32)
+    else:
+        return _DECLINED
+    return _READ
+
+
+@inline
+def _read(plan: Plan, row: int, cells: F64s) -> int:
+    known, kind = plan.known, peek(row + py.TYPE, np.int64)
+    if kind == known.array_type:
+        return _read_array(plan, row, cells)
+    is_dict, is_list = kind == known.dict_type, kind == known.list_type
+    if not is_dict and not ((is_list or kind == known.tuple_type) and py.length(row) == len(cells)):
+        return _DECLINED
+    for column in range(len(cells)):
+        if is_dict:
+            value = py.dict_item(row, plan.names[column])
+        else:
+            value = py.list_item(row, column) if is_list else py.tuple_item(row, column)
+        if not value:
+            return _DECLINED if is_dict else _RAISED
+        if not _encode(plan, column, value, cells):
+            return _RAISED
+    return _READ
+
+
+@inline
+def _add_trees(plan: Plan, cells: F64s, totals: F64s, scratch: F64s) -> None:
+    for column in range(len(totals)):
+        totals[column] = 0.0
+    if plan.is_fractional:
+        plan.add_fractional(plan.fractional, cells, 0, 1, totals, scratch)
+    elif settle_gaps(cells, scratch) and plan.asks_is_missing:
+        plan.add_batch(plan.lowered, plan.outputs, cells, 0, 1, totals)
+    else:
+        add_row(plan.lowered, plan.outputs, scratch, totals)
+
+
+@inline
+def _answer(plan: Plan, totals: F64s, wanted: int) -> int:
+    outputs = plan.outputs
+    means, result = totals[0 : outputs.width], NULL
+    if wanted == MEANS:
+        result = py.call_one(plan.new_array, plan.array_size)
+        if not result:
+            return NULL
+        means = py.floats_at(peek(result + ARRAY_DATA, np.int64), outputs.width)
+    for column in range(outputs.width):
+        means[column] = totals[column] / len(outputs.first_row)
+    if wanted == LABEL:
+        result = plan.labels[first_largest(means)]
+        py.retain(result)
+    return py.new_float(means[0]) if wanted == VALUE else result
+
+
+@brief_kernel
+def score_row(plan_address: int, row: Object, wanted: int) -> Object:
+    """The mean answers, the winning label or the one value; None if `row` is of another form."""
+    plan = _plan_at(plan_address)
+    n_cells, stride = len(plan.names), plan.outputs.stride
+    size = n_cells + stride + plan.scratch_size
+    memory = py.allocate(8 * size)
+    if not memory:
+        return py.as_object(py.raise_no_memory())
+    scratch, result = py.floats_at(memory, size), NULL
+    cells, totals = scratch[0:n_cells], scratch[n_cells : n_cells + stride]
+    status = _read(plan, py.address_of(row), cells)
+    if status == _READ:
+        _add_trees(plan, cells, totals, scratch[n_cells + stride :])
+        result = _answer(plan, totals, wanted)
+    elif status == _DECLINED:
+        result = plan.known.none
+        py.retain(result)
+    py.free(memory)
+    return py.as_object(result)

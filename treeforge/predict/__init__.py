@@ -1,0 +1,1 @@
+"""Prediction: batches on threads, and single rows. Needs no scikit-learn."""
