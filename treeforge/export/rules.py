@@ -14,9 +14,9 @@ from treeforge.data.source import bind
 from treeforge.data.targets import encode_weights
 from treeforge.export.conditions import Condition
 from treeforge.export.routing import Arrivals, arrivals_of, steps_taken
-from treeforge.export.truth import encode_truth
 from treeforge.export.view import TreeView
 from treeforge.export.wording import Wording, as_cell, name_of
+from treeforge.model.truth import encode_truth
 
 
 def to_rules(
@@ -152,7 +152,7 @@ def _scores(view: TreeView, y: Any, n_rows: int, arrivals: Arrivals) -> list[dic
     def mean(values: NDArray[Any]) -> NDArray[np.float64]:
         return np.bincount(node, part * values, len(totals)) / np.where(totals, totals, np.nan)
 
-    truths = [truth[row] for truth in encode_truth(view.model, y, n_rows)]
+    truths = [truth[row] for truth in encode_truth(view.model, y, n_rows).T]
     if view.model.classes is not None:
         return [
             {"accuracy": mean(truth == shares.argmax(axis=1)[node])}

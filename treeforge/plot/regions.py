@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind
 from treeforge.export.colours import GREY, WHITE, class_colour, tint
-from treeforge.export.truth import encode_truth
 from treeforge.export.view import is_index
 from treeforge.export.wording import name_of
 from treeforge.kernels.trees import KIND, THRESHOLD
 from treeforge.model.fitted import Model, model_of
+from treeforge.model.truth import encode_truth
 from treeforge.plot.canvas import LITERAL, chart_axes, pyplot
 from treeforge.plot.lettering import one_line, wrapped
 from treeforge.predict.predictor import predictor_of
@@ -127,7 +127,7 @@ def plot_regions(
     across, up = (_Axis(model, feature, encoded[:, feature]) for feature in positions)
     answers = _grid_answers(model, encoded, across, up)
     rows, points = _points(encoded, across, up)
-    truth = None if y is None else encode_truth(model, y, len(encoded))[0][rows]
+    truth = None if y is None else encode_truth(model, y, len(encoded))[rows, 0]
 
     ax = chart_axes(ax, across.title, up.title, (6.8, 4.6))
     edges = across.shown(across.edges), up.shown(up.edges)

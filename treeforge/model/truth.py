@@ -25,13 +25,17 @@ def _places(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
     return places
 
 
-def encode_truth(model: Model, y: Any, n_rows: int) -> list[NDArray[Any]]:
-    """For each output, the numbers, or each label's place among the classes: -1 if it has none."""
+def encode_truth(model: Model, y: Any, n_rows: int) -> NDArray[Any]:
+    """A column for each output: the numbers, or each label's place among the classes.
+
+    A label that is none of the classes gets -1, and an output with only such labels is refused.
+    """
     if model.classes is None:
         numbers = encode_numbers(y, n_rows)
         _require_outputs(model, numbers.shape[1])
-        return list(numbers.T)
+        return numbers
     codes, found = encode_classes(y, n_rows)
     _require_outputs(model, len(found))
-    outputs = zip(found, model.classes, codes.T, strict=True)
-    return [_places(labels, classes)[own] for labels, classes, own in outputs]
+    for own, labels, classes in zip(codes.T, found, model.classes, strict=True):
+        own[:] = _places(labels, classes)[own]
+    return codes
