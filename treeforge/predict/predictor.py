@@ -15,9 +15,9 @@ from treeforge.kernels.predict.outputs import average
 from treeforge.kernels.predict.walk import add_answers, find_leaves
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
-from treeforge.predict.answers import tabulate_answers
 from treeforge.predict.crowns import CACHED_NODES, build_crown, make_pass
 from treeforge.predict.tiles import for_row_ranges, tiles
+from treeforge.predict.values import tabulate_predictions, tabulate_values
 from treeforge.progress import Verbose
 from treeforge.threads import Spares, thread_count
 
@@ -38,8 +38,8 @@ class Predictor:
     """Walks a forest. Derived from its arrays once, and safe to share between threads."""
 
     def __init__(self, forest: Forest, hard_voting: bool = False) -> None:
-        self.forest = forest
-        self.outputs, answer_of_node = tabulate_answers(forest, hard_voting)
+        self.forest, self._hard_voting = forest, hard_voting
+        self.outputs, answer_of_node = tabulate_values(forest, hard_voting)
         self._n_trees, self._width, self._stride = len(forest), forest.width, self.outputs.stride
         self._tree_size = forest.node_count // len(forest)
         levels = max(1, self._tree_size.bit_length() - _CROWN_LEVELS)
@@ -52,6 +52,10 @@ class Predictor:
             self.fractional = FractionalTrees(
                 trees=forest.native, outputs=self.outputs, answer_of_node=answer_of_node
             )
+
+    def leaf_predictions(self) -> NDArray[np.float64]:
+        """Each row of `outputs` as a number for each output: with hard voting, a class's code."""
+        return tabulate_predictions(self.outputs, self.forest, self._hard_voting)
 
     @cached_property
     def _tree_sizes(self) -> list[int]:

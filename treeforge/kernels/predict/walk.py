@@ -78,7 +78,7 @@ def find_leaves(
 
 
 @kernel
-def find_chosen_answers(
+def find_chosen_values(
     lowered: Lowered,
     tree: int,
     cells: F64s,
@@ -95,3 +95,6 @@ def find_chosen_answers(
         for pair in range(len(found)):
             tickets[pair] = rows[first + pair] * row_step << PAIR_BITS | pair
         lowered.descend(lowered.words, cells, column_step, nodes, tickets, False, found)
+
+
+find_chosen_answers = find_chosen_values  # until its callers have moved

@@ -1,0 +1,77 @@
+"""Hold a forest's arrays in less memory while nothing reads them."""
+
+from collections import UserDict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.int8, np.uint16, np.int16, np.float32)))
+_FIRST_CHUNK, _CHUNK = 1 << 10, 1 << 16  # most types fail at once; the rest stays in the cache
+_SPARSE_SHARE = 0.25
+
+
+class _Narrow(NamedTuple):
+    values: NDArray[Any]
+    dtype: np.dtype
+    size: int
+    places: NDArray[np.intp] | None = None
+    """Where the values stand, if all others are zero."""
+
+    def widened(self) -> NDArray[Any]:
+        if self.places is None:
+            return self.values.astype(self.dtype)
+        whole = np.zeros(self.size, self.dtype)
+        whole[self.places] = self.values
+        return whole
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(f"u{array.itemsize}")
+
+
+def exact_copy(array: NDArray[Any], dtype: np.dtype) -> NDArray[Any] | None:
+    """`array` in a narrower type; None unless that keeps every bit."""
+    if dtype.itemsize >= array.itemsize or not np.can_cast(dtype, array.dtype):
+        return None
+    copy, start, size = np.empty(len(array), dtype), 0, _FIRST_CHUNK
+    with np.errstate(all="ignore"):
+        while start < len(array):
+            part = slice(start, start + size)
+            copy[part] = array[part]
+            if not np.array_equal(_bits(copy[part].astype(array.dtype)), _bits(array[part])):
+                return None
+            start, size = part.stop, _CHUNK
+    return copy
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any] | _Narrow:
+    for dtype in _NARROW_DTYPES:
+        if (copy := exact_copy(array, dtype)) is not None:
+            return _Narrow(copy, array.dtype, len(array))
+    if array.dtype.kind == "f" and np.count_nonzero(_bits(array)) < _SPARSE_SHARE * len(array):
+        places = np.flatnonzero(_bits(array))
+        return _Narrow(array[places], array.dtype, len(array), places)
+    return array
+
+
+class NarrowArrays(UserDict[str, Any]):
+    """Reads as the mapping that it was made from. An array is widened when it is first asked for.
+
+    The leaves' values stay as they are, because prediction reads them in place.
+    """
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self.data = {
+            name: held if name == "entry_value" or isinstance(held, _Narrow) else _narrowed(held)
+            for name, held in getattr(arrays, "data", arrays).items()
+        }
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if isinstance(held := self.data[name], _Narrow):
+            held = self.data[name] = held.widened()
+        return held
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
