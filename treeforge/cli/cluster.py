@@ -18,6 +18,7 @@ from treeforge.cli.choices import MAX_NUMBERED_CLASSES, choose_task, make_estima
 from treeforge.cli.options import Algorithm
 from treeforge.data.files import write_table
 from treeforge.data.files.opening import open_file
+from treeforge.data.files.parquet import ParquetFiles
 from treeforge.data.files.slices import Slice, require_parquet, slice_training
 from treeforge.distributed.scoring import share
 from treeforge.model.fitted import Model
@@ -83,7 +84,7 @@ def fit_on_cluster(request: fitting.Request, address: str) -> fitting.Fitted:
     return fitting.Fitted(estimator, n_rows, f"{task} ({reason})", notes)
 
 
-def _score_file(model: Model, request: scoring.Request, file: Path, output: Path) -> int:
+def _score_file(model: Model, request: scoring.Request, file: ParquetFiles, output: Path) -> int:
     answers, n_rows = scoring.Answers(model, request, jobs=1), 0
     with write_table(output) as write:
         for batch in request.batches(model, only=file):
@@ -104,7 +105,8 @@ def predict_on_cluster(model: Model, request: scoring.Request, output: Path, add
     if not output.resolve().parent.is_dir():
         raise FileNotFoundError(f"Cannot write {output}: the folder above it does not exist.")
     request = replace(request, data=request.data.resolve())
-    files = require_parquet(request.data, open_file(request.data, request.options, ())).files
+    folder = require_parquet(request.data, open_file(request.data, request.options, ()))
+    files = list(map(folder.only, folder.files))
     draft, n_rows = output.resolve().with_name(f".{secrets.token_hex(8)}.part"), 0
     draft.mkdir()
     try:

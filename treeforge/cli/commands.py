@@ -1,5 +1,6 @@
 """The subcommands and their arguments. The work is done in the modules beside this one."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +53,7 @@ def fit(
     scheduler: shared.Scheduler = None,
     separator: shared.Separator = None,
     skip_rows: shared.SkipRows = None,
+    no_header: shared.NoHeader = False,
     encoding: shared.Encoding = "utf-8",
     decimal: shared.DecimalMark = None,
     date_order: shared.DateOrder = None,
@@ -63,9 +65,12 @@ def fit(
 
     named = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
     wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score)
-    fitting.fit(
-        fitting.Request(data, target, options, wish, skip_unlabelled), output, jobs, scheduler
-    )
+    fitter = partial(fitting.fit_here, jobs=jobs)
+    if scheduler:
+        from treeforge.cli.cluster import fit_on_cluster
+
+        fitter = partial(fit_on_cluster, address=scheduler)
+    fitting.fit(fitting.Request(data, target, options, wish, skip_unlabelled), output, fitter)
 
 
 @app.command()
@@ -87,6 +92,7 @@ def predict(
     scheduler: shared.Scheduler = None,
     separator: shared.Separator = None,
     skip_rows: shared.SkipRows = None,
+    no_header: shared.NoHeader = False,
     encoding: shared.Encoding = "utf-8",
     decimal: shared.DecimalMark = None,
     date_order: shared.DateOrder = None,
@@ -97,7 +103,12 @@ def predict(
     from treeforge.cli import scoring
 
     request = scoring.Request(data, options, tuple(dict.fromkeys(keep or ())), probabilities)
-    scoring.predict(model, request, output, jobs, scheduler)
+    scorer = partial(scoring.predict_here, jobs=jobs)
+    if scheduler:
+        from treeforge.cli.cluster import predict_on_cluster
+
+        scorer = partial(predict_on_cluster, address=scheduler)
+    scoring.predict(model, request, output, scorer)
 
 
 @app.command()
@@ -113,6 +124,7 @@ def evaluate(
     jobs: shared.Jobs = None,
     separator: shared.Separator = None,
     skip_rows: shared.SkipRows = None,
+    no_header: shared.NoHeader = False,
     encoding: shared.Encoding = "utf-8",
     decimal: shared.DecimalMark = None,
     date_order: shared.DateOrder = None,

@@ -1,5 +1,6 @@
 """`treeforge fit`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,21 +51,14 @@ class Fitted(NamedTuple):
     notes: list[str]
 
 
-def fit(request: Request, output: Path, jobs: int | None, scheduler: str | None) -> None:
-    """Fit, save and report."""
+def fit(request: Request, output: Path, fitter: Callable[[Request], Fitted]) -> None:
+    """Fit by `fitter`, save and report."""
     _check_output(output, request.data)
-    if scheduler:
-        from treeforge.cli.cluster import fit_on_cluster
-
-        fitted = fit_on_cluster(request, scheduler)
-    else:
-        fitted = _fit_here(request, jobs)
+    fitted = fitter(request)
     estimator, notes = fitted.estimator, fitted.notes
     # A file that is shipped should say nothing of single training rows.
     state = {name: value for name, value in estimator._saved_state().items() if name not in _BY_ROW}
     estimator._restore(estimator.model_, state | {"target_name_": request.target})
-    if jobs and "n_jobs" in vars(estimator):  # it is about this run, not about the model
-        estimator.set_params(n_jobs=None)
     estimator.save(output)
     if "oob_score_" in state:
         notes.append(f"Out-of-bag {report.score(is_classifier(estimator), state['oob_score_'])}")
@@ -86,7 +80,8 @@ def _check_output(output: Path, data: Path) -> None:
         raise _Rehearsal
 
 
-def _fit_here(request: Request, jobs: int | None) -> Fitted:
+def fit_here(request: Request, jobs: int | None) -> Fitted:
+    """Fit in this process."""
     features, target, notes = read_training(request.data, request.target, request.options)
     is_gap = pc.is_null(target, nan_is_null=True)
     if unlabelled := request.note_unlabelled(pc.sum(is_gap).as_py(), len(target)):
@@ -94,8 +89,10 @@ def _fit_here(request: Request, jobs: int | None) -> Fitted:
     task, reason = choose_task(request.wish, request.target, target, len(target))
     estimator = make_estimator(request.wish, task, jobs).fit(features, target)
     notes += unlabelled
-    if request.wish.wants_score and not vars(estimator).get("oob_score"):
+    if request.wish.wants_score and not hasattr(estimator, "oob_score_"):
         notes.append(_held_out_score(estimator, features, target))
+    if jobs and "n_jobs" in estimator.get_params():  # it is about this run, not about the model
+        estimator.set_params(n_jobs=None)
     return Fitted(estimator, len(target), f"{task} ({reason})", notes)
 
 

@@ -56,11 +56,14 @@ Drop = Annotated[list[str] | None, columns("A column that is no feature.")]
 
 Separator = Annotated[str | None, Option(metavar="CHAR", help="The field separator, or 'tab'.")]
 SkipRows = Annotated[int | None, Option(metavar="N", help="The lines above the header.")]
+NoHeader = Annotated[
+    bool, Option("--no-header", help="The first row is data; columns are named x0, x1, ...")
+]
 Encoding = Annotated[str, Option(metavar="NAME", help="The text encoding.")]
 DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
 DateOrder = Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/03.")]
 NaValues = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="A further marker of gaps. Repeatable.")
+    list[str] | None, Option(metavar="TEXT", help="A further marker of missing values. Repeatable.")
 ]
 
 

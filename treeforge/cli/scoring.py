@@ -1,7 +1,7 @@
 """`treeforge predict`. It needs no estimator, and so no scikit-learn."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from treeforge.cli.pipeline import read_ahead, write_behind
 from treeforge.data.files import Batch, ReadOptions, refuse_overwrite, stream, write_table
+from treeforge.data.files.parquet import ParquetFiles
 from treeforge.data.files.writing import to_arrow
 from treeforge.data.source import bind
 from treeforge.model.file import read_model
@@ -30,7 +31,7 @@ class Request:
     keep: tuple[str, ...]
     wants_probabilities: bool
 
-    def batches(self, model: Model, only: Path | None = None) -> Iterator[Batch]:
+    def batches(self, model: Model, only: ParquetFiles | None = None) -> Iterator[Batch]:
         """The rows to score; with `only`, those of one file of a folder."""
         return stream(self.data, model.schema, self.options, self.keep, only=only)
 
@@ -75,25 +76,25 @@ class Answers:
         return [*map(pa.DictionaryArray.from_arrays, winners, self._labels), *shares]
 
 
-def predict(
-    path: Path, request: Request, output: Path, jobs: int | None, scheduler: str | None
-) -> None:
-    """Score the table with the model at `path`."""
-    refuse_overwrite(output, [path, request.data])
-    model = read_model(path).model
+def predict_here(model: Model, request: Request, output: Path, jobs: int | None) -> int:
+    """Write the scores in this process, and count them."""
     answers, batches, n_rows = Answers(model, request, jobs), request.batches(model), 0
-    if scheduler:
-        from treeforge.cli.cluster import predict_on_cluster
+    with (
+        write_table(output) as write_now,
+        write_behind(write_now) as write,
+        closing(read_ahead(batches)) as arriving,
+    ):
+        for batch in arriving:
+            n_rows += len(batch.features)
+            for columns in answers.of(batch):
+                write(columns)
+    return n_rows
 
-        n_rows = predict_on_cluster(model, request, output, scheduler)
-    else:
-        with (
-            write_table(output) as write_now,
-            write_behind(write_now) as write,
-            closing(read_ahead(batches)) as arriving,
-        ):
-            for batch in arriving:
-                n_rows += len(batch.features)
-                for columns in answers.of(batch):
-                    write(columns)
+
+def predict(
+    path: Path, request: Request, output: Path, scorer: Callable[[Model, Request, Path], int]
+) -> None:
+    """Score the table by `scorer`, with the model at `path`."""
+    refuse_overwrite(output, [path, request.data])
+    n_rows = scorer(read_model(path).model, request, output)
     print(f"Wrote {n_rows:,} prediction{'s' * (n_rows != 1)} to {output}")

@@ -1,84 +1,91 @@
-"""CSV and its kin, as batches of text. Arrow parses; this module finds the header."""
+"""CSV and its kin, as batches of text. Arrow parses them."""
 
 import csv
 import io
+import lzma
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from treeforge.data.files.header import find_header
 from treeforge.data.files.options import ReadOptions
+from treeforge.data.files.text import Block, any_true
 
-_SEPARATORS = "\t;|,"  # the comma last: on a tie, it is more likely a decimal mark
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _HEAD_LINES = 200
 _BLOCK_BYTES = 1 << 20  # also the longest row
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
-
-
-class _Header(NamedTuple):
-    fitness: tuple[int, ...]
-    separator: str
-    names: list[str]
-    last_line: int
+_WORD = re.compile(r"(?!e[-+]?\d)[^\W\d]", re.IGNORECASE)
 
 
 class DelimitedFile:
     """A text table, headed by the line with most `expected` names, or else the first full line."""
 
+    row_labels: frozenset[str] = frozenset()
+
     def __init__(self, path: Path, options: ReadOptions, expected: Sequence[str]) -> None:
         self._path, self._options = path, options
-        with self._explained(), self._open() as content:
-            text = io.TextIOWrapper(content, options.encoding, newline="")
-            skipped = options.skip_rows or 0
+        self._compression = _COMPRESSIONS.get(path.suffix.lower())
+        skipped = options.skip_rows or 0
+        with self._explained(), self._open_text() as text:
             lines = list(islice(text, skipped, skipped + _HEAD_LINES))
-            if any("\0" in line for line in lines):
-                raise ValueError(
-                    f"{path} holds NUL bytes, so it is damaged or not {options.encoding} text. "
-                    "If it is UTF-16, pass --encoding utf-16."
-                )
-            if lines:
-                lines[0] = lines[0].removeprefix("\ufeff")
-            wanted = {name.strip().casefold() for name in expected}
-            header = max(
-                (
-                    candidate
-                    for separator in options.separator or _SEPARATORS
-                    for candidate in _headers(lines, separator, wanted, options.skip_rows is None)
-                ),
-                key=lambda candidate: candidate.fitness,
-                default=None,
+        if any("\0" in line for line in lines):
+            raise ValueError(
+                f"{path} holds NUL bytes, so it is damaged or not {options.encoding} text. "
+                "If it is UTF-16, pass --encoding utf-16."
             )
+        if lines:
+            lines[0] = lines[0].removeprefix("\ufeff")
+        header = find_header(lines, options, expected)
         if header is None:
             raise ValueError(f"{path} is empty.")
-        self.separator, self.names = header.separator, _respelled(header.names, expected)
+        if header.looks_like_data:
+            raise ValueError(
+                f"{path} seems to have no header: {header.separator.join(header.names)[:60]!r} is "
+                "like the rows below it.\nPass --no-header, which names the columns x0, x1, ...; "
+                f"or --skip-rows {header.n_titles} if that is the header."
+            )
+        self.separator, self.names = header.separator, header.names
         self.untyped = set(self.names)
-        self._header_lines = skipped + header.last_line
-        self._has_rows = len(lines) > header.last_line
-        is_named = header.fitness[0] or options.skip_rows is not None
-        is_numbered = self.names == [str(position) for position in range(len(self.names))]
-        if not (is_named or is_numbered) and all(map(_NUMBER.fullmatch, self.names)):
-            raise ValueError(f"{path} has no header: add a line of column names above the rows.")
+        self._n_titles, self._n_head_lines = skipped + header.n_titles, skipped + header.n_lines
+        self._has_rows = len(lines) > header.n_lines
 
-    def batches(self, names: Sequence[str]) -> Iterator[tuple[pa.Table, float]]:
-        """The named columns as text, without the empty rows, and the share of the file read."""
-        labels = [str(position) for position in range(len(self.names))]
+    def batches(self, names: Sequence[str]) -> Iterator[Block]:
+        """The named columns as text, without the empty rows. There is at least one block."""
         positions = [self.names.index(name) for name in names]
-        if not self._has_rows:
-            yield pa.schema(dict.fromkeys(names, pa.string())).empty_table(), 1.0
-            return
+        size, n_skipped, are_quotes_sound = self._path.stat().st_size, self._n_titles, False
+        latest: list[pa.RecordBatch] = []
+        for n_blocks, (batch, n_blank) in enumerate(self._parsed() if self._has_rows else (), 1):
+            if not are_quotes_sound and any(map(self._may_hold_rows, batch.columns)):
+                self._refuse_open_quote()
+                are_quotes_sound = True
+            rows = _without_empty_rows(batch)
+            n_skipped += batch.num_rows - rows.num_rows + n_blank
+            latest = [*latest[-1:], rows] if rows.num_rows else latest
+            share = 0.0 if self._compression else min(1.0, n_blocks * _BLOCK_BYTES / size)
+            table = pa.table(rows).select(positions).rename_columns(list(names))
+            yield Block(table, share, n_skipped)
+        if latest:
+            self._refuse_total(pa.Table.from_batches(latest))
+        else:
+            yield Block(pa.schema(dict.fromkeys(names, pa.string())).empty_table(), 1.0, n_skipped)
+
+    def _parsed(self) -> Iterator[tuple[pa.RecordBatch, int]]:
+        """Each block's cells, and the number of blank lines that Arrow has dropped from it."""
+        labels = [str(position) for position in range(len(self.names))]
+        blank: list[int] = []
         ragged: list[Any] = []
 
         def on_ragged_row(row: Any) -> str:
             if not row.text.replace(self.separator, "").strip():
+                blank.append(row.number)
                 return "skip"
             ragged.append(row)
             return "error"
@@ -89,61 +96,80 @@ class DelimitedFile:
                 arrow_csv.ReadOptions(
                     use_threads=False,
                     block_size=_BLOCK_BYTES,
-                    skip_rows=self._header_lines,
+                    skip_rows=self._n_head_lines,
                     column_names=labels,
                     encoding=self._options.encoding,
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=self.separator,
                     newlines_in_values=True,
+                    ignore_empty_lines=False,
                     invalid_row_handler=on_ragged_row,
                 ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(labels, pa.string())),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(labels, pa.string()),
+                    # In a lone column, null is an empty line, and "" a missing value.
+                    strings_can_be_null=len(labels) == 1,
+                    null_values=[""],
+                    quoted_strings_can_be_null=False,
+                ),
             )
-            size = self._path.stat().st_size
-            is_plain = self._path.suffix.lower() not in _COMPRESSIONS
-            n_blocks, last = 0, None
-            for n_blocks, batch in enumerate(reader, 1):
-                self._refuse_open_quote(batch)
-                rows = _without_empty_rows(batch)
-                last = rows if rows.num_rows else last
-                table = pa.table(rows).select(positions)
-                share = min(1.0, n_blocks * _BLOCK_BYTES / size) if is_plain else 0.0
-                yield table.rename_columns(list(names)), share
-            if last is not None:
-                self._refuse_total(last)
-            if not n_blocks:
-                yield reader.schema.empty_table().select(positions).rename_columns(list(names)), 1.0
+            for batch in reader:
+                yield batch, len(blank)
+                blank.clear()
 
     def _open(self) -> Any:
-        compression = _COMPRESSIONS.get(self._path.suffix.lower())
-        return pa.input_stream(pa.OSFile(str(self._path)), compression)
+        if self._compression == "xz":  # Arrow lacks it
+            return lzma.open(self._path)
+        return pa.input_stream(pa.OSFile(str(self._path)), self._compression)
 
-    def _refuse_open_quote(self, batch: pa.RecordBatch) -> None:
-        """A quote that never closes makes one cell of the rest of the file."""
-        cell = batch.columns[-1][-1].as_py() if batch.num_rows else ""
-        first, *others = cell.splitlines() or [""]
-        if others and all(row.count(self.separator) >= len(self.names) - 1 for row in others):
-            raise ValueError(
-                f"{self._path}: the quote before {first[:40]!r} in column {self.names[-1]!r} "
-                "takes in the rows below it. Close or remove it."
-            )
+    def _open_text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._open(), self._options.encoding, newline="")
 
-    def _refuse_total(self, rows: pa.RecordBatch) -> None:
+    def _may_hold_rows(self, cells: pa.Array) -> bool:
+        """Whether a cell has several lines, and as many separators as a row."""
+        content = cells.buffers()[2].to_pybytes()
+        if b"\n" not in content and b"\r" not in content:
+            return False
+        cells = cells.filter(pc.match_substring_regex(cells, "[\r\n]"))
+        n_separators = pc.count_substring(cells, self.separator)
+        return any_true(pc.greater_equal(n_separators, len(self.names) - 1))
+
+    def _refuse_open_quote(self) -> None:
+        """Arrow lets a stray quote make one cell of the rows below it; a strict parser does not."""
+        with self._explained(), self._open_text() as text:
+            lines = islice(text, self._n_head_lines, None)
+            reader = csv.reader(lines, delimiter=self.separator, strict=True)
+            while True:
+                start = reader.line_num + 1
+                try:
+                    if next(reader, None) is None:
+                        return
+                except csv.Error:
+                    if reader.line_num > start:
+                        raise ValueError(
+                            f"{self._path}: a quote in line {self._n_head_lines + start:,} takes "
+                            "in the rows below it. Close or remove it."
+                        ) from None
+
+    def _refuse_total(self, rows: pa.Table) -> None:
         """A spreadsheet's closing row has a label seen nowhere above, then numbers and blanks."""
         cells = [column[-1].as_py().strip() for column in rows.columns]
         label, *others = [cell for cell in cells if cell] or [""]
-        if not (_TOTAL.fullmatch(label) and "" in cells and rows.num_rows > 1):
+        if not (_TOTAL.fullmatch(label) and others and rows.num_rows > 1):
             return
-        is_new = label not in rows.column(cells.index(label))[:-1].to_pylist()
-        if is_new and others and not any(re.search(r"[^\W\d]", cell) for cell in others):
-            raise ValueError(f"{self._path} ends with a row of totals, {label!r}. Remove that row.")
+        above = pc.utf8_trim_whitespace(rows.column(cells.index(label))[:-1])
+        if not any_true(pc.equal(above, label)) and not any(map(_WORD.search, others)):
+            raise ValueError(
+                f"{self._path} ends with a row of totals, {label!r}. Remove that row, or move it "
+                "up if it is data."
+            )
 
     @contextmanager
     def _explained(self, ragged: Sequence[Any] = ()) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, pa.ArrowInvalid, csv.Error) as error:
+        except (UnicodeError, pa.ArrowInvalid, lzma.LZMAError, EOFError, OSError) as error:
             if ragged:
                 row = ragged[0]
                 problem = (
@@ -163,39 +189,9 @@ class DelimitedFile:
             raise ValueError(f"{self._path}: {problem}") from None
 
 
-def _headers(lines: list[str], separator: str, wanted: set[str], search: bool) -> Iterator[_Header]:
-    """The lines that could be the header under one separator, with how well each fits."""
-    reader = csv.reader(lines, delimiter=separator)
-    rows = []
-    with suppress(csv.Error):  # a huge cell; the rows above it are enough
-        for row in reader:
-            if any(map(str.strip, row)):
-                rows.append(([cell.strip() for cell in row], reader.line_num))
-    widths = Counter(len(row) for row, _ in reversed(rows))
-    for row, last_line in rows if search else rows[:1]:
-        ((width, n_regular),) = widths.most_common(1)
-        # A spreadsheet pads its title rows with empty cells.
-        is_full = len(row) == width and 2 * (sum(map(bool, row[1:])) + 1) > width
-        is_full = is_full and (width == 1 or any(row[1:]))
-        fitness = (
-            len(wanted.intersection(map(str.casefold, row))),
-            is_full and width > 1,
-            n_regular,
-            is_full,
-        )
-        yield _Header(fitness, separator, row, last_line)
-
-
-def _respelled(names: list[str], expected: Sequence[str]) -> list[str]:
-    """The header, with each name that differs from an expected one only in case spelled like it."""
-    absent = {name.strip().casefold(): name for name in set(expected).difference(names)}
-    present = set(expected).intersection(names)
-    return [name if name in present else absent.get(name.casefold(), name) for name in names]
-
-
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    if batch.num_columns == 1:  # Arrow has dropped the empty lines; "" is a missing value
-        return batch
+    if batch.num_columns == 1:
+        return batch.drop_null()
     is_empty = pa.scalar(True)
     for cells in batch.columns:
         is_empty = pc.and_(is_empty, pc.equal(pc.utf8_trim_whitespace(cells), ""))

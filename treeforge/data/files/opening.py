@@ -12,6 +12,10 @@ from treeforge.data.files.parquet import ParquetFiles, is_parquet
 
 File = DelimitedFile | ParquetFiles
 DEFAULTS = ReadOptions()
+_OTHER_FORMATS = {
+    *(".xls", ".xlsx", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".orc", ".avro", ".npy"),
+    *(".zip", ".7z", ".rar", ".tar", ".tgz"),
+}
 
 
 def open_file(path: FilePath, options: ReadOptions, expected: Sequence[str]) -> File:
@@ -21,8 +25,10 @@ def open_file(path: FilePath, options: ReadOptions, expected: Sequence[str]) -> 
         raise FileNotFoundError(f"There is no local file or folder {path}.")
     if not (location.is_dir() or location.is_file()):
         raise ValueError(f"{path} is not a regular file; save the data to one first.")
-    if location.suffix.lower() in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl"):
-        raise ValueError(f"{path} is not CSV, TSV or Parquet; save it as one of those.")
+    if location.suffix.lower() in _OTHER_FORMATS or location.stem.lower().endswith(".tar"):
+        raise ValueError(
+            f"{path} is not CSV, TSV or Parquet; unpack it, or save it as one of those."
+        )
     if location.is_dir() or is_parquet(location):
         return ParquetFiles(location)
     return DelimitedFile(location, options, expected)

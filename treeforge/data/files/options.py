@@ -5,18 +5,35 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Messages name each field by its flag: `date_order` is `--date-order`.
+    """How to read a table file. Messages name each field by its flag, such as `--date-order`.
 
-    Attributes:
-        separator: One character, or "tab". None finds it among tab, ";", "|" and ",".
-        skip_rows: The number of lines above the header. None finds the header.
-        encoding: The text encoding.
-        decimal: "." or ","; the other then groups thousands. None takes it from the values.
-        date_order: "dmy", "mdy" or "ymd", for dates like 01/02/2024. None takes it from the values.
-        na_values: Further spellings of a missing value, in every column.
-        categorical: Columns to train on as categories, whatever they hold.
-        numeric: Columns to train on as numbers, even if they look like codes, such as 007.
-        drop: Columns to leave out of training.
+    Parameters
+    ----------
+    separator : str, optional
+        One character, or "tab". By default it is found among tab, ";", "|" and ",".
+    skip_rows : int, optional
+        The number of lines above the header. By default the header is searched for.
+    encoding : str, default="utf-8"
+        The text encoding.
+    decimal : {".", ","}, optional
+        The decimal mark; the other then groups thousands. By default the values show it.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read dates like 01/02/2024. By default the values show it.
+    na_values : tuple of str
+        Further markers of a missing value, in every column. Numbers and dates match by value.
+    categorical : tuple of str
+        Columns to train on as categories, whatever they hold.
+    numeric : tuple of str
+        Columns to train on as numbers, even if they look like codes, such as 007.
+    drop : tuple of str
+        Columns to leave out of training.
+    no_header : bool, default=False
+        Whether the first row is data. The columns are then named x0, x1, and so on.
+
+    Examples
+    --------
+    >>> ReadOptions(separator="tab", na_values=("-999",)).separator
+    '\\t'
     """
 
     separator: str | None = None
@@ -28,6 +45,7 @@ class ReadOptions:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    no_header: bool = False
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from treeforge.data.atomic import FilePath
 from treeforge.data.files.options import ReadOptions
-from treeforge.data.files.parquet import ParquetFiles, opened
+from treeforge.data.files.parquet import ParquetFiles, conformed, opened
 from treeforge.data.files.training import open_training, type_table, with_categories
 
 _SLICE_CELLS = 1 << 22
@@ -20,7 +20,8 @@ class Slice(NamedTuple):
     file: Path
     row_groups: list[int]
     constants: pa.Table
-    categorical: tuple[str, ...]
+    types: dict[str, Any]
+    options: ReadOptions
 
     def read(self, names: list[str]) -> pa.Table:
         """The named columns, typed as `read_training` would type them."""
@@ -31,10 +32,12 @@ class Slice(NamedTuple):
             table = parquet.read_row_groups(self.row_groups, stored, use_threads=False)
             n_rows = sum(parquet.metadata.row_group(group).num_rows for group in self.row_groups)
         columns = {
-            name: table[name] if name in stored else pa.repeat(self.constants[name][0], n_rows)
+            name: conformed(name, table[name], self.types[name])
+            if name in stored
+            else pa.repeat(self.constants[name][0], n_rows)
             for name in names
         }
-        return with_categories(pa.table(columns), self.categorical)
+        return with_categories(pa.table(columns), self.options.categorical)
 
 
 class SlicedData(NamedTuple):
@@ -50,6 +53,7 @@ def slice_training(path: FilePath, target: str, options: ReadOptions) -> SlicedD
     """Plan the reading of a Parquet file or folder, from its metadata alone."""
     file, names, notes = open_training(path, target, options)
     files = require_parquet(path, file)
+    files.require_common_types(names)
     keys = [name for name in names if name in files.untyped]
     for name in set(options.numeric).difference(keys):
         raise ValueError(
@@ -65,7 +69,8 @@ def slice_training(path: FilePath, target: str, options: ReadOptions) -> SlicedD
             part.resolve(),
             groups,
             constants.take([row]) if keys else constants,
-            options.categorical,
+            files.types,
+            options,
         )
         for row, part in enumerate(files.files)
         for groups in _runs_of_row_groups(part, len(names))

@@ -1,7 +1,6 @@
 """Read a table file in batches, by the schema of a model."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,7 +17,7 @@ from treeforge.data.files.delimited import DelimitedFile
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles, batch_rows
-from treeforge.data.files.text import tidy
+from treeforge.data.files.text import Block, tidy
 from treeforge.data.schema import Column, Schema
 
 _MAX_BATCH_BYTES = 1 << 25
@@ -29,13 +28,14 @@ class Batch(NamedTuple):
 
     `features` is a frame for `predict`. `kept` maps each passed-through column to its cells as
     written. `target` holds the true values, if asked for. `progress` is the share of the file read
-    so far; it stays 0 for compressed text.
+    so far; it stays 0 for compressed text. `n_skipped` counts the rows skipped so far.
     """
 
     features: Any
     kept: dict[str, Any]
     target: Any
     progress: float
+    n_skipped: int
 
 
 def stream(
@@ -44,7 +44,7 @@ def stream(
     options: ReadOptions = DEFAULTS,
     keep: Sequence[str] = (),
     target: Column | None = None,
-    only: Path | None = None,
+    only: ParquetFiles | None = None,
 ) -> Iterator[Batch]:
     """The rows of a file in order, in batches of bounded size, typed as `schema` expects.
 
@@ -52,17 +52,18 @@ def stream(
     `Column(name, "number")`, or `Column(name, "category", classes)` with plain Python classes.
     A model without column names takes, by position, all columns but those kept, dropped or the
     target. A file with no rows gives one empty batch. An absent column raises at the call.
-    `only` picks one file of a folder.
+    `only` is one file of the folder at `path`.
     """
     names = [str(name) for name in schema.names]
     others = [*keep, *([str(target.name)] if target else [])]
-    file = ParquetFiles(Path(path), only) if only else open_file(path, options, names + others)
-    if not schema.named and not set(names).issubset(file.names):
-        names = [name for name in file.names if name and name not in (*others, *options.drop)]
+    file = only or open_file(path, options, names + others)
+    if options.no_header or not (schema.named or set(names).issubset(file.names)):
+        left_out = {"", *others, *options.drop, *file.row_labels}
+        names = [name for name in file.names if name not in left_out]
         if len(names) != len(schema.columns):
             raise ValueError(
-                f"{path} has {len(names)} feature columns, but the model, which has no column "
-                f"names, takes {len(schema.columns)}. Leave columns out with --drop."
+                f"{path} has {len(names)} feature columns, but the model takes "
+                f"{len(schema.columns)}, here by position. Leave columns out with --drop."
             )
     require_columns(path, file, names + others)
     return _batches(file, options, list(zip(names, schema.columns, strict=True)), keep, target)
@@ -79,8 +80,8 @@ def _batches(
 
     def scan(kind: str) -> Iterator[Any]:
         names = list({name: 0 for name, column in wanted if expected_kind(column) == kind})
-        for table, _ in file.batches(names) if names else ():
-            for cells in filter(is_text, table.columns):
+        for block in file.batches(names) if names else ():
+            for cells in filter(is_text, block.table.columns):
                 yield tidy(cells, options.na_values)
 
     parser = Parser(options, file.separator == ",", scan)
@@ -93,28 +94,28 @@ def _batches(
 
     names = list(dict.fromkeys([*dict(wanted), *keep]))
     if isinstance(file, DelimitedFile):
-        tables = _gathered(file.batches(names))
+        blocks = _gathered(file.batches(names))
     else:
         coded = [name for name, column in features if column.families == {"text"}]
-        tables = file.batches(names, [name for name in coded if name not in keep])
-    for table, progress in tables:
+        blocks = file.batches(names, [name for name in coded if name not in keep])
+    for table, progress, n_skipped in blocks:
         values = [typed(table, name, column) for name, column in wanted]
         truth = values.pop() if target else None
         frame = _frame([column.name for _, column in features], values)
-        yield Batch(frame, {name: table[name] for name in keep}, truth, progress)
+        yield Batch(frame, {name: table[name] for name in keep}, truth, progress, n_skipped)
 
 
-def _gathered(blocks: Iterator[tuple[pa.Table, float]]) -> Iterator[tuple[pa.Table, float]]:
+def _gathered(blocks: Iterator[Block]) -> Iterator[Block]:
     """Blocks of text joined into batches that are worth starting threads for."""
     waiting, n_rows, n_bytes = [], 0, 0
-    for table, progress in blocks:
-        waiting.append(table)
+    for block in blocks:
+        waiting.append(table := block.table)
         n_rows, n_bytes = n_rows + table.num_rows, n_bytes + table.nbytes
         if n_rows >= batch_rows(table.num_columns) or n_bytes >= _MAX_BATCH_BYTES:
-            yield pa.concat_tables(waiting), progress
+            yield block._replace(table=pa.concat_tables(waiting))
             waiting, n_rows, n_bytes = [], 0, 0
     if waiting:
-        yield pa.concat_tables(waiting), progress
+        yield block._replace(table=pa.concat_tables(waiting))
 
 
 def _frame(names: list[Any], columns: list[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,19 @@ MARKERS = pa.array(
 )
 """Common spellings of a gap, in lower case. Among numbers and dates they can mean nothing else."""
 _PLAIN = str.maketrans("‘’“”–—\u00a0\u2009\u202f", "''\"\"--   ")
+
+
+class Block(NamedTuple):
+    """Rows as a file holds them, the share of it read so far, and the rows skipped so far."""
+
+    table: pa.Table
+    progress: float
+    n_skipped: int = 0
+
+
+def skipped_note(n_skipped: int) -> list[str]:
+    """What to tell the user of rows that were skipped, if any were."""
+    return [f"Skipped {n_skipped:,} row(s), empty or above the table."] if n_skipped else []
 
 
 def blank(cells: Any, where: Any) -> Any:

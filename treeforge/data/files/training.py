@@ -17,7 +17,8 @@ from treeforge.data.files.columns import (
 )
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
-from treeforge.data.files.text import blank, first_misfit, respelled, tidy
+from treeforge.data.files.parquet import ParquetFiles
+from treeforge.data.files.text import blank, first_misfit, respelled, skipped_note, tidy
 
 _ROW_LABELS = re.compile(r"|__index_level_\d+__|Unnamed: \d+")  # what pandas and R leave behind
 
@@ -37,11 +38,11 @@ def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) 
     `categorical_features`. Columns with no name, such as saved row labels, are left out.
     """
     file, names, notes = open_training(path, target, options)
-    tables = [table for table, _ in file.batches(names)]
-    try:
-        table = pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise ValueError(f"The files in {path} differ in their types: {error}") from None
+    if isinstance(file, ParquetFiles):
+        file.require_common_types(names)
+    blocks = list(file.batches(names))
+    table = pa.concat_tables([block.table for block in blocks], promote_options="permissive")
+    notes += skipped_note(blocks[-1].n_skipped)
     if not table.num_rows:
         raise ValueError(f"{path} has a header but no rows.")
     table = type_table(table, file, options, notes)
@@ -58,11 +59,14 @@ def open_training(
     if target in options.drop:
         raise ValueError(f"Column {target!r} is both the target and in --drop.")
     unnamed = {name for name in file.names if _ROW_LABELS.fullmatch(name)} - set(mentioned)
-    names = [name for name in file.names if name not in unnamed and name not in options.drop]
+    index = file.row_labels.difference(mentioned, unnamed, options.drop)
+    left_out = {*unnamed, *index, *options.drop}
+    names = [name for name in file.names if name not in left_out]
     require_columns(path, file, names)
     if len(names) < 2:
         raise ValueError(f"{path} has no column to learn from besides {target!r}.")
-    return file, names, ["Left out the columns that have no name."] if unnamed else []
+    notes = [f"Left out {name!r}, which is a pandas index." for name in sorted(index)]
+    return file, names, notes + ["Left out the columns that have no name."] * bool(unnamed)
 
 
 def type_table(table: pa.Table, file: File, options: ReadOptions, notes: list[str]) -> pa.Table:
