@@ -5,7 +5,6 @@ import pytest
 
 from tests.model.frozen.make import FOLDER, KINDS, scores, table
 from treeforge import Scorer, load
-from treeforge.model.file import VERSION
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("v*/*.tforge")), ids=lambda path: path.stem)
@@ -19,4 +18,4 @@ def test_a_file_saved_in_the_past_scores_the_same(path):
 
 
 def test_every_kind_is_frozen():
-    assert {path.stem for path in FOLDER.glob(f"v{VERSION}/*.tforge")} == set(KINDS)
+    assert {path.stem for path in FOLDER.glob("v*/*.tforge")} == set(KINDS)

@@ -42,7 +42,7 @@ class ID3Classifier(SingleTree, TreeClassifier):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
-        missing: str = "random",
+        missing: str = "auto",
         class_weight: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -74,7 +74,9 @@ class C45Classifier(SingleTree, TreeClassifier):
     ) -> None:
         self._store(locals())
 
-    _fixed: ClassVar[Mapping[str, Any]] = _other_parameters(__init__, criterion="gain_ratio")
+    _fixed: ClassVar[Mapping[str, Any]] = _other_parameters(
+        __init__, criterion="gain_ratio", missing="random"
+    )
     _rules = CLASSIFIER_RULES | {
         **dict.fromkeys(("pruning", "subtree_raising", "extra_rules"), (FLAG,)),
         "min_samples_branch": (integer(1), RATE),

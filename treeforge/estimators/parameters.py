@@ -58,7 +58,7 @@ LEARNER: Rule = (
 RULES: dict[str, tuple[Rule, ...]] = {
     "splitter": (one_of("best", "random"),),
     "categorical_split": (one_of("one_vs_rest", "subset", "multiway"),),
-    "missing": (one_of("random", "learn"),),
+    "missing": (one_of("auto", "random", "learn"),),
     "max_depth": (NONE, integer(1)),
     "min_samples_split": (integer(2), SHARE),
     "min_samples_leaf": (integer(1), SHARE),

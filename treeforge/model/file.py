@@ -22,7 +22,7 @@ from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
 from treeforge.model.validation import require, validate
 from treeforge.model.values import value_from_json, value_to_json
 
-VERSION = 1
+VERSION = 2
 _HEADER = "treeforge.json"
 _HEADER_OFFSET = 30  # where a zip names its first member
 _PICKLE_START = b"\x80"
@@ -59,6 +59,12 @@ class Saved(NamedTuple):
     model: Model
     estimator: Any
 
+    @property
+    def target_name(self) -> Any:
+        """The name of the target's column, or None if the fit did not record it."""
+        state = self.estimator.get("state") if isinstance(self.estimator, dict) else None
+        return state.get("target_name_") if isinstance(state, dict) else None
+
 
 def _holds_exactly(dtype: np.dtype, array: NDArray[Any]) -> bool:
     bits = f"u{array.itemsize}"
@@ -90,6 +96,7 @@ def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
         "n_classes": forest.n_classes,
         "fractional": bool(forest.fractional),
         "hard_voting": bool(model.hard_voting),
+        "decision_threshold": model.decision_threshold,
         "classes": value_to_json(model.classes and list(model.classes), members),
         "estimator": value_to_json(estimator, members),
     }
@@ -122,7 +129,8 @@ def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
     task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
     classes = value_from_json(header["classes"], archive)
     classes = None if classes is None else tuple(classes)
-    model = Model(schema, Forest(_read_arrays(archive), *task), classes, hard_voting)
+    threshold = header["decision_threshold"] if header["version"] > 1 else None
+    model = Model(schema, Forest(_read_arrays(archive), *task), classes, hard_voting, threshold)
     validate(model)
     return Saved(model, value_from_json(header["estimator"], archive))
 

@@ -1,6 +1,6 @@
-"""A fitted model: trees, the columns that they read, and the labels that they answer with."""
+"""A fitted model: trees, the columns that they read, and the labels that they predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
+from treeforge.model import decisions
 from treeforge.model.forest import Forest
 from treeforge.model.packing import unpack
 from treeforge.model.tree import Tree
@@ -17,7 +18,7 @@ from treeforge.model.tree import Tree
 class Model:
     """All that prediction needs. A fitted estimator holds one as `model_`.
 
-    Its answer for a row is the sum of its trees' answers, in tree order, divided by their number.
+    A row's means are the sum of the trees' predictions, in tree order, divided by their number.
     """
 
     schema: Schema
@@ -25,7 +26,16 @@ class Model:
     classes: tuple[NDArray[Any], ...] | None
     """The sorted labels of each output; None in regression."""
     hard_voting: bool = False
-    """Whether a tree answers 1 for its first most likely class, in place of its shares."""
+    """Whether a tree gives 1 to its first most likely class, in place of its shares."""
+    decision_threshold: float | None = None
+    """The second of two classes is predicted if its probability is at least this.
+
+    With None the likeliest class is, and ties go to the first.
+    """
+
+    def __post_init__(self) -> None:
+        threshold = decisions.check_threshold(self.decision_threshold, self.classes)
+        object.__setattr__(self, "decision_threshold", threshold)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "derived"}
@@ -37,29 +47,33 @@ class Model:
 
     @cached_property
     def derived(self) -> dict[str, Any]:
-        """Room for what other packages derive from the trees, such as fast layouts."""
+        """Room for what other packages derive from the trees, such as fast layouts.
+
+        Models that differ only in `decision_threshold` share it.
+        """
         return {}
 
     def tree(self, index: int = 0) -> Tree:
         """One tree as readable arrays, made anew on each call."""
         return unpack(self.forest, index)
 
+    def with_threshold(self, decision_threshold: float | None) -> "Model":
+        """The same trees, and all that was derived from them, deciding by another threshold."""
+        model = replace(self, decision_threshold=decision_threshold)
+        vars(model)["derived"] = self.derived
+        return model
+
     def by_output(self, means: NDArray[np.float64]) -> Any:
-        """A classifier's mean answers as probabilities: a list of arrays for several outputs."""
-        if self.n_outputs == 1:
-            return means
-        return np.split(means, np.cumsum(self.forest.n_classes[:-1]), axis=1)
+        """A classifier's means as probabilities: a list of arrays for several outputs."""
+        return decisions.split_outputs(means, self.classes or ())
+
+    def winners(self, means: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The position of each row's class, for a classifier of one output."""
+        return decisions.winners(means, self.decision_threshold)
 
     def decide(self, means: NDArray[np.float64]) -> NDArray[Any]:
-        """The predictions that mean answers stand for. Ties go to the first class."""
-        if self.classes is None:
-            return means[:, 0] if self.n_outputs == 1 else means
-        if self.n_outputs == 1:
-            return self.classes[0].take(means.argmax(axis=1))
-        outputs = zip(self.classes, self.by_output(means), strict=True)
-        labels = [classes.take(shares.argmax(axis=1)) for classes, shares in outputs]
-        is_mixed = len({classes.dtype.kind for classes in self.classes}) > 1
-        return np.stack(labels, axis=1, dtype=object if is_mixed else None)
+        """The labels or values that mean predictions stand for."""
+        return decisions.decide(means, self.classes, self.decision_threshold)
 
 
 def model_of(fitted: Any) -> Model:
