@@ -113,7 +113,7 @@ def test_foreign_newer_and_damaged_files_are_told_apart(path, tmp_path):
     other.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ValueError, match="damaged: its end is cut off"):
         read_model(other)
-    rewrite(path, {"treeforge.json": '{"version": 2}'})
+    rewrite(path, {"treeforge.json": '{"version": 99}'})
     with pytest.raises(ValueError, match="newer treeforge"):
         read_model(path)
 

@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from tokenize import TokenError
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, is_zipfile
@@ -19,8 +20,10 @@ from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE
 from treeforge.model.archive import Archive, write_archive
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
+from treeforge.model.upgrading import upgrade_saved
 from treeforge.model.validation import require, validate
 from treeforge.model.values import value_from_json, value_to_json
+from treeforge.model.weighting import Weighting
 
 VERSION = 2
 _HEADER = "treeforge.json"
@@ -97,6 +100,8 @@ def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
         "fractional": bool(forest.fractional),
         "hard_voting": bool(model.hard_voting),
         "decision_threshold": model.decision_threshold,
+        "weighting": model.weighting and model.weighting._asdict(),
+        "monotonic": bool(model.monotonic),
         "classes": value_to_json(model.classes and list(model.classes), members),
         "estimator": value_to_json(estimator, members),
     }
@@ -129,10 +134,30 @@ def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
     task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
     classes = value_from_json(header["classes"], archive)
     classes = None if classes is None else tuple(classes)
-    threshold = header["decision_threshold"] if header["version"] > 1 else None
-    model = Model(schema, Forest(_read_arrays(archive), *task), classes, hard_voting, threshold)
+    model = Model(schema, Forest(_read_arrays(archive), *task), classes, hard_voting)
     validate(model)
-    return Saved(model, value_from_json(header["estimator"], archive))
+    estimator = value_from_json(header["estimator"], archive)
+    if header["version"] == 1:
+        return Saved(upgrade_saved(model, estimator), estimator)
+    require(type(header["monotonic"]) is bool, "a switch is neither true nor false")
+    model = replace(
+        model,
+        decision_threshold=header["decision_threshold"],
+        weighting=_read_weighting(header["weighting"], model),
+        monotonic=header["monotonic"],
+    )
+    return Saved(model, estimator)
+
+
+def _read_weighting(data: Any, model: Model) -> Weighting | None:
+    if data is None:
+        return None
+    if data["by_class"] is None:
+        return Weighting()
+    by_class = tuple(map(float, data["by_class"]))
+    is_sound = all(0 < weight < np.inf for weight in by_class)
+    require(is_sound and len(by_class) == model.forest.width, "the class weights are wrong")
+    return Weighting(by_class)
 
 
 @contextmanager

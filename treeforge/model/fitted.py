@@ -12,6 +12,7 @@ from treeforge.model import decisions
 from treeforge.model.forest import Forest
 from treeforge.model.packing import unpack
 from treeforge.model.tree import Tree
+from treeforge.model.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,10 @@ class Model:
 
     With None the likeliest class is, and ties go to the first.
     """
+    weighting: Weighting | None = None
+    """How the rows of the fit were weighted; None if all weighed the same."""
+    monotonic: bool = False
+    """Whether monotonic constraints bounded the nodes' predictions."""
 
     def __post_init__(self) -> None:
         threshold = decisions.check_threshold(self.decision_threshold, self.classes)
