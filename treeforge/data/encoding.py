@@ -40,7 +40,7 @@ def encode_cells(column: Column, cells: Any) -> np.ndarray:
     if not column.is_coded:
         values = _encode_native(column, cells)
         if values is not None:
-            return values
+            return _without_markers(column, values) if column.marker_numbers else values
     if len(cells) <= FEW_CELLS:
         return _encode_each(column, cells)
     if is_text(cells) and column.families == {"text"}:
@@ -63,6 +63,12 @@ def are_plain_numbers(cells: Any) -> bool:
     if not isinstance(cells, np.ndarray) or cells.dtype != object:
         return False
     return all(set(map(type, part.tolist())) <= _PLAIN_NUMBERS for part in (cells[:8], cells))
+
+
+def _without_markers(column: Column, values: np.ndarray) -> np.ndarray:
+    if not column.is_numeric:
+        return values
+    return np.where(np.isin(values, column.marker_numbers), np.nan, values)
 
 
 def _encode_each(column: Column, cells: Any) -> np.ndarray:
@@ -108,12 +114,16 @@ def _encode_text(column: Column, cells: Any) -> np.ndarray:
         texts = [text.encode(errors="surrogatepass") for text in column.categories]
         column.cache["arrow"] = (
             pa.array([*texts, None], pa.large_binary()).view(pa.large_string()),
-            np.append(np.arange(len(column.categories)), [np.nan, column.unseen]),
+            np.append(np.arange(len(column.categories)), np.nan),
         )
     known, values = column.cache["arrow"]
     positions = pc.index_in(cells, value_set=known)
-    if positions.null_count:
-        positions = positions.fill_null(len(known))
-    elif not cells.null_count:
-        return positions.to_numpy()
-    return spread(column, values, positions.to_numpy())
+    if not positions.null_count:
+        found = positions.to_numpy()
+        return spread(column, values, found) if cells.null_count else found
+    is_inexact = positions.is_null()
+    encoded = spread(column, values, positions.fill_null(-1).to_numpy())
+    inexact = factorize(cells.filter(is_inexact))
+    codes = spread(column, _encode_each(column, inexact.levels), inexact.codes)
+    encoded[is_inexact.to_numpy(zero_copy_only=False)] = codes
+    return encoded

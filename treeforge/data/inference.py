@@ -8,10 +8,26 @@ import numpy as np
 import pyarrow as pa
 
 from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain_levels, time_zone
+from treeforge.data.containers import Table
 from treeforge.data.encoding import are_plain_numbers, encode_cells, spread
 from treeforge.data.names import refuse_other_order
 from treeforge.data.scalars import family, match_key, sort_key
 from treeforge.data.schema import Column, Kind, numeric_column
+
+
+def learn_columns(
+    table: Table, names: tuple[Any, ...], categorical_features: Any, declared_levels: bool
+) -> tuple[tuple[Column, ...], dict[int, np.ndarray]]:
+    """Describe each column. Also return, by position, those that were encoded on the way."""
+    chosen = categorical_positions(categorical_features, names)
+    columns, encoded = [], {}
+    for position, name in enumerate(names):
+        data = table.column(position)
+        column, values = learn_column(name, data, position in chosen, declared_levels)
+        columns.append(column)
+        if values is not None:
+            encoded[position] = values
+    return tuple(columns), encoded
 
 
 def learn_column(
@@ -43,8 +59,18 @@ def learn_column(
         distinct = list({match_key(value): value for value in present}.values())
         categories = distinct if keeps_levels else sorted(distinct, key=sort_key)
     kind: Kind = "ordered" if keeps_levels and not declared_levels else "category"
-    column = Column(name, kind, tuple(categories))
-    return column, spread(column, [column.encode_value(level) for level in levels], coded.codes)
+    code_of = {match_key(value): code for code, value in enumerate(categories)}
+    codes = np.array([code_of.get(match_key(level), np.nan) for level in levels], np.float64)
+    column = Column(name, kind, tuple(categories), counts=_counts(coded, codes, len(categories)))
+    return column, spread(column, codes, coded.codes)
+
+
+def _counts(cells: Coded, codes: np.ndarray, n_categories: int) -> tuple[int, ...]:
+    """The rows of each category. `codes` has the category of each distinct value, or NaN."""
+    rows = np.bincount(np.add(cells.codes, 1, dtype=np.intp), minlength=len(codes) + 1)[1:]
+    is_present = codes == codes
+    counts = np.bincount(codes[is_present].astype(np.intp), rows[is_present], n_categories)
+    return tuple(counts.astype(np.int64).tolist())
 
 
 def _from_dtype(name: Any, cells: Any) -> Column | None:

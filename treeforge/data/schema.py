@@ -1,178 +1,70 @@
-"""What a model knows of its columns, and how one cell becomes one float64.
+"""What a model knows of its columns, and remembers of its training data."""
 
-Numbers stay as they are, booleans are 0 and 1, datetimes are microseconds since the epoch (UTC
-when they have a zone), durations are microseconds, categories are their index, gaps are NaN.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from datetime import date, timedelta
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
-from math import nan
-from typing import Any, Literal, get_args
-from zoneinfo import ZoneInfo
+from math import isnan
+from typing import Any, get_args
 
-import numpy as np
+from treeforge.data.column import UNSEEN, Column, Kind, Record
+from treeforge.data.scalars import is_missing, scalar_from_json, scalar_to_json
+from treeforge.data.summary import Summary
 
-from treeforge.data.scalars import (
-    EPOCH,
-    EPOCH_UTC,
-    NUMBER_TYPES,
-    family,
-    is_missing,
-    is_zoned,
-    match_key,
-    plain,
-    scalar_from_json,
-    scalar_to_json,
-    to_microseconds,
-)
-
-__all__ = ["UNSEEN", "Column", "Kind", "Schema", "scalar_from_json", "scalar_to_json"]
-
-Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
-UNSEEN = -1.0
-"""The code of a value that a "category" column did not hold at the fit."""
-
-
-class _Record:
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle the fields only; the lookup tables are rebuilt on demand."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+__all__ = [
+    "UNSEEN",
+    "Column",
+    "Conventions",
+    "Kind",
+    "Schema",
+    "scalar_from_json",
+    "scalar_to_json",
+]
 
 
 @dataclass(frozen=True)
-class Column(_Record):
-    """One feature: its label, its kind and, for "category" and "ordered", its values.
+class Conventions:
+    """How the training file was read. None means that nothing in it settled the matter.
 
-    A "datetime" column has a `time_zone` if its values had one; `date_only` marks plain dates.
+    `headerless_width` is the number of its fields, if it had no header.
     """
 
-    name: Any
-    kind: Kind
-    categories: tuple[Any, ...] = ()
-    time_zone: str | None = None
-    date_only: bool = False
+    na_values: tuple[str, ...] = ()
+    decimal: str | None = None
+    date_order: str | None = None
+    headerless_width: int | None = None
 
-    @cached_property
-    def is_coded(self) -> bool:
-        """Whether cells are encoded as positions in `categories`."""
-        return self.kind in ("category", "ordered")
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "na_values", tuple(self.na_values))
+        if (
+            not all(isinstance(text, str) for text in self.na_values)
+            or self.decimal not in (None, ".", ",")
+            or self.date_order not in (None, "dmy", "mdy", "ymd")
+            or not isinstance(self.headerless_width, int | None)
+        ):
+            raise ValueError(f"no file is read by {self}")
 
-    @cached_property
-    def is_numeric(self) -> bool:
-        """Whether cells are numbers or booleans, which need no encoding."""
-        return self.kind in ("number", "boolean")
-
-    @cached_property
-    def unseen(self) -> float:
-        """The code of a value outside `categories`."""
-        return UNSEEN if self.kind == "category" else nan
-
-    @cached_property
-    def codes(self) -> dict[Any, float]:
-        """The code of each category."""
-        return {match_key(value): float(code) for code, value in enumerate(self.categories)}
-
-    @cached_property
-    def families(self) -> frozenset[str]:
-        """The sorts of value among the categories, such as "text" and "number"."""
-        return frozenset(map(family, self.categories))
-
-    @cached_property
-    def cache(self) -> dict[str, Any]:
-        """Room for lookup tables that batch readers derive from this column."""
-        return {}
-
-    def encode_value(self, value: Any) -> float:
-        """One cell as a float. A value of the wrong sort raises an error that names the column."""
-        exact_type = type(value)
-        if self.is_coded:
-            code = self.codes.get(value) if exact_type is str or exact_type is int else None
-            return self._encode_category(value) if code is None else code
-        if exact_type is float and self.is_numeric:
-            return value
-        if is_missing(value):
-            return nan
-        if self.is_numeric:
-            if isinstance(value, NUMBER_TYPES) and exact_type is not np.timedelta64:
-                with suppress(OverflowError):
-                    return float(value)
-                raise ValueError(f"Column {self.name!r} holds a number too large for float64.")
-        elif self.kind == "duration":
-            if isinstance(value, (timedelta, np.timedelta64)):
-                return to_microseconds(value)
-        elif isinstance(value, (date, np.datetime64)) and is_zoned(value) == bool(self.time_zone):
-            return to_microseconds(value)
-        raise self._mismatch(self.plain(value))
-
-    def decode_value(self, number: float) -> Any:
-        """The value that `number` stands for, for printing. Gaps and unseen codes give None.
-
-        A threshold between two booleans, ordered levels or dates gives the lower one.
-        """
-        if number != number:
-            return None
-        if self.is_coded:
-            return self.categories[int(number)] if 0 <= number < len(self.categories) else None
-        if self.kind == "boolean" and 0 <= number <= 1:
-            return bool(number == 1)
-        if self.is_numeric:
-            return float(number)
-        try:
-            elapsed = timedelta(microseconds=int(np.floor(number)))
-            if self.kind == "duration":
-                return elapsed
-            if not self.time_zone:
-                return (EPOCH + elapsed).date() if self.date_only else EPOCH + elapsed
-            with suppress(KeyError, OSError, ValueError):  # a fixed offset prints as UTC
-                return (EPOCH_UTC + elapsed).astimezone(ZoneInfo(self.time_zone))
-            return EPOCH_UTC + elapsed
-        except OverflowError:  # outside Python's calendar
-            return float(number)
-
-    def plain(self, value: Any) -> Any:
-        """The built-in Python form of a cell; errors name this column."""
-        try:
-            return plain(value)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"Column {self.name!r}: {error}.") from None
-
-    def _encode_category(self, value: Any) -> float:
-        value = self.plain(value)
-        if value is None:
-            return nan
-        code = self.codes.get(match_key(value))
-        if code is not None:
-            return code
-        if self.categories and family(value) not in self.families:
-            raise self._mismatch(value)
-        if len(self.families) > 1 and str(value) in self._spellings:  # "7" for 7, or the reverse
-            raise self._mismatch(value)
-        return self.unseen
-
-    @cached_property
-    def _spellings(self) -> frozenset[str]:
-        return frozenset(map(str, self.categories))
-
-    def _mismatch(self, value: Any) -> ValueError:
-        if self.is_coded:
-            fitted = " and ".join(sorted(self.families)) + " categories"
-        else:
-            fitted = f"{'zoned ' if self.time_zone else ''}{self.kind} values"
-        return ValueError(
-            f"Column {self.name!r} was fitted on {fitted}, but holds the {family(value)} "
-            f"{value!r}. Convert it to the type it had at the fit."
-        )
+    @property
+    def na_numbers(self) -> tuple[float, ...]:
+        """The numbers that `na_values` spell."""
+        numbers = []
+        for text in self.na_values:
+            with suppress(ValueError):
+                numbers.append(float(text.replace(self.decimal or ".", ".")))
+        return tuple(number for number in numbers if not isnan(number))
 
 
 @dataclass(frozen=True)
-class Schema(_Record):
-    """The columns of a model, in order. `named` says whether their names came from a frame."""
+class Schema(Record):
+    """The columns of a model, in order. `named` says whether their names came from a frame.
+
+    `summary` and `conventions` are None where unknown, and never make two schemas unequal.
+    """
 
     columns: tuple[Column, ...]
     named: bool
+    summary: Summary | None = field(default=None, compare=False, repr=False)
+    conventions: Conventions | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def names(self) -> tuple[Any, ...]:
@@ -184,15 +76,49 @@ class Schema(_Record):
         """Whether every column holds numbers or booleans."""
         return all(column.is_numeric for column in self.columns)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a matrix of numbers needs no encoding."""
+        return all(column.is_plain for column in self.columns)
+
+    def select(self, positions: Iterable[int]) -> "Schema":
+        """The schema of some columns."""
+        chosen = list(positions)
+        summary = self.summary and self.summary.select(chosen)
+        return replace(self, columns=tuple(self.columns[k] for k in chosen), summary=summary)
+
+    def with_conventions(
+        self, conventions: Conventions, markers: Mapping[Any, Sequence[str]] | None = None
+    ) -> "Schema":
+        """The schema of a fit on a file. What was missing there is then missing by every route.
+
+        `markers` gives, by column name, texts besides `na_values` that were read as missing.
+        """
+        shared, own = (*conventions.na_values, *conventions.na_numbers), markers or {}
+        columns = (replace(c, markers=(*shared, *own.get(c.name, ()))) for c in self.columns)
+        return replace(self, columns=tuple(columns), conventions=conventions)
+
     def to_json(self) -> dict[str, Any]:
         """The schema as data that `json.dumps` accepts."""
-        return {"named": self.named, "columns": [_column_to_json(c) for c in self.columns]}
+        data = {"named": self.named, "columns": [_column_to_json(c) for c in self.columns]}
+        if self.summary:
+            data["summary"] = self.summary.to_json()
+        if self.conventions:
+            na_values = list(self.conventions.na_values)
+            data["conventions"] = asdict(self.conventions) | {"na_values": na_values}
+        return data
 
     @classmethod
     def from_json(cls, data: Any) -> "Schema":
         """The inverse of `to_json`. Raises ValueError if `data` is not a sound schema."""
         try:
-            schema = cls(tuple(map(_column_from_json, data["columns"])), data["named"])
+            columns = tuple(map(_column_from_json, data["columns"]))
+            schema = cls(
+                columns,
+                data["named"],
+                Summary.from_json(data["summary"], len(columns)) if "summary" in data else None,
+                Conventions(**data["conventions"]) if "conventions" in data else None,
+            )
             if not isinstance(schema.named, bool):
                 raise ValueError("'named' must be true or false")
             if not schema.columns or len(set(schema.names)) != len(schema.columns):
@@ -219,6 +145,10 @@ def _column_to_json(column: Column) -> dict[str, Any]:
         data["categories"] = [scalar_to_json(value) for value in column.categories]
     if column.kind == "datetime":
         data.update(time_zone=column.time_zone, date_only=column.date_only)
+    if column.counts:
+        data["counts"] = list(column.counts)
+    if column.markers:
+        data["markers"] = [scalar_to_json(marker) for marker in column.markers]
     return data
 
 
@@ -230,6 +160,8 @@ def _column_from_json(data: Any) -> Column:
         tuple(map(scalar_from_json, categories)),
         data.get("time_zone"),
         data.get("date_only", False),
+        counts=tuple(data.get("counts", ())),
+        markers=tuple(map(scalar_from_json, data.get("markers", ()))),
     )
     if column.kind not in get_args(Kind):
         raise ValueError(f"column {name!r} has the unknown kind {column.kind!r}")
@@ -239,4 +171,9 @@ def _column_from_json(data: Any) -> Column:
         raise ValueError(f"column {name!r} has missing or repeated categories")
     if not isinstance(column.time_zone, str | None) or not isinstance(column.date_only, bool):
         raise ValueError(f"column {name!r} has a damaged date description")
+    are_counts = all(type(count) is int and 0 <= count < 2**63 for count in column.counts)
+    if not are_counts or len(column.counts) not in (0, len(categories)):
+        raise ValueError(f"column {name!r} has damaged counts")
+    if not all(isinstance(marker, str | float) for marker in column.markers):
+        raise ValueError(f"column {name!r} has damaged markers")
     return column

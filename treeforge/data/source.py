@@ -18,7 +18,8 @@ from treeforge.data.containers import (
     to_floats,
 )
 from treeforge.data.names import match_columns, training_names
-from treeforge.data.schema import Column, Schema, numeric_schema
+from treeforge.data.schema import Column, Kind, Schema, numeric_column, numeric_schema
+from treeforge.data.summary import summarize
 
 _CHECKED_RUNS, _CELLS_PER_RUN = 4, 2048
 
@@ -132,8 +133,8 @@ class _ColumnSource(Source):
 class _SparseSource(Source):
     is_sparse = True
 
-    def __init__(self, values: Any, schema: Schema) -> None:
-        for column in schema.columns:
+    def __init__(self, values: Any, columns: tuple[Column, ...]) -> None:
+        for column in columns:
             if not column.is_numeric:
                 raise ValueError(
                     f"A sparse X holds numbers only, but column {column.name!r} is of kind "
@@ -185,11 +186,14 @@ def bind(schema: Schema, X: Any, owner: str = "the model") -> Source:
         and X.ndim == 2
         and X.dtype in FLOAT_DTYPES
         and X.shape[1] == len(schema.columns)
-        and schema.is_numeric
+        and schema.is_plain
     ):
         return _MatrixSource(X)
     table = open_table(X)
-    return _source(schema, table, match_columns(schema, table, owner), {})
+    positions = match_columns(schema, table, owner)
+    if schema.is_plain and type(table.matrix) is np.ndarray:
+        return _MatrixSource(table.matrix, positions)
+    return _source(schema.columns, table, positions, {})
 
 
 def encode_training(
@@ -205,23 +209,17 @@ def encode_training(
     named, names = table.names is not None, training_names(table)
     is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if is_default and table.matrix is not None:
-        schema = numeric_schema(
-            names, named, "boolean" if table.matrix.dtype.kind == "b" else "number"
-        )
-        return schema, _source(schema, table, None, {})
+        kind: Kind = "boolean" if table.matrix.dtype.kind == "b" else "number"
+        columns = tuple([numeric_column(name, kind) for name in names])
+        is_dense = type(table.matrix) is np.ndarray
+        source = _MatrixSource(table.matrix) if is_dense else _source(columns, table, None, {})
+        return Schema(columns, named, summarize(source)), source
 
-    from treeforge.data.inference import categorical_positions, learn_column
+    from treeforge.data.inference import learn_columns
 
-    chosen = categorical_positions(categorical_features, names)
-    columns, encoded = [], {}
-    for position, name in enumerate(names):
-        data = table.column(position)
-        column, values = learn_column(name, data, position in chosen, declared_levels)
-        columns.append(column)
-        if values is not None:
-            encoded[position] = values
-    schema = Schema(tuple(columns), named)
-    return schema, _source(schema, table, None, encoded)
+    columns, encoded = learn_columns(table, names, categorical_features, declared_levels)
+    source = _source(columns, table, None, encoded)
+    return Schema(columns, named, summarize(source)), source
 
 
 def outline(X: Any) -> tuple[Schema, Source]:
@@ -238,19 +236,22 @@ def infer_schema(
 
 
 def _source(
-    schema: Schema, table: Table, positions: list[int] | None, encoded: dict[int, np.ndarray]
+    columns: tuple[Column, ...],
+    table: Table,
+    positions: list[int] | None,
+    encoded: dict[int, np.ndarray],
 ) -> Source:
     if table.matrix is not None:
         if type(table.matrix) is not np.ndarray and is_sparse(table.matrix):
-            return _SparseSource(table.matrix, schema)
-        if schema.is_numeric:
+            return _SparseSource(table.matrix, columns)
+        if all(column.is_plain for column in columns):
             return _MatrixSource(table.matrix, positions)
     data, pending = [], {}
-    for index, column in enumerate(schema.columns):
+    for index, column in enumerate(columns):
         values = encoded.get(index)
         if values is None:
             values = table.column(index if positions is None else positions[index])
-            if not (column.is_numeric and is_kernel_ready(values)):
+            if not (column.is_plain and is_kernel_ready(values)):
                 pending[index] = column
         data.append(values)
     return _ColumnSource(table.shape[0], data, pending)

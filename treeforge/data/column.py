@@ -1,0 +1,204 @@
+"""One column of a model, and the one rule by which a cell of it becomes one float64.
+
+Numbers stay as they are, booleans are 0 and 1, datetimes are microseconds since the epoch (UTC
+when they have a zone), durations are microseconds, categories are their index, missing is NaN.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import date, timedelta
+from functools import cached_property
+from math import nan
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from treeforge.data.scalars import (
+    EPOCH,
+    EPOCH_UTC,
+    NUMBER_TYPES,
+    family,
+    is_missing,
+    is_zoned,
+    match_key,
+    plain,
+    to_microseconds,
+)
+from treeforge.data.spelling import fold
+
+Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
+UNSEEN = -1.0
+"""The code of a value that a "category" column did not hold at the fit."""
+
+
+class Record:
+    """A frozen dataclass with cached properties."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the fields only; the lookup tables are rebuilt on demand."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Column(Record):
+    """One feature: its label, its kind and, for "category" and "ordered", its values.
+
+    A "datetime" column has a `time_zone` if its values had one; `date_only` marks plain dates.
+    `counts` are the training rows of each category, if known. `markers` are the texts and numbers
+    that meant "missing" in the training file. Neither makes two columns unequal.
+    """
+
+    name: Any
+    kind: Kind
+    categories: tuple[Any, ...] = ()
+    time_zone: str | None = None
+    date_only: bool = False
+    counts: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    markers: tuple[str | float, ...] = field(default=(), compare=False, repr=False)
+
+    @cached_property
+    def is_coded(self) -> bool:
+        """Whether cells are encoded as positions in `categories`."""
+        return self.kind in ("category", "ordered")
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether cells are numbers or booleans."""
+        return self.kind in ("number", "boolean")
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every number is its own encoding: it is numeric, and no number is a marker."""
+        return self.is_numeric and not self.marker_numbers
+
+    @cached_property
+    def marker_numbers(self) -> tuple[float, ...]:
+        """The numbers that mean "missing", such as -999."""
+        return tuple(marker for marker in self.markers if not isinstance(marker, str))
+
+    @cached_property
+    def unseen(self) -> float:
+        """The code of a value outside `categories`."""
+        return UNSEEN if self.kind == "category" else nan
+
+    @cached_property
+    def codes(self) -> dict[Any, float]:
+        """The code of each category."""
+        return {match_key(value): float(code) for code, value in enumerate(self.categories)}
+
+    @cached_property
+    def folded_codes(self) -> dict[str, float]:
+        """The code of each folded spelling: of the commonest category, and then of the first.
+
+        Blank text and the markers have NaN, unless they spell a category.
+        """
+        codes = range(len(self.categories) - 1, -1, -1)
+        rarest_first = sorted(codes, key=self.counts.__getitem__) if self.counts else codes
+        folded = {fold(text): nan for text in ("", *self.markers) if isinstance(text, str)}
+        for code in rarest_first:
+            if type(text := self.categories[code]) is str:
+                folded[fold(text)] = float(code)
+        return folded
+
+    @cached_property
+    def families(self) -> frozenset[str]:
+        """The sorts of value among the categories, such as "text" and "number"."""
+        return frozenset(map(family, self.categories))
+
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        """Room for lookup tables that batch readers derive from this column."""
+        return {}
+
+    def find(self, text: str) -> int | None:
+        """The position of the category that `text` spells, exactly or else folded; or None."""
+        code = self.codes.get(text)
+        if code is None:
+            code = self.folded_codes.get(fold(text), nan)
+        return int(code) if code == code else None
+
+    def encode_value(self, value: Any) -> float:
+        """One cell as a float. A value of the wrong sort raises an error that names the column."""
+        exact_type = type(value)
+        if self.is_coded:
+            code = self.codes.get(value) if exact_type is str or exact_type is int else None
+            return self._encode_category(value) if code is None else code
+        if exact_type is float and self.is_plain:
+            return value
+        if is_missing(value):
+            return nan
+        if self.is_numeric:
+            if isinstance(value, NUMBER_TYPES) and exact_type is not np.timedelta64:
+                with suppress(OverflowError):
+                    return nan if float(value) in self.marker_numbers else float(value)
+                raise ValueError(f"Column {self.name!r} holds a number too large for float64.")
+        elif self.kind == "duration":
+            if isinstance(value, (timedelta, np.timedelta64)):
+                return to_microseconds(value)
+        elif isinstance(value, (date, np.datetime64)) and is_zoned(value) == bool(self.time_zone):
+            return to_microseconds(value)
+        raise self._mismatch(self.plain(value))
+
+    def decode_value(self, number: float) -> Any:
+        """The value that `number` stands for, for printing. Missing and unseen give None.
+
+        A threshold between two booleans, ordered categories or dates gives the lower one.
+        """
+        if number != number:
+            return None
+        if self.is_coded:
+            return self.categories[int(number)] if 0 <= number < len(self.categories) else None
+        if self.kind == "boolean" and 0 <= number <= 1:
+            return bool(number == 1)
+        if self.is_numeric:
+            return float(number)
+        try:
+            elapsed = timedelta(microseconds=int(np.floor(number)))
+            if self.kind == "duration":
+                return elapsed
+            if not self.time_zone:
+                return (EPOCH + elapsed).date() if self.date_only else EPOCH + elapsed
+            with suppress(KeyError, OSError, ValueError):  # a fixed offset prints as UTC
+                return (EPOCH_UTC + elapsed).astimezone(ZoneInfo(self.time_zone))
+            return EPOCH_UTC + elapsed
+        except OverflowError:  # outside Python's calendar
+            return float(number)
+
+    def plain(self, value: Any) -> Any:
+        """The built-in Python form of a cell; errors name this column."""
+        try:
+            return plain(value)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Column {self.name!r}: {error}.") from None
+
+    def _encode_category(self, value: Any) -> float:
+        value = self.plain(value)
+        if value is None:
+            return nan
+        code = self.codes.get(match_key(value))
+        if code is None and type(value) is str:
+            code = self.folded_codes.get(fold(value))
+        if code is not None:
+            return code
+        if value in self.marker_numbers:
+            return nan
+        if self.categories and family(value) not in self.families:
+            raise self._mismatch(value)
+        if len(self.families) > 1 and str(value) in self._spellings:  # "7" for 7, or the reverse
+            raise self._mismatch(value)
+        return self.unseen
+
+    @cached_property
+    def _spellings(self) -> frozenset[str]:
+        return frozenset(map(str, self.categories))
+
+    def _mismatch(self, value: Any) -> ValueError:
+        if self.is_coded:
+            fitted = " and ".join(sorted(self.families)) + " categories"
+        else:
+            fitted = f"{'zoned ' if self.time_zone else ''}{self.kind} values"
+        return ValueError(
+            f"Column {self.name!r} was fitted on {fitted}, but holds the {family(value)} "
+            f"{value!r}. Convert it to the type it had at the fit."
+        )
