@@ -3,16 +3,13 @@
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import treeforge as tf
 from tests.tables import assert_same_trees
-from treeforge.kernels.trees import SUBSET
 from treeforge.learn import strategies
-from treeforge.learn.strategies import GROUPING_DEPTH, MAX_SINGLE_LEVELS
 
 CLASSIFIERS = [
     tf.DecisionTreeClassifier(),
@@ -20,44 +17,6 @@ CLASSIFIERS = [
     tf.ID3Classifier(),
     tf.C45Classifier(),
 ]
-
-
-def coded(n_levels, n_rows):
-    codes = np.arange(n_rows) % n_levels
-    labels = np.random.default_rng(0).integers(3, size=n_levels)
-    return pd.DataFrame({"code": codes.astype(str)}), labels[codes]
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        tf.DecisionTreeClassifier(),
-        tf.DecisionTreeClassifier(criterion="gain_ratio", missing="learn"),
-        tf.DecisionTreeRegressor(),
-        tf.DecisionTreeRegressor(max_leaf_nodes=10**6),
-        tf.RandomForestRegressor(2, bootstrap=False),
-        tf.ExtraTreesClassifier(2),
-    ],
-    ids=repr,
-)
-@pytest.mark.parametrize(("n_levels", "n_rows"), [(5000, 5000), (2000, 70_000)])
-def test_many_levels_are_not_peeled_off_to_the_end(estimator, n_levels, n_rows):
-    X, y = coded(n_levels, n_rows)
-    if estimator.missing == "learn":
-        X = X.mask(X == "7")
-    model = clone(estimator).fit(X, y)
-    tree = model.model_.tree(0)
-    assert GROUPING_DEPTH < tree.max_depth < 2 * GROUPING_DEPTH
-    is_shallow = (tree.kind == SUBSET) & (tree.depth < GROUPING_DEPTH)
-    assert set(np.diff(tree.level_start)[is_shallow]) == {1}
-    assert_array_equal(model.predict(X), y)
-    assert_same_trees(clone(estimator).set_params(n_jobs=1).fit(X, y), model)
-
-
-def test_fewer_levels_are_split_singly_at_any_depth():
-    tree = tf.DecisionTreeClassifier().fit(*coded(MAX_SINGLE_LEVELS, 2000)).tree_
-    assert tree.max_depth > 2 * GROUPING_DEPTH
-    assert np.diff(tree.level_start).max() == 1
 
 
 @pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)

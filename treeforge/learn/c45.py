@@ -10,6 +10,7 @@ from treeforge.kernels.c45.prune import prune_by_errors
 from treeforge.kernels.c45.pruner import NONE, Pruner, lay_out
 from treeforge.kernels.c45.state import TIE
 from treeforge.kernels.grow.state import DONE, FULL
+from treeforge.kernels.grow.thresholds import lowest_thresholds
 from treeforge.kernels.search.features import gather_keys
 from treeforge.kernels.search.sparse import gather_sparse_keys
 from treeforge.kernels.search.state import PADDING, Items, Search
@@ -69,7 +70,11 @@ def _lower_thresholds(tree: Tree, training: Training, weights: NDArray[np.float6
         place = values.searchsorted(middle, side="right")
         below, above = values[place - 1], values[place]
         with np.errstate(over="ignore"):  # a midpoint may be rounded to just below a value
-            thresholds[nodes] = np.where(above - middle < TIE * above - TIE * below, above, below)
+            place += (above - middle < TIE * above - TIE * below) & (place + 1 < len(values))
+        lowered = values[place - 1]
+        if training.columns.is_number[feature]:
+            lowest_thresholds(lowered, values[place], lowered)
+        thresholds[nodes] = lowered
     return replace(tree, threshold=thresholds)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.schema import Schema
 from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
 from treeforge.kernels.search.state import NO_KEY, Columns
@@ -114,10 +115,16 @@ def _sparse_fields(source: Source) -> dict[str, Any]:
     }
 
 
-def rank_columns(source: Source, is_categorical: NDArray[np.bool_], n_threads: int) -> Columns:
+def rank_columns(source: Source, schema: Schema, n_threads: int) -> Columns:
     """The columns of `source` as the split search reads them."""
     fields = _sparse_fields(source) if source.is_sparse else _dense_fields(source, n_threads)
     starts = fields["value_start"]
     last = starts[1:] - 1
     gap_key = np.where(np.isnan(fields["values"][last]), last - starts[:-1], NO_KEY)
-    return Columns(is_categorical=is_categorical.view(np.uint8), gap_key=gap_key, **fields)
+    kinds = [column.kind for column in schema.columns]
+    return Columns(
+        is_categorical=np.array([kind == "category" for kind in kinds], np.uint8),
+        is_number=np.array([kind == "number" for kind in kinds], np.uint8),
+        gap_key=gap_key,
+        **fields,
+    )

@@ -44,10 +44,6 @@ _GAINS = {
 _LOG_TABLE_SIZE = 1 << 16
 _FEW_CLASSES = 32
 
-MAX_SINGLE_LEVELS, GROUPING_DEPTH = 1000, 64
-"""One-vs-rest can peel levels off one by one, with a pass over the rows for each. So where a column
-has more levels than this, nodes of this depth or more split by subsets."""
-
 
 def has_channels(training: Training) -> bool:
     """Whether the target needs more than one number for each row."""
@@ -125,12 +121,6 @@ def _cut_parts(training: Training, criterion: dict[str, Any]) -> dict[str, Any]:
     return parts
 
 
-def _limits_peeling(training: Training, recipe: Recipe) -> bool:
-    columns = training.columns
-    n_keys = np.diff(columns.value_start)[columns.is_categorical.view(bool)].max()
-    return recipe.categorical_split == "one_vs_rest" and n_keys - 1 > MAX_SINGLE_LEVELS
-
-
 def search_parts(training: Training, recipe: Recipe) -> dict[str, Any]:
     """The fields of `Search` that say what it does."""
     columns, is_drawn = training.columns, recipe.splitter == "random"
@@ -149,15 +139,19 @@ def search_parts(training: Training, recipe: Recipe) -> dict[str, Any]:
             score_levels=levels.score_levels,
             groups_levels=recipe.categorical_split == "subset",
         )
-        if _limits_peeling(training, recipe):
+        if not draws_levels and recipe.categorical_split != "multiway":
             parts.update(
-                search_singles=parts["search_levels"],
-                search_groups=drawn.search_drawn_levels if is_drawn else subsets.search_subsets,
+                search_singles=levels.search_one_vs_rest,
+                search_groups=subsets.search_subsets,
                 search_levels=subsets.search_singles_or_groups,
             )
     if columns.gap_key.max() > 0:
-        is_learnt = recipe.missing == "learn"
-        parts["search_gaps"] = gaps.search_both_directions if is_learnt else gaps.search_known_rows
+        known, learnt = gaps.search_known_rows, gaps.search_both_directions
+        parts["search_gaps"] = learnt if recipe.missing == "learn" else known
+        if recipe.missing == "auto" and not recipe.c45:
+            parts.update(
+                search_gaps=gaps.search_as_needed, search_known=known, search_learnt=learnt
+            )
     choose = ratio.choose_by_ratio if recipe.criterion == "gain_ratio" else features.choose_by_gain
     if recipe.c45:
         choose = choose_by_contest
@@ -191,8 +185,7 @@ def grower_parts(search: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
         parts["divide_any"] = divide.divide_any
     if recipe.c45 and "search_gaps" in search:
         parts["divide_any"] = divide_fractionally
-    if "search_groups" in search:
-        parts["grouping_depth"] = GROUPING_DEPTH
+    parts.update(widens_splits=not recipe.c45, has_plateaus=search["is_median"])
     if recipe.monotonic_cst:
         parts["bound_children"] = monotonic.bound_children
     return parts

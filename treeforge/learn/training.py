@@ -57,8 +57,7 @@ class Training:
     @cached_property
     def columns(self) -> Columns:
         """The features as ranks."""
-        is_categorical = np.array([column.kind == "category" for column in self.schema.columns])
-        return rank_columns(self.source, is_categorical, self.n_threads)
+        return rank_columns(self.source, self.schema, self.n_threads)
 
 
 def encode(

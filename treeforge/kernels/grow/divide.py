@@ -45,7 +45,7 @@ def _keys_around_cut(grower: Grower) -> tuple[int, int]:
 def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
     draft, threshold = grower.draft, grower.search.best.threshold
     draft.threshold[node], draft.high_key[node] = threshold, above
-    draft.low_key[node] = pick(math.isnan(threshold), below, 0)
+    draft.low_key[node] = pick(threshold == math.inf, 0, below)
     draft.flags[node] |= THRESHOLD | missing_branch * MISSING_RIGHT
 
 
@@ -116,7 +116,7 @@ def assign_known(grower: Grower) -> int:
         best.levels[0], best.n_levels = best.key, 1
     if best.kind == THRESHOLD:
         _assign_range(grower, 0, best.key, gap_key)
-    elif best.kind == SUBSET and not search.groups_levels:
+    elif best.kind == SUBSET and best.n_levels == 1 and not search.groups_levels:
         _assign_range(grower, best.levels[0], best.levels[0], gap_key)
     else:
         branch_of_key = search.key_table
@@ -212,7 +212,7 @@ def divide_any(grower: Grower, task: I64s, low: int, high: int) -> int:
     n_branches = assign_known(grower)
     if high == search.columns.gap_key[search.best.feature]:
         _assign_gaps_at_random(grower, n_branches)
-    is_group = search.best.kind == SUBSET and search.groups_levels
+    is_group = search.best.kind == SUBSET and (search.groups_levels or search.best.n_levels > 1)
     if is_group and grower.branch_weight[0] > grower.branch_weight[1]:
         _put_heavier_group_right(grower, low, high)
     enter_split(grower, task[NODE], n_branches)

@@ -4,6 +4,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I32s
 from treeforge._jit.scalars import pick
 from treeforge.kernels.grow.state import Draft
+from treeforge.kernels.grow.thresholds import between_float32, midpoint
 from treeforge.kernels.search.state import Columns
 from treeforge.kernels.trees import (
     KIND,
@@ -16,13 +17,6 @@ from treeforge.kernels.trees import (
     THRESHOLD,
     TreeArrays,
 )
-
-
-@inline
-def midpoint(below: float, above: float) -> float:
-    """A threshold t with below <= t < above, halfway where floats allow."""
-    middle = below / 2 + above / 2
-    return pick((below <= middle) & (middle < above), middle, below)
 
 
 @inline
@@ -59,7 +53,10 @@ def _copy_splits(
         values = columns.values[columns.value_start[pick(is_cut, draft.feature[node], 0)] :]
         below = values[pick(is_cut, draft.low_key[node], 0)]
         above = values[pick(is_cut, draft.high_key[node], 0)]
-        threshold = pick(is_cut, midpoint(below, above), draft.threshold[node])
+        threshold = draft.threshold[node]
+        threshold = pick(is_cut & (threshold != threshold), midpoint(below, above), threshold)
+        is_number = is_cut & (columns.is_number[pick(is_cut, draft.feature[node], 0)] != 0)
+        threshold = pick(is_number, between_float32(below, threshold, above), threshold)
         features[number] = pick(kind == LEAF, NO_FEATURE, draft.feature[node])
         thresholds[number] = pick(kind == LEAF, float(NO_FEATURE), threshold)
         if kind >= SUBSET:

@@ -16,8 +16,9 @@ from treeforge.kernels.grow.state import (
     rows_at,
     task_at,
 )
+from treeforge.kernels.search.features import forget_best
 from treeforge.kernels.search.state import NO_GAIN, Search
-from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED, THRESHOLD
+from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED, SUBSET, THRESHOLD
 
 
 @inline
@@ -47,6 +48,30 @@ def _record(grower: Grower, node: int) -> None:
 
 
 @inline
+def _widen(grower: Grower, depth: int) -> None:
+    search, best, columns = grower.search, grower.search.best, grower.search.columns
+    smaller = min(best.left_weight, best.known_weight - best.left_weight) / best.known_weight
+    if grower.has_plateaus and best.gain <= search.tolerance and smaller < 1 / 64:
+        best.gain = NO_GAIN
+    elif best.kind == SUBSET:
+        n_levels = columns.value_start[best.feature + 1] - columns.value_start[best.feature] - 1
+        ramp = min(1.0, (depth - 8) / 8)
+        share = 0.25 * ramp * (1 - 64 / n_levels)
+        if share * search.items.count >= 1 and smaller < share:
+            search.group_share = share
+            search.try_feature(search, best.feature)
+            search.group_share = 0.0
+    elif best.kind == THRESHOLD and depth >= 1500 and smaller < 0.25:
+        min_rows = search.min_rows
+        search.min_rows = max(min_rows, search.items.count >> 2)
+        forget_best(search)
+        search.try_feature(search, best.feature)
+        search.min_rows = min_rows
+        if best.gain == NO_GAIN:
+            search.try_feature(search, best.feature)
+
+
+@inline
 def _finds_split(grower: Grower, depth: int) -> bool:
     search, summary = grower.search, grower.search.summary
     if (
@@ -57,9 +82,9 @@ def _finds_split(grower: Grower, depth: int) -> bool:
         or summary.cost < grower.min_impurity * summary.weight
     ):
         return False
-    if grower.grouping_depth:
-        search.groups_levels = depth >= grower.grouping_depth
     search.choose(search)
+    if depth >= 8 and grower.widens_splits and search.best.gain > NO_GAIN:
+        _widen(grower, depth)
     gain = search.best.gain
     return gain > NO_GAIN and max(gain, 0.0) + search.tolerance >= grower.min_gain
 

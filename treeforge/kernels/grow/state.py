@@ -65,7 +65,8 @@ class Grower(Struct):
     min_deferred_rows: int  # a node with a number of rows in this range is left for another grower
     max_deferred_rows: int
     max_leaves: int
-    grouping_depth: int  # if not 0, one-vs-rest gives way to subsets from this depth on
+    widens_splits: bool
+    has_plateaus: bool
 
     examine: Callable[["Grower", I64s], int]
     divide_any: Callable[["Grower", I64s, int, int], int]  # given the lowest and the highest key

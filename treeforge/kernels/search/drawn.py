@@ -101,9 +101,10 @@ def search_drawn_levels(search: Search, low: int, high: int) -> None:
     if search.missing_branch == 0:
         return
     n_levels = search.list_levels(search, low, high)
+    share = search.group_share or 0.5 * search.groups_levels
     for level in range(n_levels):
-        search.key_table[level] = draw_below(search, 2) if search.groups_levels else 1
+        search.key_table[level] = draw_fraction(search) >= share if share else 1
     chosen = draw_below(search, n_levels)
     other = (chosen + 1 + draw_below(search, n_levels - 1)) % n_levels
     search.key_table[chosen], search.key_table[other] = 0, 1
-    search_placed_levels(search, n_levels, 1)
+    search_placed_levels(search, n_levels, 1, 0.0)

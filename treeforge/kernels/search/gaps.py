@@ -8,15 +8,18 @@ from treeforge._jit.simd import (
     lane_numbers,
     largest,
     load,
+    load_groups,
     mask_bits,
     maximum,
     splat,
     store,
     store_chosen,
+    total,
     where,
 )
 from treeforge.kernels.search.features import search_keys
 from treeforge.kernels.search.state import Search
+from treeforge.kernels.search.tally import clear_tally, move_item
 
 
 @inline
@@ -82,3 +85,60 @@ def search_both_directions(search: Search, low: int, gap_key: int) -> None:
         _rekey_gaps(search, gap_key, low - 1)
         search.missing_branch = 0
         search_keys(search, low - 1, high)
+
+
+@inline
+def _score_of_one_target(search: Search, gap_key: int) -> tuple[float, float, float]:
+    keys, moments, count = search.items.key, search.items.moments, search.items.count
+    weights = residuals = squares = splat(0.0, 8)
+    for first in range(0, count, 8):
+        is_item = lane_numbers(np.uint32, 8) < count - first
+        is_gap = is_item & (load(keys, first, 8) == gap_key)
+        weight, residual, _, _ = load_groups(moments, 4 * first, 4)
+        weights += where(is_gap, weight, 0.0)
+        residuals += where(is_gap, residual, 0.0)
+        squares += where(is_item, residual * residual, 0.0)
+    return total(weights), total(residuals) * total(residuals), total(squares)
+
+
+@inline
+def _score_of_channels(search: Search, gap_key: int) -> tuple[float, float, float]:
+    items, means, n_outputs = search.items, search.summary.channel_mean, search.targets.n_outputs
+    clear_tally(search)
+    variance = squared_weights = 0.0
+    for item in range(items.count):
+        if items.key[item] == gap_key:
+            move_item(search, item, 1.0)
+        weight = items.weight[item]
+        squared_weights += weight * weight
+        for place in range(item * n_outputs, (item + 1) * n_outputs):
+            amount = items.amount[place]
+            variance += amount * (amount - 2 * weight * means[items.channel[place]])
+    squares = 0.0
+    for channel in range(search.summary.n_channels):
+        deviation = search.left_channels[channel] - means[channel] * search.left_weight
+        squares += deviation * deviation
+        variance += squared_weights * means[channel] * means[channel]
+    return search.left_weight, squares, variance
+
+
+@kernel
+def search_as_needed(search: Search, low: int, gap_key: int) -> None:
+    """Learn a direction for gaps whose targets differ from the others' by more than chance."""
+    if search.summary.n_channels:
+        weight, squares, variance = _score_of_channels(search, gap_key)
+    else:
+        weight, squares, variance = _score_of_one_target(search, gap_key)
+    share = weight / search.summary.weight
+    is_telling = squares >= 5.0 * variance * share * (1 - share)
+    if not is_telling and low < _highest_known(search, gap_key):
+        best, attempt, earlier = search.best, search.attempt, search.best.gain
+        best.gain /= 1 - share
+        search.search_known(search, low, gap_key)
+        if best.attempt <= attempt:
+            best.gain = earlier
+            return
+        forfeited, best.gain = best.gain * share, best.gain * (1 - share)
+        if forfeited * search.items.count < 1.5 * search.summary.cost:
+            return
+    search.search_learnt(search, low, gap_key)

@@ -28,6 +28,7 @@ class Columns(Struct):
     """The training features as keys (see `treeforge.kernels.ranks`), shared by all trees."""
 
     is_categorical: U8s
+    is_number: U8s  # whether its values may also arrive as float32
     gap_key: I64s  # NO_KEY for a column without gaps
     value_start: I64s
     values: F64s  # values[value_start[feature] + key]
@@ -118,6 +119,7 @@ class Search(Struct):
     min_weight: float
     allows_small_branches: bool  # multiway: only two branches need be that large
     groups_levels: bool  # any subset of levels may go left, as against a single one
+    group_share: float  # while a one-vs-rest split is widened: the most that it may take
     features: I32s
     max_features: int
     shuffles_features: bool
@@ -143,6 +145,8 @@ class Search(Struct):
     search_singles: Callable[["Search", int, int], None]  # see `search_singles_or_groups`
     search_groups: Callable[["Search", int, int], None]
     search_gaps: Callable[["Search", int, int], None]
+    search_known: Callable[["Search", int, int], None]
+    search_learnt: Callable[["Search", int, int], None]
     search_cuts: Callable[["Search", int, int], None]
     search_pairs: Callable[["Search", int, int, bool], None]
     search_channel_pairs: Callable[["Search", int, int, bool], None]

@@ -8,7 +8,7 @@ and many are ordered once by each of the heaviest channels.
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.scalars import lowest_bit, on_stack
+from treeforge._jit.scalars import lowest_bit, on_stack, pick
 from treeforge._jit.simd import load, store
 from treeforge.kernels.heap import heap_pop, heap_push
 from treeforge.kernels.search.levels import (
@@ -34,6 +34,7 @@ from treeforge.kernels.trees import SUBSET
 
 MAX_EXHAUSTED_LEVELS = 10
 MAX_ORDERINGS = 8
+FREE_LEVELS = 12
 
 
 @inline
@@ -52,7 +53,7 @@ def keep_subset(search: Search, n_levels: int, last_left: int) -> None:
 
 
 @inline
-def search_placed_levels(search: Search, n_levels: int, last_place: int) -> None:
+def search_placed_levels(search: Search, n_levels: int, last_place: int, handicap: float) -> None:
     """Offer the best cut of the levels, arranged by their places in `key_table`."""
     keys, order, gap_key = search.items.key, search.order, search.gap_key
     for level in range(n_levels):
@@ -60,10 +61,11 @@ def search_placed_levels(search: Search, n_levels: int, last_place: int) -> None
         for position in range(int(row[START]), int(row[STOP])):
             keys[order[position] & ITEM_MASK] = search.key_table[level]
     begin_attempt(search)
-    search.gap_key = NO_KEY
+    search.gap_key, search.bar = NO_KEY, search.bar + handicap
     search.search_cuts(search, 0, last_place)
     search.gap_key = gap_key
     if search.best.attempt == search.attempt:
+        search.best.gain -= handicap
         keep_subset(search, n_levels, search.best.key)
 
 
@@ -79,8 +81,24 @@ def _place_by_mean(search: Search, n_levels: int, channel: int) -> None:
             for place in range(item * n_outputs, (item + (channel >= 0)) * n_outputs):
                 amount += items.amount[place] * (items.channel[place] == channel)
         heap_push(search.level_heap, level, -amount / weight, level)
+    most = int(search.group_share * n_levels) + 1 if search.group_share else n_levels
     for place in range(n_levels):
-        search.key_table[heap_pop(search.level_heap, n_levels - place)] = place
+        is_inner = most <= place < n_levels - most
+        search.key_table[heap_pop(search.level_heap, n_levels - place)] = pick(
+            is_inner, most, place
+        )
+
+
+@inline
+def _gain_by_chance(search: Search, n_levels: int) -> float:
+    if n_levels <= FREE_LEVELS or search.group_share:
+        return 0.0
+    summary, squares = search.summary, 0.0
+    for item in range(search.items.count):
+        share = search.items.weight[item] / summary.weight
+        squares += share * share
+    by_level = summary.cost * squares / max(1, summary.n_channels - 1)
+    return 1.25 * (n_levels - FREE_LEVELS) * by_level
 
 
 @inline
@@ -102,7 +120,7 @@ def _search_orderings(search: Search, n_levels: int) -> None:
         for position in range(count if ordering else 0):
             search.order[position] = by_level[position]
         _place_by_mean(search, n_levels, heaviest)
-        search_placed_levels(search, n_levels, n_levels - 1)
+        search_placed_levels(search, n_levels, n_levels - 1, _gain_by_chance(search, n_levels))
 
 
 @inline
@@ -138,12 +156,17 @@ def _search_all_subsets(search: Search, n_levels: int) -> None:
 @kernel
 def search_subsets(search: Search, low: int, high: int) -> None:
     """Offer the best grouping. Gaps that take part are one more level, so one attempt is enough."""
+    if high - low >= FREE_LEVELS and not search.group_share:
+        search.search_singles(search, low, high)
+        begin_attempt(search)
     if search.missing_branch == 0:
         return
     n_levels = search.list_levels(search, low, high)
     is_restricted = search.min_rows > 1 or search.min_weight > 0 or search.is_poisson
     is_orderable = search.summary.n_channels == 0 and not is_restricted
-    if n_levels <= MAX_EXHAUSTED_LEVELS and not is_orderable and not search.is_median:
+    if n_levels <= MAX_EXHAUSTED_LEVELS and not (
+        is_orderable or search.is_median or search.group_share
+    ):
         _search_all_subsets(search, n_levels)
     else:
         _search_orderings(search, n_levels)
@@ -152,7 +175,7 @@ def search_subsets(search: Search, low: int, high: int) -> None:
 @kernel
 def search_singles_or_groups(search: Search, low: int, high: int) -> None:
     """For a tree in which `groups_levels` differs from node to node."""
-    if search.groups_levels:
+    if search.groups_levels or search.group_share:
         search.search_groups(search, low, high)
     else:
         search.search_singles(search, low, high)
