@@ -27,7 +27,7 @@ def columns_of_every_sort(rng, n_rows):
 @pytest.mark.parametrize("n_rows", [1, 7, 8, 300, 70_000])
 def test_keys_are_the_ranks_of_distinct_values(n_rows, seed):
     X = columns_of_every_sort(np.random.default_rng(seed), n_rows)
-    columns = rank_columns(encode_training(X)[1], np.zeros(X.shape[1], bool), n_threads=2)
+    columns = rank_columns(*encode_training(X), n_threads=2)
     for feature, x in enumerate(X.T):
         distinct, ranks = np.unique(x, return_inverse=True)
         stored = columns.keys[columns.key_start[feature] : columns.key_start[feature + 1]]

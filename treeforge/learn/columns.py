@@ -115,7 +115,7 @@ def _sparse_fields(source: Source) -> dict[str, Any]:
     }
 
 
-def rank_columns(source: Source, schema: Schema, n_threads: int) -> Columns:
+def rank_columns(schema: Schema, source: Source, n_threads: int) -> Columns:
     """The columns of `source` as the split search reads them."""
     fields = _sparse_fields(source) if source.is_sparse else _dense_fields(source, n_threads)
     starts = fields["value_start"]

@@ -57,7 +57,7 @@ class Training:
     @cached_property
     def columns(self) -> Columns:
         """The features as ranks."""
-        return rank_columns(self.source, self.schema, self.n_threads)
+        return rank_columns(self.schema, self.source, self.n_threads)
 
 
 def encode(
