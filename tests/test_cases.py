@@ -153,7 +153,10 @@ def test_every_container_gives_the_same_model(estimator, gaps):
     expected = fit(estimator, values, y)
     for name, X in containers(values).items():
         model = fit(estimator, X, y)
-        assert_same_trees(model, expected, name)
+        if name == "NaT":  # a threshold between times need not suit float32
+            assert_array_equal(model.apply(X), expected.apply(values))
+        else:
+            assert_same_trees(model, expected, name)
         assert_array_equal(answers(model, X), answers(expected, values), name)
 
 

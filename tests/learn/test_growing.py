@@ -37,7 +37,8 @@ def test_batches_do_not_change_the_trees(monkeypatch):
 
 def test_gaps_are_shared_out_in_proportion_and_later_follow_the_heavier_child():
     x = np.r_[np.zeros(1000), np.ones(3000), np.full(8000, np.nan)]
-    model = DecisionTreeRegressor(max_depth=1).fit(x[:, None], np.nan_to_num(x, nan=0.5))
+    model = DecisionTreeRegressor(max_depth=1, missing="random")
+    model.fit(x[:, None], np.nan_to_num(x, nan=0.5))
     left, right = model.tree_.n_node_samples[1:]
     assert left + right == len(x)
     assert left - 1000 == pytest.approx(2000, abs=4 * (8000 * 0.25 * 0.75) ** 0.5)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.trees import TreeArrays
+from treeforge.model.narrowing import NarrowArrays
 
 # Arrays that grow together, with their types, under the array that says where each tree starts.
 ARRAY_GROUPS: dict[str, dict[str, type]] = {
@@ -83,6 +84,11 @@ class Forest:
     def native(self) -> TreeArrays:
         """The arrays as kernels take them."""
         return TreeArrays(**self.arrays)
+
+    def shrink(self) -> None:
+        """Hold the arrays in less memory until they are next read."""
+        object.__setattr__(self, "arrays", NarrowArrays(self.arrays))
+        vars(self).pop("native", None)
 
     def with_arrays(self, arrays: Arrays) -> "Forest":
         """Other trees for the same task."""
