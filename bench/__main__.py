@@ -8,7 +8,7 @@ import time
 import warnings
 from pathlib import Path
 
-from bench import results, tables
+from bench import results, summary, tables
 from bench.datasets import SCALE_VARIABLE
 from bench.measure import OURS, measure
 from bench.rows import select
@@ -25,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         help="thread counts (default: %(default)s)",
     )
     add("--quick", action="store_true", help="only a selection that takes a few minutes")
+    add("--published", action="store_true", help="only the rows of the published run")
     add("--list", action="store_true", help="name the rows and stop")
     add("--ours-only", action="store_true", help="run no peers, for tuning")
     add("--scale", type=float, default=1.0, help="multiply all row counts, for a smoke test")
@@ -38,9 +39,9 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     for pattern in options.rows:
-        if not select([pattern], options.quick):
+        if not select([pattern], options.quick, options.published):
             parser.error(f"no row matches {pattern!r}; see --list")
-    rows = select(options.rows, options.quick)
+    rows = select(options.rows, options.quick, options.published)
     if options.list:
         print("\n".join(f"{row.name:<40}{row.about}" for row in rows))
         return 0
@@ -60,7 +61,7 @@ def main() -> int:
             results.save(record | {"machine": machine, "took": took}, folder)
             print(f"[{took:3.0f} s] {tables.progress(record)}", file=sys.stderr, flush=True)
             records.append(record)
-    print(f"\n{tables.details(records)}\n\n{tables.summary(records)}")
+    print(f"\n{tables.details(records)}\n\n{summary.tables_of(records)}")
     return int(any("status" in record["sides"][OURS] for record in records))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 # In the environment, so that child processes shrink their data too.
 SCALE_VARIABLE = "TREEFORGE_BENCH_SCALE"
@@ -115,9 +116,9 @@ class Synthetic:
     rows: int
     columns: int
     classes: int = 2  # 0 for regression
-    levels: int = 0  # distinct values in a column; 0 for continuous
-    text_columns: int = 0  # this many columns name their levels, in no meaningful order
-    gaps: float = 0.0
+    distinct: int = 0  # values in a column; 0 for continuous
+    text_columns: int = 0  # this many columns name their values, in no meaningful order
+    missing: float = 0.0
     weighted: bool = False
 
     def __call__(self) -> Dataset:
@@ -131,13 +132,13 @@ class Synthetic:
         target = signal + used[:, 0] * used[:, -1] + 0.5 * random.standard_normal(rows)
         if self.classes:
             target = pd.qcut(target, self.classes, labels=False)
-        if self.levels:
-            X = np.clip(np.floor((X + 2) / 4 * self.levels), 0, self.levels - 1)
-        if self.gaps:
-            X[random.random(X.shape) < self.gaps] = np.nan
+        if self.distinct:
+            X = np.clip(np.floor((X + 2) / 4 * self.distinct), 0, self.distinct - 1)
+        if self.missing:
+            X[random.random(X.shape) < self.missing] = np.nan
         table = pd.DataFrame(X).add_prefix("x")
         for column in table.columns[: self.text_columns]:
-            names = np.array([f"level {code}" for code in random.permutation(self.levels)])
+            names = np.array([f"level {code}" for code in random.permutation(self.distinct)])
             table[column] = names[table[column].to_numpy(int)]
         weights = random.uniform(0.2, 5, rows) if self.weighted else None
         return Dataset(table, target, training_rows, weights)
@@ -148,7 +149,7 @@ SOURCES = {
     "diamonds": _diamonds,
     "flights": _flights,
     "continuous": Synthetic(200_000, 28),
-    "many-class": Synthetic(16_000, 16, classes=26, levels=16),
+    "many-class": Synthetic(16_000, 16, classes=26, distinct=16),
     "wide": Synthetic(2_000, 1_000),
     "200-rows": Synthetic(200, 10),
     "2k-rows": Synthetic(2_000, 20),
@@ -157,14 +158,29 @@ SOURCES = {
     "200k-rows": Synthetic(200_000, 10),
     "1m-rows": Synthetic(1_000_000, 5),
     "5m-rows": Synthetic(5_000_000, 5),
+    "2m-rows": Synthetic(2_000_000, 20),
+    "50k-columns": Synthetic(300, 50_000),
+    "large-regression": Synthetic(100_000, 10, classes=0),
     "100-classes": Synthetic(10_000, 20, classes=100),
     "regression": Synthetic(10_000, 20, classes=0),
-    "few-valued": Synthetic(50_000, 30, levels=4),
-    "many-categories": Synthetic(30_000, 10, levels=1_000, text_columns=4),
-    "gaps": Synthetic(20_000, 20, gaps=0.2),
+    "few-valued": Synthetic(50_000, 30, distinct=4),
+    "many-categories": Synthetic(30_000, 10, distinct=1_000, text_columns=4),
+    "gaps": Synthetic(20_000, 20, missing=0.2),
     "weights": Synthetic(20_000, 20, weighted=True),
     "100k-nodes": Synthetic(50_001, 5, classes=0),
 }
+
+
+@cache
+def sparse_split() -> Split:
+    """Counts of 20,000 common and rare words in 10,000 documents; as many are held out."""
+    random, columns, words = np.random.default_rng(0), 20_000, 100
+    rows = 2 * scaled(10_000)
+    chosen = (columns ** random.random(rows * words)).astype(np.int32) - 1
+    places = np.arange(rows, dtype=np.int32).repeat(words), chosen
+    X = sparse.csr_matrix((np.ones(rows * words, np.float32), places), shape=(rows, columns))
+    y = (X @ random.standard_normal(columns)).argsort().argsort() * 2 // rows
+    return Split(X, y, X[rows // 2 :], y[rows // 2 :]).head(rows // 2)
 
 
 @cache

@@ -15,6 +15,7 @@ SKLEARN = "scikit-learn"
 INTELEX = "intelex"
 YDF = "YDF"
 ONNX = "ONNX Runtime"
+FALLS_BACK = "falls back to scikit-learn"
 
 SHORTEST_SAMPLE = 0.03  # seconds; quicker calls are repeated within a sample
 LONG_RUN = 0.3  # seconds; past this, the first-call costs of a compiled peer no longer matter
@@ -31,6 +32,13 @@ class Reading:
 
     value: float
     facts: dict[str, float] = field(default_factory=dict)
+
+
+def timed(call: Callable[[], Any]) -> Reading:
+    """Time one call, for a job that has something to prepare before each."""
+    start = time.perf_counter()
+    call()
+    return Reading(time.perf_counter() - start)
 
 
 @dataclass(frozen=True)
@@ -51,12 +59,13 @@ class Row:
     about: str
     job: Callable[[str, int], Job]  # from a side and a thread count; untimed
     peers: Sequence[str]
-    unit: Literal["s", "B"] = "s"
+    unit: Literal["s", "B", "B a node", "B a row"] = "s"
     threads: Literal["each", "one", "most"] = "each"
     serial: Sequence[str] = ()  # sides without threads: their runs serve every thread count
     not_run: Sequence[str] = ()  # peers too slow for this row
     against: str | None = None  # the peer in the ratio, where a target names one
     floor: float | None = None  # the least ratio, if not that of the group
+    limit: float | None = None  # the most that our own figure may be, in place of a floor
     warm_up: bool = True
     quick: bool = False
 
@@ -72,7 +81,7 @@ def refusing_fallback() -> Iterator[None]:
     def inspect(record: logging.LogRecord) -> bool:
         message = record.getMessage()
         if "ensemble" in message and "fallback" in message:
-            raise LeftOut("falls back to scikit-learn")
+            raise LeftOut(FALLS_BACK)
         return False
 
     logger = logging.getLogger("sklearnex")
@@ -200,5 +209,6 @@ def measure(row: Row, threads: Sequence[int], ours_only: bool = False) -> list[d
         for _ in range(rounds - 1):
             for runner in runners.values():
                 runner.again()
-    shared = {key: getattr(row, key) for key in ("name", "about", "unit", "against", "floor")}
+    kept = "name", "about", "unit", "against", "floor", "limit"
+    shared = {key: getattr(row, key) for key in kept}
     return [shared | {"threads": count, "sides": _results(races, count)} for count in races]

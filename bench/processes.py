@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,10 +46,28 @@ def last_json(output: str) -> dict[str, float]:
     return json.loads(output.strip().rpartition("\n")[2])
 
 
+def call_afresh(
+    function: Callable[..., None], threads: int, *arguments: object
+) -> dict[str, float]:
+    """The figures that a module's function prints when it is called in a new process."""
+    name = function.__name__
+    code = f"from {function.__module__} import {name}; {name}(*{arguments!r})"
+    return last_json(run_python(code, threads))
+
+
+def _status_bytes(name: str) -> int:
+    return 1024 * int(re.findall(name + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 def peak_memory() -> int:
     """This process's peak resident bytes (`ru_maxrss` would include its parent's)."""
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+    return _status_bytes("VmHWM")
+
+
+def resident_memory() -> int:
+    """This process's resident bytes, with whatever its allocator has not given back."""
+    gc.collect()
+    return _status_bytes("VmRSS")
 
 
 def reset_peak_memory() -> int:

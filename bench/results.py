@@ -1,46 +1,22 @@
-"""Stored measurements, the targets they are held to, and their ratios."""
+"""Stored measurements and their ratios."""
 
 import json
+import math
 import os
 import platform
 from datetime import date
 from importlib.metadata import distributions
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, NamedTuple
+from typing import Any
 
-from bench.measure import OURS
+from bench.measure import FALLS_BACK, INTELEX, OURS
+from bench.targets import FALLBACK, GROUPS, LINES, LONG_JOB, THREADED, Line
 
 FOLDER = Path(__file__).parent / "results"
-PACKAGES = "treeforge numba numpy pandas polars scikit-learn scikit-learn-intelex ydf onnxruntime"
+PEERS = "scikit-learn", "scikit-learn-intelex", "ydf", "onnxruntime", "shap", "woodelf-explainer"
+PACKAGES = "treeforge", "numba", "numpy", "pandas", "polars", *PEERS
 Record = dict[str, Any]
-
-
-class Group(NamedTuple):
-    """A group's heading, the least ratio for each row, and the least geometric mean."""
-
-    title: str
-    floor: float
-    mean_floor: float | None = None
-
-
-GROUPS = {
-    "tree-fit": Group("Fit one tree", 3, 6),
-    "forest-fit": Group("Fit a forest", 2, 3),
-    "predict": Group("Predict a batch from an array", 3, 4),
-    "frame-fit": Group("Fit from a raw frame", 2, 3),
-    "frame-predict": Group("Predict from a raw frame", 2, 3),
-    "one-row": Group("Score one row from an array", 4, 6),
-    "one-dict": Group("Score one row from a dict", 2),
-    "shap": Group("SHAP values", 3),
-    "classic": Group("C4.5, extra trees, bagging, pruning", 2),
-    "parity": Group("Other scikit-learn parameters", 1),
-    "memory": Group("Peak memory of a forest fit", 2),
-    "scaling": Group("Ten times the rows", 1),
-    "start-up": Group("Start-up", 1),
-    "file-size": Group("Model file size", 3),
-    "command-line": Group("Command line", 2),
-}
 
 
 def machine() -> dict[str, str]:
@@ -52,8 +28,10 @@ def machine() -> dict[str, str]:
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
     target = os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name()
-    installed = {package.name.lower(): package.version for package in distributions()}
-    versions = [f"{n} {installed[n]}" for n in [*PACKAGES.split(), "shap"] if n in installed]
+    installed = {
+        package.name.lower().replace("_", "-"): package.version for package in distributions()
+    }
+    versions = [f"{n} {installed[n]}" for n in PACKAGES if n in installed]
     return {
         "Hardware": f"{names[0] if names else platform.machine()} (compiled for {target}), "
         f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
@@ -81,12 +59,19 @@ def group_of(record: Record) -> str:
     return record["name"].partition("/")[0]
 
 
-def by_group(records: list[Record]) -> dict[tuple[str, int], list[Record]]:
-    """The records of each group and thread count, in the order of `GROUPS`."""
-    groups: dict[tuple[str, int], list[Record]] = {}
-    for record in sorted(records, key=lambda r: (list(GROUPS).index(group_of(r)), r["threads"])):
-        groups.setdefault((group_of(record), record["threads"]), []).append(record)
-    return groups
+def line_of(record: Record) -> Line:
+    """The line of the summary that a record counts in."""
+    falls_back = record["sides"].get(INTELEX, {}).get("status") == FALLS_BACK
+    group = group_of(record)
+    return FALLBACK if falls_back and group == "forest-fit" else GROUPS[group]
+
+
+def by_line(records: list[Record]) -> dict[tuple[Line, int], list[Record]]:
+    """The records of each line and thread count, in the order of `LINES`."""
+    lines: dict[tuple[Line, int], list[Record]] = {}
+    for record in sorted(records, key=lambda r: (LINES.index(line_of(r)), r["threads"])):
+        lines.setdefault((line_of(record), record["threads"]), []).append(record)
+    return lines
 
 
 def rival(record: Record) -> str | None:
@@ -105,14 +90,26 @@ def ratio(record: Record) -> float | None:
     return theirs / ours if ours and theirs else None
 
 
-def floor(record: Record) -> float:
+def floor(record: Record) -> float | None:
     """The least ratio that the row should reach."""
-    return record["floor"] or GROUPS[group_of(record)].floor
+    return record["floor"] or line_of(record).floor
 
 
-def meets_floor(record: Record) -> bool:
-    """Whether the row has a ratio, and it is high enough."""
-    return (ratio(record) or 0) >= floor(record)
+def meets_target(record: Record) -> bool:
+    """Whether our figure is within the row's limit, or else has a ratio that is high enough."""
+    if record["limit"]:
+        return record["sides"][OURS].get("value", math.inf) <= record["limit"]
+    return (ratio(record) or 0) >= (floor(record) or 0)
+
+
+def serial_share(record: Record) -> float | None:
+    """The share of a long job's work that ran on one of two threads alone."""
+    ours = record["sides"][OURS]
+    if record["threads"] != 2 or group_of(record) not in THREADED or "cores" not in ours:
+        return None
+    if ours["value"] * ours["cores"] <= LONG_JOB:
+        return None
+    return min(1.0, max(0.0, 2 / ours["cores"] - 1))  # (2 × wall - CPU) / CPU
 
 
 def mean_and_least(records: list[Record]) -> tuple[float | None, float | None]:

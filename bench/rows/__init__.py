@@ -1,21 +1,27 @@
-"""Every row of the benchmark, named group/case."""
+"""Every row of the benchmark, named group/case. Each module here lists its own as `ROWS`."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from importlib import import_module
+from pkgutil import iter_modules
 
 from bench.measure import Row
-from bench.rows import classic, deployment, fitting, growth, parity, predicting
+from bench.rows.published import LEFT_OUT
+from bench.targets import GROUPS
 
-ROWS = [
-    row for part in (fitting, predicting, classic, parity, growth, deployment) for row in part.ROWS
-]
+_MODULES = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
+ROWS = sorted(
+    (row for module in _MODULES for row in getattr(module, "ROWS", ())),
+    key=lambda row: list(GROUPS).index(row.name.partition("/")[0]),
+)
 
 
-def select(patterns: Sequence[str], quick: bool = False) -> list[Row]:
+def select(patterns: Sequence[str], quick: bool = False, published: bool = False) -> list[Row]:
     """The rows whose name matches any of the globs or substrings; all of them for none."""
     return [
         row
         for row in ROWS
         if (row.quick or not quick)
+        and not (published and row.name in LEFT_OUT)
         and any(part in row.name or fnmatchcase(row.name, part) for part in patterns or [""])
     ]

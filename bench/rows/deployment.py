@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import zlib
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
@@ -122,10 +123,11 @@ def first_score_row(case: str, spec: Spec) -> Row:
 
 
 def file_size_row(case: str, spec: Spec) -> Row:
-    """Our model file against scikit-learn's pickle."""
+    """Our model file against scikit-learn's pickle, deflated at joblib's usual level."""
 
     def job(side: str, threads: int) -> Job:
-        size = _model_file(spec, side, "matrix").stat().st_size
+        content = _model_file(spec, side, "matrix").read_bytes()
+        size = len(content if side == OURS else zlib.compress(content, 3))
         return Job(lambda: Reading(size, _facts(spec, side, "matrix")))
 
     return _row(f"file-size/{case}", str(spec), job, unit="B", warm_up=False, quick=True)

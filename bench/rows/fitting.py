@@ -40,11 +40,15 @@ CASES: dict[str, tuple[str, int, dict[str, Any]]] = {
 ROWS = [
     *(fit_row(f"tree-fit/{case}", tree(data, **more)) for case, (data, _, more) in CASES.items()),
     fit_row("tree-fit/5m-rows", tree("5m-rows", max_depth=3)),
+    fit_row("tree-fit/2m-rows-full", tree("2m-rows")),
+    fit_row("tree-fit/50k-columns", tree("50k-columns")),
     *(
         fit_row(f"forest-fit/{case}", forest(data, trees, **more))
         for case, (data, trees, more) in CASES.items()
     ),
     fit_row("forest-fit/5m-rows", forest("5m-rows", 8, max_depth=6), not_run=[SKLEARN, YDF]),
+    fit_row("forest-fit/2m-rows-full", forest("2m-rows", 2), not_run=[SKLEARN, YDF]),
+    fit_row("forest-fit/50k-columns", forest("50k-columns", 100), not_run=[YDF]),
     *(
         fit_row(f"frame-fit/{data}-{container}", forest(data, trees), container)
         for data, trees, container in [

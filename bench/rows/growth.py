@@ -7,7 +7,7 @@ from dataclasses import replace
 from bench.datasets import load
 from bench.measure import OURS, SKLEARN, Job, Reading, Row, refusing_fallback
 from bench.models import FOREST_PEERS, fit, forest, node_count, trees_of
-from bench.processes import last_json, peak_memory, reset_peak_memory, run_python
+from bench.processes import call_afresh, peak_memory, reset_peak_memory
 
 IN_PROPORTION = f"{OURS}, a tenth of the rows, in proportion"
 SMALL, LARGE = forest("20k-rows", 8), forest("200k-rows", 8)
@@ -25,8 +25,7 @@ def print_fit_memory(side: str, data: str, trees: int, threads: int) -> None:
 
 
 def _fit_memory(side: str, data: str, trees: int, threads: int) -> Reading:
-    call = f"print_fit_memory({side!r}, {data!r}, {trees}, {threads})"
-    facts = last_json(run_python(f"from {__name__} import print_fit_memory; {call}", threads))
+    facts = call_afresh(print_fit_memory, threads, side, data, trees, threads)
     return Reading(facts.pop("bytes"), facts)
 
 
@@ -73,7 +72,22 @@ def _memory_growth(side: str, threads: int) -> Job:
     return Job(run)
 
 
+def _thread_scratch() -> Reading:
+    one, two = (_fit_memory(OURS, "1m-rows", 4, threads).value for threads in (1, 2))
+    return Reading((two - one) / load("1m-rows").training_rows)
+
+
 ROWS = [
+    Row(
+        "resident/thread-scratch",
+        f"what a second thread adds to the peak of {forest('1m-rows', 4)}",
+        lambda side, threads: Job(_thread_scratch),
+        [],
+        unit="B a row",
+        threads="most",
+        limit=50,
+        warm_up=False,
+    ),
     memory_row("adult", 40),
     memory_row("flights", 8),
     memory_row("adult", 100),

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bench.datasets import Split, load, scaled, varied_rows
+from bench.datasets import Split, load, scaled, sparse_split, varied_rows
 from bench.measure import SKLEARN, Job, Row
 from bench.models import Fitted, Spec, build, fit, fit_job, forest
 
-ADULT = forest("adult", 8)
+ADULT, WORDS = forest("adult", 8), forest("sparse 10,000 × 20,000", 16)
 
 
 def _as_is(split: Split) -> Split:
@@ -25,6 +25,13 @@ def _counts(split: Split) -> Split:
 def _three_outputs(split: Split) -> Split:
     def outputs(X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.column_stack([y, y * X[:, 1], y + X[:, 2] ** 2])
+
+    return replace(split, y=outputs(split.X, split.y), y_test=outputs(split.X_test, split.y_test))
+
+
+def _many_outputs(split: Split) -> Split:
+    def outputs(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return y[:, None] + X @ np.random.default_rng(0).standard_normal((X.shape[1], 24))
 
     return replace(split, y=outputs(split.X, split.y), y_test=outputs(split.X_test, split.y_test))
 
@@ -51,6 +58,12 @@ def _method(case: str, spec: Spec, method: str, change: Callable[[Split], Split]
     return _row(case, f"{method}, {spec}", job)
 
 
+def _predict_words(side: str, threads: int) -> Job:
+    split = sparse_split()
+    fitted = fit(WORDS, side, split, threads)
+    return Job(lambda: fitted.call("predict_proba", split.X_test), lambda _: fitted.facts(split))
+
+
 def _warm_start(side: str, threads: int) -> Job:
     split = load("adult").split()
 
@@ -74,6 +87,9 @@ ROWS = [
     _fit("poisson", forest("regression", 8, criterion="poisson", max_features=5), _counts),
     _fit("absolute_error", forest("regression", 8, criterion="absolute_error", max_features=3)),
     _fit("multi-output", forest("regression", 8, max_features=5), _three_outputs),
+    _fit("24-outputs", forest("regression", 4, max_features=5), _many_outputs),
+    _row("sparse-20k-columns-fit", WORDS, fit_job(WORDS, sparse_split)),
+    _row("sparse-20k-columns-predict", f"predict_proba, {WORDS}", _predict_words),
     _fit("sparse-fit", forest("wide", 16), _mostly_zeros),
     _method("sparse-predict", forest("wide", 16), "predict_proba", _mostly_zeros),
     _method("apply", ADULT, "apply"),

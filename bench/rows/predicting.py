@@ -1,4 +1,4 @@
-"""Prediction: batches of arrays and frames, single rows, and SHAP values."""
+"""Prediction: batches of arrays and frames, and single rows."""
 
 import time
 from collections.abc import Callable
@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-import treeforge
 from bench.datasets import load, scaled, text, varied_rows
 from bench.measure import ONNX, OURS, SKLEARN, YDF, Job, Reading, Row
-from bench.models import FOREST_PEERS, Fitted, Spec, forest, node_count, shared, tree, with_threads
+from bench.models import FOREST_PEERS, Fitted, Spec, forest, shared, tree, with_threads
 
 SIZES = {"100": 100, "10k": 10_000, "1m": 1_000_000, "10m": 10_000_000}
 SHALLOW, FULL = forest("adult", 12, max_depth=8), forest("adult", 12)
 SERVED = {"shallow": forest("adult", 100, max_depth=8), "full": forest("adult", 100)}
+LARGE = forest("large-regression", 24, max_features=3)  # three million nodes
 REQUESTS = 3_000
 
 
@@ -93,30 +93,6 @@ def one_row(case: str, spec: Spec, from_dict: bool) -> Row:
     return Row(name, str(spec), job, [ONNX], serial=[OURS], quick=case == "shallow")
 
 
-def shap_row(case: str, spec: Spec, rows: int, floor: float) -> Row:
-    """SHAP values of the same forest; the score, their mean size, must agree."""
-
-    def job(side: str, threads: int) -> Job:
-        source = shared(spec, SKLEARN, threads).model
-        X = varied_rows(spec.data, scaled(rows), "float64")
-
-        def describe(values: np.ndarray) -> dict[str, float]:
-            return {"score": float(np.abs(values).mean()), "nodes": node_count(source)}
-
-        if side == OURS:
-            from treeforge.explain import shap_values
-
-            model = with_threads(treeforge.from_sklearn(source), threads)
-            return Job(lambda: shap_values(model, X).values, describe)
-        import shap
-
-        explainer = shap.TreeExplainer(source, feature_perturbation="tree_path_dependent")
-        return Job(lambda: explainer.shap_values(X, check_additivity=False), describe)
-
-    about = f"{rows:,} rows, {spec}"
-    return Row(f"shap/{case}", about, job, ["shap"], threads="one", floor=floor, quick=True)
-
-
 SLOW_AT_10M = [SKLEARN, ONNX]  # the rows of a million show where they stand
 
 ROWS = [
@@ -129,6 +105,8 @@ ROWS = [
     batch_row("100-shallow", SERVED["shallow"], "1m", "float32"),
     batch_row("100-full", SERVED["full"], "1m", "float32", not_run=[ONNX]),
     batch_row("100-flights", forest("flights", 100), "1m", "float32", not_run=[ONNX, YDF]),
+    batch_row("large", LARGE, "100", "float32", not_run=[ONNX, YDF]),
+    batch_row("large", LARGE, "10k", "float32", not_run=[ONNX, YDF]),
     batch_row("one-tree", tree("adult"), "1m", "float32", quick=True),
     batch_row("one-tree", tree("adult"), "1m", "float64"),
     batch_row("flights", forest("flights", 8), "1m", "float32"),
@@ -141,6 +119,4 @@ ROWS = [
     batch_row("diamonds", forest("diamonds", 8, max_depth=10), "1m", "pandas"),
     batch_row("diamonds", forest("diamonds", 8, max_depth=10), "1m", "polars"),
     *(one_row(case, spec, mapping) for mapping in (False, True) for case, spec in SERVED.items()),
-    shap_row("shallow", forest("adult", 40, max_depth=6), 1_000, floor=3),
-    shap_row("deep", FULL, 40, floor=5),
 ]

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from bench import measure as method
-from bench import report, results, tables
+from bench import report, results, summary, tables, targets
 from bench.datasets import SCALE_VARIABLE, Synthetic
-from bench.measure import INTELEX, OURS, Job, LeftOut, Reading, Row, measure
+from bench.measure import FALLS_BACK, INTELEX, OURS, Job, LeftOut, Reading, Row, measure
 from bench.models import fit_job, forest
 from bench.rows import ROWS, select
+from bench.rows.published import LEFT_OUT
 
 
 def scripted(readings, calls=None, name="forest-fit/adult", **options):
@@ -58,7 +59,7 @@ def test_peers_without_a_figure_say_why_and_give_no_ratio():
         "not run",
     ]
     assert results.ratio(record) is None
-    assert not results.meets_floor(record)
+    assert not results.meets_target(record)
 
 
 def test_a_serial_side_is_run_for_one_thread_count_only():
@@ -101,19 +102,49 @@ def test_a_rerun_replaces_its_row_and_the_page_keeps_its_prose(tmp_path):
     assert written.endswith("\nAfter\n")
     assert "stale" not in written
     assert "0.50× ▼" in written
+    assert "forest-fit/wide" not in written
+    assert "forest-fit/wide" in (tmp_path / report.TABLES_PAGE).read_text(encoding="utf-8")
     assert (tmp_path / "images" / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_rows_have_distinct_names_in_known_groups_and_can_be_selected():
     assert len({row.name for row in ROWS}) == len(ROWS)
-    assert {row.name.partition("/")[0] for row in ROWS} == set(results.GROUPS)
+    assert {row.name.partition("/")[0] for row in ROWS} == set(targets.GROUPS)
     chosen = select(["*-fit/wide", "poisson"])
     assert [row.name for row in chosen] == ["tree-fit/wide", "forest-fit/wide", "parity/poisson"]
 
 
+def test_a_row_where_intelex_falls_back_stays_out_of_the_forests_mean():
+    ran = scripted({OURS: [1] * 6, INTELEX: [4] * 6})
+    fell = scripted({OURS: [1] * 6, INTELEX: LeftOut(FALLS_BACK), "peer": [9] * 6})
+    lines = results.by_line(measure(ran, [1]) + measure(fell, [1]))
+    means = {line: results.mean_and_least(members)[0] for (line, _), members in lines.items()}
+    assert means == pytest.approx({targets.GROUPS["forest-fit"]: 4, targets.FALLBACK: 9})
+
+
+@pytest.mark.parametrize(("value", "shown"), [(36, "36 B a node |"), (37, "37 B a node ▼")])
+def test_a_limit_is_held_against_our_own_figure(value, shown):
+    row = scripted({OURS: [value] * 2}, name="resident/forest", unit="B a node", limit=36)
+    records = measure(row, [1])
+    assert results.meets_target(records[0]) == (value == 36)
+    assert shown in summary.tables_of(records)
+
+
+@pytest.mark.parametrize(("wall", "cpu", "share"), [(0.55, 1, 0.1), (1, 1, 1), (0.15, 0.2, None)])
+def test_the_serial_share_follows_from_wall_and_cpu_time(wall, cpu, share):
+    ours = {"value": wall, "cores": cpu / wall}
+    record = {"name": "forest-fit/adult", "threads": 2, "sides": {OURS: ours}}
+    assert results.serial_share(record) == pytest.approx(share)
+
+
+def test_the_published_rows_cover_every_group():
+    assert set(LEFT_OUT) <= {row.name for row in ROWS}
+    assert {row.name.partition("/")[0] for row in select([], published=True)} == set(targets.GROUPS)
+
+
 def test_generated_data_is_seeded_and_as_described(monkeypatch):
     monkeypatch.setenv(SCALE_VARIABLE, "0.5")
-    generate = Synthetic(4000, 6, classes=7, gaps=0.2)
+    generate = Synthetic(4000, 6, classes=7, missing=0.2)
     split = generate().split()
     assert split.X.shape == (2000, 6)
     assert len(set(split.y)) == 7
