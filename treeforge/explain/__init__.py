@@ -1,19 +1,26 @@
-"""Why a model answers as it does: SHAP values, candidate splits and permutation importance."""
+"""Why a model predicts as it does: which columns matter, how, and for which rows."""
 
 from typing import TYPE_CHECKING
 
 from treeforge.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from treeforge.explain.dependence import partial_dependence
     from treeforge.explain.permutation import oob_permutation_importance
+    from treeforge.explain.proximity import SimilarRows, similar_rows
+    from treeforge.explain.reasons import top_reasons
     from treeforge.explain.shapley import ShapValues, shap_values
     from treeforge.explain.splits import split_table
 
 _HOMES = {
     "ShapValues": "shapley",
+    "SimilarRows": "proximity",
     "oob_permutation_importance": "permutation",
+    "partial_dependence": "dependence",
     "shap_values": "shapley",
+    "similar_rows": "proximity",
     "split_table": "splits",
+    "top_reasons": "reasons",
 }
 
 __all__ = list(_HOMES)

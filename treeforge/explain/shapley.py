@@ -1,5 +1,6 @@
-"""Exact SHAP values: how far each column moves a row's answer from the average answer."""
+"""Exact SHAP values: how far each column moves a row's prediction from the average prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,8 @@ from numpy.polynomial.legendre import leggauss
 from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
-from treeforge.data.source import bind
+from treeforge.data.source import Source, bind
+from treeforge.explain.arguments import encoded_source, threads_for
 from treeforge.kernels.analysis.shapley import (
     EDGE_SIZE,
     LANES,
@@ -21,9 +23,9 @@ from treeforge.kernels.analysis.shapley import (
 )
 from treeforge.lazy import require
 from treeforge.model.fitted import Model, model_of
-from treeforge.predict.answers import tabulate_answers
+from treeforge.predict.values import tabulate_values
 from treeforge.progress import Progress, Verbose
-from treeforge.threads import ordered_map, thread_count
+from treeforge.threads import ordered_map
 
 _TASK_VISITS = 1 << 24  # (node, row) pairs: short enough for Ctrl-C and the progress bar
 _VISITS_PER_THREAD = 1 << 18  # fewer do not repay starting a thread
@@ -34,17 +36,27 @@ _gauss_legendre = lru_cache(maxsize=16)(leggauss)  # it costs more than explaini
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapValues:
-    """For each row, `base_values` plus the sum of `values` over the columns is its answer."""
+    """The result of `shap_values`. A row's base value plus its values is its prediction.
+
+    Attributes
+    ----------
+    values : ndarray
+        (rows, columns) for one regression target; else (rows, columns, classes or targets).
+    base_values : ndarray
+        The mean prediction over the training rows, repeated for each row.
+    data : ndarray of shape (rows, columns)
+        The rows as the model reads them: a category is its code, and a date its microseconds.
+    schema : Schema
+        The model's columns.
+    output_names : list of str or None
+        What the last axis of `values` stands for, if it has three.
+    """
 
     values: NDArray[np.float64]
-    """(rows, columns) for one regression target; else (rows, columns, classes or targets)."""
     base_values: NDArray[np.float64]
-    """The mean answer over the training rows, repeated for each row."""
     data: NDArray[np.float64]
-    """The rows as the model reads them: a category is its code."""
     schema: Schema
     output_names: list[str] | None
-    """What the last axis of `values` stands for, if it has three."""
 
     def __repr__(self) -> str:
         return f"ShapValues(shape={self.values.shape})"
@@ -55,40 +67,38 @@ class ShapValues:
         return [str(name) for name in self.schema.names]
 
     def to_explanation(self) -> Any:
-        """A `shap.Explanation`, which the plots of the `shap` package take."""
-        shap = require("shap")
-        shown = self.data.astype(object)
-        for position, column in enumerate(self.schema.columns):
-            if column.kind != "number":
-                numbers, inverse = np.unique(self.data[:, position], return_inverse=True)
-                texts = [_describe(column.decode_value(number), number) for number in numbers]
-                shown[:, position] = np.array(texts, object)[inverse]
-        return shap.Explanation(
-            self.values,
-            self.base_values,
-            self.data,
-            display_data=shown,
-            feature_names=self.feature_names,
-            output_names=self.output_names,
-        )
+        """The same values for the plots of the `shap` package, which must be installed.
+
+        Returns
+        -------
+        shap.Explanation
+            Its `display_data` holds categories and dates as themselves. In its `data`, a date is
+            a number of years, such as 2024.5, and a duration a number of days.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> from treeforge.explain import shap_values
+        >>> model = DecisionTreeRegressor().fit([[0.0], [1.0]], [10.0, 20.0])
+        >>> shap_values(model, [[1.0]]).to_explanation()[0].values
+        array([5.])
+        """
+        require("shap")
+        from treeforge.explain.shap_package import as_explanation
+
+        return as_explanation(self)
 
 
-def _describe(value: Any, number: float) -> str:
-    if value is None:
-        return "missing" if np.isnan(number) else "unseen"
-    return str(value)
-
-
-class _Explainer:
+class Explainer:
     """A model prepared for the kernel."""
 
     def __init__(self, model: Model) -> None:
         self.forest = forest = model.forest
-        outputs, answer_of_node = tabulate_answers(forest, model.hard_voting)
+        outputs, value_of_node = tabulate_values(forest, model.hard_voting)
         self.game = game = Game(
             trees=forest.native,
             outputs=outputs,
-            answer_of_node=answer_of_node,
+            value_of_node=value_of_node,
             fraction=np.empty(forest.node_count),
             fractional=forest.fractional,
             n_features=forest.n_features,
@@ -107,24 +117,24 @@ class _Explainer:
         game.off_path_gain = game.point_weights / (game.points - 1)
 
     def _new_trail(self) -> Trail:
-        levels, padded = self.depth + 1, len(self.game.points)
+        depths, padded = self.depth + 1, len(self.game.points)
         trail = Trail(
             edges=np.empty(EDGE_SIZE * (self.largest_tree + 1), np.int64),
-            feature=np.empty(levels, np.int64),
-            previous=np.empty(levels, np.int64),
-            rows=np.full(levels, -1, np.int64),
-            share=np.ones(levels),
-            inverse=np.ones((levels, padded)),
-            gain=np.empty((levels, padded)),
-            product=_aligned_zeros(levels, self.game.n_points, LANES),
-            columns=np.empty(levels, np.int64),
+            feature=np.empty(depths, np.int64),
+            previous=np.empty(depths, np.int64),
+            rows=np.full(depths, -1, np.int64),
+            share=np.ones(depths),
+            inverse=np.ones((depths, padded)),
+            gain=np.empty((depths, padded)),
+            product=_aligned_zeros(depths, self.game.n_points, LANES),
+            columns=np.empty(depths, np.int64),
             latest=np.zeros(self.forest.n_features, np.int64),
             ratios=np.empty(2 * padded),
         )
         trail.product[0] = 1.0
         return trail
 
-    def explain(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _explain(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
         """The values of encoded rows, of shape (rows, columns, `forest.width`)."""
         forest, n_blocks = self.forest, -(-len(rows) // LANES)
         padded = np.resize(rows, (n_blocks, LANES, forest.n_features))
@@ -135,6 +145,29 @@ class _Explainer:
         if forest.fractional:  # knowing that a value is missing changes nothing
             values[np.isnan(rows)] = 0.0
         return values / len(forest)
+
+    def explain_blocks(
+        self,
+        source: Source,
+        receive: Callable[[slice, NDArray[np.float64]], None],
+        n_threads: int,
+        verbose: Verbose,
+    ) -> None:
+        """Hand each block's rows and values to `receive`, on the thread that computed them."""
+        forest, n_rows = self.forest, source.n_rows
+        n_threads = max(1, min(n_threads, n_rows * forest.node_count // _VISITS_PER_THREAD))
+        most = _TASK_CELLS // (forest.n_features * forest.width)
+        size = min(_TASK_VISITS // forest.node_count, most, n_rows // n_threads)
+        size = max(1, -(-size // LANES)) * LANES
+
+        def run(start: int) -> int:
+            stop = min(start + size, n_rows)
+            receive(slice(start, stop), self._explain(source.dense(start, stop)))
+            return stop - start
+
+        with Progress(n_rows, "rows", verbose) as progress:
+            for done in ordered_map(run, range(0, n_rows, size), n_threads):
+                progress.advance(done)
 
 
 def _aligned_zeros(*shape: int) -> NDArray[np.float64]:
@@ -159,29 +192,43 @@ def shap_values(
     """Path-dependent SHAP values of a regressor's predictions or a classifier's probabilities.
 
     There is one value for each row and original column. A column that is left out sends a row down
-    every branch of its splits, in proportion to the training weight. `n_jobs` defaults to the
-    estimator's own.
+    every branch of its splits, in proportion to the training weight.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted treeforge tree or forest.
+    X : frame, array or sparse matrix
+        The rows to explain, as for `predict`.
+    n_jobs : int, optional
+        The number of threads, by default the estimator's own. The result does not depend on it.
+    verbose : bool or "auto", default="auto"
+        Whether to show progress; "auto" does so for long work on a terminal or in a notebook.
+
+    Returns
+    -------
+    ShapValues
+        With `values` and `base_values` in the shapes of the `shap` package.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeRegressor
+    >>> from treeforge.explain import shap_values
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> model = DecisionTreeRegressor().fit(X, [0, 2, 10, 12])
+    >>> result = shap_values(model, [[1, 0]])
+    >>> result.base_values, result.values
+    (array([6.]), array([[ 5., -1.]]))
     """
-    n_jobs = getattr(model, "n_jobs", None) if n_jobs is None else n_jobs
     fitted = model_of(model)
     rows = bind(fitted.schema, X, type(model).__name__).dense().copy()
-    forest, explainer = fitted.forest, _Explainer(fitted)
-    values = np.empty((*rows.shape, forest.width))
+    explainer = Explainer(fitted)
+    values = np.empty((*rows.shape, fitted.forest.width))
 
-    worthwhile = len(rows) * forest.node_count // _VISITS_PER_THREAD
-    n_threads = max(1, min(thread_count(n_jobs), worthwhile))
-    row_cells = forest.n_features * forest.width
-    size = min(_TASK_VISITS // forest.node_count, _TASK_CELLS // row_cells, len(rows) // n_threads)
-    size = max(1, -(-size // LANES)) * LANES
+    def keep(block: slice, found: NDArray[np.float64]) -> None:
+        values[block] = found
 
-    def run(start: int) -> int:
-        block = rows[start : start + size]
-        values[start : start + size] = explainer.explain(block)
-        return len(block)
-
-    with Progress(len(rows), "rows", verbose) as progress:
-        for done in ordered_map(run, range(0, len(rows), size), n_threads):
-            progress.advance(done)
+    explainer.explain_blocks(encoded_source(rows), keep, threads_for(model, n_jobs), verbose)
     names, base_values = _output_names(fitted), np.tile(explainer.expected, (len(rows), 1))
     if names is None:
         values, base_values = values[..., 0], base_values[:, 0]

@@ -2,9 +2,9 @@
 
 Take a leaf, and a column j on its path. Let z be the share of the training weight that follows the
 path at j's splits, o be 1 if the row follows it at all of them and else 0, and f = z + t (o - z).
-The leaf adds to j's value its answer times the integral over t in [0, 1] of (o - z) / f times the
-product of all columns' f. That is a polynomial, so Gauss-Legendre points integrate it exactly. Each
-step down multiplies the product by a number in [0, 1], so no precision is lost at any depth.
+The leaf adds to j's value its prediction times the integral over t in [0, 1] of (o - z) / f times
+the product of all columns' f. That is a polynomial, so Gauss-Legendre points integrate it exactly.
+Each step down multiplies the product by a number in [0, 1], so no precision is lost at any depth.
 
 A set of rows is an integer with a bit for each lane.
 """
@@ -43,7 +43,7 @@ class Game(Struct):
 
     trees: TreeArrays
     outputs: Outputs
-    answer_of_node: I32s
+    value_of_node: I32s
     fraction: F64s  # each node's share of its parent's weight
     fractional: bool
     n_features: int
@@ -75,7 +75,7 @@ class Trail(Struct):
 
 @kernel
 def weigh_nodes(game: Game, reach: F64s, depth: I32s, expected: F64s) -> int:
-    """Fill `game.fraction`, add up the trees' mean answers, and return the greatest depth.
+    """Fill `game.fraction`, add up the trees' mean predictions, and return the greatest depth.
 
     `reach` and `depth` are scratch for the largest tree.
     """
@@ -101,14 +101,14 @@ def weigh_nodes(game: Game, reach: F64s, depth: I32s, expected: F64s) -> int:
                 reach[child], depth[child] = reach[node] * fraction[child], depth[node] + 1
             if count == 0:
                 deepest = max(deepest, depth[node])
-                answer = outputs.first_row[tree] + game.answer_of_node[base + node]
-                for entry in range(outputs.row_start[answer], outputs.row_start[answer + 1]):
+                value_row = outputs.first_row[tree] + game.value_of_node[base + node]
+                for entry in range(outputs.row_start[value_row], outputs.row_start[value_row + 1]):
                     expected[outputs.column[entry]] += reach[node] * outputs.value[entry]
     return deepest
 
 
 @inline
-def _gaps(cells: F64s, feature: int) -> int:
+def _missing_rows(cells: F64s, feature: int) -> int:
     values = load(cells, feature * LANES, LANES)
     return _ALL_ROWS ^ mask_bits(values == values)
 
@@ -127,7 +127,7 @@ def _push_edges(
         edge[1], edge[2], edge[3] = depth + 1, node, 0
     if flags & KIND == THRESHOLD:
         rows = mask_bits(load(cells, feature * LANES, LANES) > trees.threshold[at])
-        rows |= _gaps(cells, feature) * (flags & MISSING_RIGHT != 0)
+        rows |= _missing_rows(cells, feature) * (flags & MISSING_RIGHT != 0)
         edges[3], edges[EDGE_SIZE + 3] = rows, _ALL_ROWS ^ rows
         return 2
     for row in range(LANES):
@@ -144,8 +144,8 @@ def _extend(
     """Add an edge that `rows` and `fraction` of the weight take."""
     previous, padded, n_points = trail.latest[feature], len(game.points), game.n_points
     before = trail.rows[previous]
-    if game.fractional:  # a gap has f = z, which shrinks just as it does off the path
-        before &= ~_gaps(cells, feature)
+    if game.fractional:  # a missing value has f = z, which shrinks just as it does off the path
+        before &= ~_missing_rows(cells, feature)
     rows, share = rows & before, trail.share[previous] * fraction
     trail.feature[depth], trail.previous[depth], trail.latest[feature] = feature, previous, depth
     trail.rows[depth], trail.share[depth] = rows, share
@@ -187,10 +187,10 @@ def _integrate(product: F64s, gain: F64s, n_points: int) -> _Rows:
 
 
 @inline
-def _credit(game: Game, trail: Trail, depth: int, answer: int, values: F64s) -> None:
-    """Share out a leaf's answer among the columns on its path."""
+def _credit(game: Game, trail: Trail, depth: int, value_row: int, values: F64s) -> None:
+    """Share out a leaf's prediction among the columns on its path."""
     outputs, n_points, padded = game.outputs, game.n_points, len(game.points)
-    first, end = outputs.row_start[answer], outputs.row_start[answer + 1]
+    first, end = outputs.row_start[value_row], outputs.row_start[value_row + 1]
     entry_columns, entry_values = outputs.column[first:end], outputs.value[first:end]
     product, width = trail.product[depth * n_points * LANES :], outputs.width
     columns, latest, rows, gain = trail.columns, trail.latest, trail.rows, trail.gain
@@ -212,8 +212,8 @@ def _add_tree(game: Game, trail: Trail, tree: int, cells: F64s, values: F64s) ->
     ends = trees.flags[base] & KIND == LEAF
     while True:
         if ends:
-            answer = game.outputs.first_row[tree] + game.answer_of_node[base + node]
-            _credit(game, trail, depth, answer, values)
+            value_row = game.outputs.first_row[tree] + game.value_of_node[base + node]
+            _credit(game, trail, depth, value_row, values)
         else:
             top += EDGE_SIZE * _push_edges(trees, tree, node, depth, cells, edges[top:])
         if top == 0:
@@ -229,7 +229,7 @@ def _add_tree(game: Game, trail: Trail, tree: int, cells: F64s, values: F64s) ->
 
 @kernel
 def add_shap_values(game: Game, trail: Trail, cells: F64s, values: F64s) -> None:
-    """Add all trees to `values[block, column, answer, lane]` for `cells[block, column, lane]`."""
+    """Add all trees to `values[block, column, output, lane]` for `cells[block, column, lane]`."""
     size = game.n_features * LANES
     for block in range(len(cells) // size):
         for tree in range(len(game.outputs.first_row)):
