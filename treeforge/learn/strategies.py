@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from treeforge._jit.logarithm import logs
 from treeforge.kernels.c45.choose import choose_by_contest, search_cuts_in_order
 from treeforge.kernels.c45.divide import divide_fractionally
 from treeforge.kernels.grow import divide, monotonic, nodes
@@ -69,7 +70,7 @@ def make_targets(training: Training, recipe: Recipe, has_whole_weights: bool) ->
         targets.ranks = np.unique(targets.numbers.ravel(), return_inverse=True)[1].astype(np.int64)
     if recipe.impurity == "entropy" and has_whole_weights and not splits_rows(training, recipe):
         whole = np.arange(float(min(_LOG_TABLE_SIZE, len(y) + 2)))
-        targets.x_log_x = whole * np.log(np.maximum(whole, 1))
+        targets.x_log_x = whole * logs(np.maximum(whole, 1))
     if recipe.impurity == "poisson" and (y.min() < 0 or not y.any()):
         raise ValueError(
             "criterion='poisson' needs a y with no negative value and a positive sum, but its "

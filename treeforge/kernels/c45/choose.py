@@ -3,6 +3,7 @@
 import math
 
 from treeforge._jit.compile import inline, kernel
+from treeforge._jit.logarithm import log2
 from treeforge.kernels.c45.state import TIE
 from treeforge.kernels.search.features import (
     draw_feature,
@@ -92,7 +93,7 @@ def _score_feature(search: Search, feature: int, tolerance: float) -> None:
     search_gathered(search, feature, low, high)
     gain = max(search.best.gain, 0.0)
     if contest.has_extra_rules and not search.columns.is_categorical[feature]:
-        gain -= math.log2(n_candidates)
+        gain -= log2(n_candidates)
         if gain < TIE * whole:
             return
     contest.gain[feature] = gain / whole

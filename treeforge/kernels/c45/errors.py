@@ -3,6 +3,7 @@
 import math
 
 from treeforge._jit.compile import inline
+from treeforge._jit.logarithm import expm1, log
 
 
 @inline
@@ -21,5 +22,5 @@ def estimated_errors(weight: float, errors: float, confidence: float, z: float) 
         return 0.0
     if errors >= 1:
         return errors + _added_errors(weight, errors, z)
-    flawless = -weight * math.expm1(math.log(confidence) / weight)
+    flawless = -weight * expm1(log(confidence) / weight)
     return errors + flawless + errors * (_added_errors(weight, 1.0, z) - flawless)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
+from treeforge._jit.logarithm import LN_2, log
 from treeforge._jit.scalars import lowest_bit
 from treeforge._jit.simd import (
     absolute,
@@ -23,13 +24,13 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.search.state import Items, Search, Summary
 
-BITS_PER_NAT = 1 / math.log(2)
+BITS_PER_NAT = 1 / LN_2
 
 
 @inline
 def weighted_log(weight: float, ratio: float) -> float:
     """`weight * log(ratio)`, and 0 for no weight."""
-    return weight * math.log(ratio) if weight > 0 and ratio > 0 else 0.0
+    return weight * log(ratio) if weight > 0 and ratio > 0 else 0.0
 
 
 @inline

@@ -1,8 +1,7 @@
 """The left side of a candidate split: moving items into it, and its exact gain."""
 
-import math
-
 from treeforge._jit.compile import inline, kernel
+from treeforge._jit.logarithm import log
 from treeforge._jit.memory import F64s
 from treeforge._jit.simd import load, splat, store, total
 from treeforge.kernels.search.state import NO_GAIN, RESIDUAL, ROWS, WEIGHT, Search, offer
@@ -107,10 +106,8 @@ def _poisson_gain(search: Search, sides: int, left: float, mean: float) -> float
     whole = mean * search.summary.weight
     if min(left, whole - left) <= whole * _NO_COUNTS:
         return NO_GAIN  # a side would predict zero, whose deviance is infinite
-    gain = left * math.log(left / (mean * search.left_weight))
-    return gain + (sides - 1) * (whole - left) * math.log(
-        (whole - left) / mean / right_weight(search)
-    )
+    gain = left * log(left / (mean * search.left_weight))
+    return gain + (sides - 1) * (whole - left) * log((whole - left) / mean / right_weight(search))
 
 
 @kernel
