@@ -20,9 +20,15 @@ from typing import Any
 import llvmlite
 import numba
 import platformdirs
-from numba.core.registry import cpu_target
+
+from treeforge._jit import target
+
+MAX_BYTES = 200 << 20
+"""Beyond this, the kernels of all versions and targets that were used longest ago are deleted."""
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_KEY_LENGTH = 24
+_SUFFIX = ".kernel"
 
 _PACKAGE = Path(__file__).parents[1]
 # Read at import, with the code itself: a later edit must not label this process's kernels.
@@ -33,63 +39,96 @@ _SOURCES = {
     for package in ("_jit", "kernels")
     for path in sorted((_PACKAGE / package).rglob("*.py"))
 }
-_IMPORT = re.compile(r"^from (treeforge[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+# Parsing would add a tenth of a second to every start. A test holds the sources to this form.
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def note_source(module: str) -> None:
-    """Read the source of a module outside treeforge that defines compiled code."""
+    """Read the source of a module outside those packages that defines compiled code."""
     if module not in _SOURCES:
-        _SOURCES[module] = inspect.getsource(sys.modules[module])
+        try:
+            _SOURCES[module] = inspect.getsource(sys.modules[module])
+        except (KeyError, OSError, TypeError):  # typed at a prompt, so like no other source
+            _SOURCES[module] = uuid.uuid4().hex
 
 
 @functools.cache
-def _imports(module: str) -> set[str]:
+def _imported_names(module: str) -> set[str]:
     found = set()
     for home, names in _IMPORT.findall(_SOURCES[module]):
         found |= {home, *(f"{home}.{name}" for name in re.findall(r"\w+", names))}
-    return found & _SOURCES.keys()
+    return found
 
 
-def fingerprint(modules: Iterable[str]) -> str:
-    """A hash of these modules' sources and of all that they import."""
+def imports(module: str) -> set[str]:
+    """The modules with compiled code that `module` imports."""
+    return _imported_names(module) & _SOURCES.keys()
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
+
+
+def fingerprint(description: str, modules: Iterable[str]) -> str:
+    """A hash of the description, and of the sources of these modules and all that they import."""
     seen, waiting = set(), set(modules)
     while waiting:
         seen |= waiting
-        waiting = set().union(*map(_imports, waiting)) - seen
-    return hashlib.sha256("\0".join(map(_SOURCES.__getitem__, sorted(seen))).encode()).hexdigest()
+        waiting = set().union(*map(imports, waiting)) - seen
+    return _hash("\0".join([description, *map(_SOURCES.__getitem__, sorted(seen))]))
 
 
 @functools.cache
 def folder() -> Path:
-    """Where the kernels for this toolchain and CPU are kept."""
-    toolchain = (numba.__version__, llvmlite.__version__, sys.version, numba.config.BOUNDSCHECK)
-    cpu = cpu_target.target_context.codegen().magic_tuple()
-    key = hashlib.sha256(repr((toolchain, cpu)).encode())
+    """Where the kernels for this toolchain and instruction set are kept."""
+    python = (sys.implementation.cache_tag, getattr(sys, "abiflags", ""), object.__basicsize__)
+    compiler = (numba.__version__, llvmlite.__version__, bool(numba.config.BOUNDSCHECK))
+    machine = (target.triple(), target.chosen().cpu, sorted(target.chosen().features))
     chosen = os.environ.get("TREEFORGE_CACHE_DIR")
     root = os.path.abspath(chosen) if chosen else platformdirs.user_cache_dir("treeforge")
-    return Path(root) / key.hexdigest()[:24]
+    return Path(root) / _hash(repr((python, compiler, machine)))
 
 
 def load(name: str) -> Any:
     """What was stored under `name`, or None if it is absent or damaged."""
+    path = folder() / f"{name}{_SUFFIX}"
     try:
-        content = (folder() / name).read_bytes()
+        content = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
     digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
     return pickle.loads(payload) if hashlib.sha256(payload).digest() == digest else None
 
 
-def store(name: str, compiled: Any) -> None:
-    """Keep `compiled` for later processes, if the folder can be written."""
+def store(name: str, compiled: Any) -> bool:
+    """Keep `compiled` for later processes. Returns whether the folder could be written."""
+    if not folder().is_absolute():
+        return False  # no home directory: "~" would become a folder in the working directory
     payload = numba.core.serialize.dumps(compiled)
-    draft = folder() / f"{name}.{uuid.uuid4().hex}"
+    draft = folder() / f"{uuid.uuid4().hex}{_SUFFIX}"
     with contextlib.suppress(OSError):
-        if not folder().is_absolute():
-            return  # no home directory: "~" would become a folder in the working directory
+        _trim(folder().parent)
         folder().mkdir(parents=True, exist_ok=True, mode=0o755)
         try:
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            draft.replace(folder() / name)
+            draft.replace(folder() / f"{name}{_SUFFIX}")
+            return True
         finally:
             draft.unlink(missing_ok=True)
+    return False
+
+
+@functools.cache  # once in a process, which itself adds little
+def _trim(root: Path) -> None:
+    files, total = [], 0
+    for path in root.glob(f"{'[0-9a-f]' * _KEY_LENGTH}/*{_SUFFIX}"):
+        with contextlib.suppress(OSError):  # another process may be at the same work
+            status = path.stat()
+            files.append((status.st_mtime, status.st_size, path))
+    for _, size, path in sorted(files, reverse=True):
+        if (total := total + size) > MAX_BYTES:
+            with contextlib.suppress(OSError):
+                path.unlink()
+                path.parent.rmdir()  # succeeds after its last file

@@ -11,17 +11,20 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, box, models, register_model, unbox
 
+from treeforge._jit.layout import (  # noqa: F401
+    ARRAY_DTYPE,
+    ARRAY_NDIM,
+    ARRAY_SHAPE,
+    ARRAY_STRIDES,
+    DTYPE_BYTE_ORDER,
+    DTYPE_CHAR,
+    FLOAT_VALUE,
+    TYPE,
+)
 from treeforge._jit.memory import WORD, SpanType, numba_type
 from treeforge._jit.scalars import call_llvm, primitive
 
 NULL = 0
-
-# Byte offsets. NumPy's own inline accessors read the fields of an array in the same way.
-_HEADER = object.__basicsize__
-TYPE = _HEADER - 8
-FLOAT_VALUE = _HEADER
-ARRAY_NDIM, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE = (_HEADER + at for at in (8, 16, 24, 40))
-DTYPE_CHAR, DTYPE_BYTE_ORDER = _HEADER + 9, _HEADER + 10
 
 
 class _ObjectType(types.Integer):

@@ -8,9 +8,12 @@ indices do not wrap. Integers are always read as int64 and floats as float64, so
 never arises. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
+from treeforge._jit.layout import ARRAY_DATA
 from treeforge._jit.memory.spans import (
     WORD,
+    F32s,
     F64s,
+    I16s,
     I32s,
     I64s,
     SpanType,
@@ -22,7 +25,6 @@ from treeforge._jit.memory.spans import (
     item_pointer,
 )
 from treeforge._jit.memory.structs import (
-    ARRAY_DATA,
     RoutineType,
     Struct,
     StructType,

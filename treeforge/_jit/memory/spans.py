@@ -42,10 +42,12 @@ class SpanType(types.Type):
 
 
 F64s = Annotated[NDArray[np.float64], SpanType(types.float64)]
+F32s = Annotated[NDArray[np.float32], SpanType(types.float32)]
 I64s = Annotated[NDArray[np.int64], SpanType(types.int64)]
 I32s = Annotated[NDArray[np.int32], SpanType(types.int32)]
 U32s = Annotated[NDArray[np.uint32], SpanType(types.uint32)]
 U16s = Annotated[NDArray[np.uint16], SpanType(types.uint16)]
+I16s = Annotated[NDArray[np.int16], SpanType(types.int16)]
 U8s = Annotated[NDArray[np.uint8], SpanType(types.uint8)]
 
 

@@ -14,6 +14,7 @@ from numba.core.typing import templates
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 from numpy.typing import NDArray
 
+from treeforge._jit.layout import ARRAY_DATA
 from treeforge._jit.memory.spans import (
     WORD,
     SpanType,
@@ -22,9 +23,6 @@ from treeforge._jit.memory.spans import (
 
 _CACHE_LINE = 64
 _HUGE_ARRAY = 1 << 22  # NumPy asks for huge pages from this size on
-ARRAY_DATA = object.__basicsize__  # where NumPy's own inline accessor finds an array's address
-
-
 _pointer_at = ctypes.c_size_t.from_address
 
 
@@ -43,6 +41,10 @@ class RoutineType(types.Callable):
         self.signature = signature
         super().__init__(f"Routine[{signature}]")
 
+    def admits(self, value: Any) -> bool:
+        """Whether `value` is a kernel with this very signature."""
+        return getattr(value, "routine_type", None) is self  # Numba makes each type once
+
     def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
         return self.signature.replace(recvr=self)
 
@@ -53,15 +55,21 @@ class RoutineType(types.Callable):
         return "treeforge.routine"
 
 
+def _refuse_unset(context: Any, builder: Any, pointer: Any, fault: str) -> None:
+    with builder.if_then(cgutils.is_null(builder, pointer), likely=False):
+        message = f"{context.fndesc.qualname} {fault}"
+        context.call_conv.return_user_exc(builder, RuntimeError, (message,))
+
+
 @lower_builtin("treeforge.routine", RoutineType, types.VarArg(types.Any))
 def _call_routine(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     convention, result, parameters = context.call_conv, signature.return_type, signature.args[1:]
     pointer = convention.get_function_type(result, parameters).as_pointer()
+    _refuse_unset(context, builder, args[0], f"called an unset kernel: {signature.args[0]}")
     callee = builder.bitcast(args[0], pointer)
     status, value = convention.call_function(builder, callee, result, parameters, args[1:])
-    if config.BOUNDSCHECK:  # nothing else raises in a kernel
-        with builder.if_then(status.is_error, likely=False):
-            convention.return_status_propagate(builder, status)
+    with builder.if_then(builder.icmp_signed(">", status.code, status.code.type(0)), likely=False):
+        convention.return_status_propagate(builder, status)  # only exceptions have positive codes
     return value
 
 
@@ -71,6 +79,10 @@ class StructType(types.Type):
     def __init__(self, python_class: type) -> None:
         self.python_class = python_class
         super().__init__(f"{python_class.__module__}.{python_class.__name__}")
+
+    def admits(self, value: Any) -> bool:
+        """Whether `value` has this layout."""
+        return isinstance(value, self.python_class)
 
 
 register_model(StructType)(models.OpaqueModel)
@@ -106,7 +118,8 @@ class Struct:
 
     A field is an int, float, bool, span, other struct or kernel, and starts as zero. The struct
     keeps alive what Python puts into it. Kernels may assign to any field, but Python sees only
-    their changes to numbers and to the contents of spans.
+    their changes to numbers and to the contents of spans. A kernel must have its field's signature,
+    and calling one that is unset raises a RuntimeError.
     """
 
     def __init__(self, **values: Any) -> None:
@@ -127,6 +140,9 @@ class Struct:
                 attributes[name], words[at], words[at + 1] = value, _address(value), value.size
                 self._blocks.pop(name, None)
             elif kind is StructType or kind is RoutineType:
+                if not field.admits(value):
+                    given = getattr(value, "routine_type", type(value).__name__)
+                    raise TypeError(f"{type(self).__name__}.{name} must be a {field}, not {given}")
                 attributes[name], words[at] = value, value.address
             elif field is types.float64:
                 _as_floats(words)[at] = value
@@ -193,6 +209,8 @@ class _FieldTypes(templates.AttributeTemplate):
 
 def _field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
     field, at = _layout(struct.python_class)[0][name]
+    if config.BOUNDSCHECK:
+        _refuse_unset(context, builder, base, f"used the field {name} of an unset {struct}")
     pointer = builder.gep(base, [WORD(8 * at)], inbounds=True)
     return field, builder.bitcast(pointer, context.get_data_type(field).as_pointer())
 

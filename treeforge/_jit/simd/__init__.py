@@ -17,6 +17,7 @@ from treeforge._jit.simd.arithmetic import (
     mask_bits,
     maximum,
     minimum,
+    reinterpret,
     smallest,
     splat,
     square_root,
@@ -24,13 +25,12 @@ from treeforge._jit.simd.arithmetic import (
     vector_of,
     where,
 )
+from treeforge._jit.simd.compressing import compress, store_chosen, store_compressed
 from treeforge._jit.simd.kinds import vector_type
 from treeforge._jit.simd.moves import (
-    compress,
     gather,
     load,
     load_groups,
     store,
-    store_chosen,
     store_groups,
 )

@@ -14,6 +14,7 @@ from treeforge._jit.simd.kinds import (
     as_vector,
     shuffle,
     sized_signature,
+    type_suffix,
 )
 
 
@@ -56,11 +57,11 @@ def _define_operator(function: Any, on_floats: str, on_integers: str = "") -> No
 for _functions, _names in {
     (operator.add, operator.iadd): ("fadd", "add"),
     (operator.sub, operator.isub): ("fsub", "sub"),
-    (operator.mul,): ("fmul", "mul"),
+    (operator.mul, operator.imul): ("fmul", "mul"),
     (operator.truediv,): ("fdiv", "sdiv"),
     (operator.and_, operator.iand): ("", "and_"),
-    (operator.or_,): ("", "or_"),
-    (operator.xor,): ("", "xor"),
+    (operator.or_, operator.ior): ("", "or_"),
+    (operator.xor, operator.ixor): ("", "xor"),
     (operator.rshift,): ("", "lshr"),
     (operator.lshift,): ("", "shl"),
     (operator.lt,): ("<",),
@@ -99,12 +100,21 @@ def lane_numbers(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda vector, dtype: VectorType(dtype.dtype, vector.lanes)(vector, dtype))
 def convert(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`convert(vector, dtype)`: non-negative integers as floats, or at another width."""
+    """`convert(vector, dtype)`: as `astype`, for numbers that fit. Integers are not negative."""
     source, target = signature.args[0].item, signature.return_type.item
+    if source == target:
+        return args[0]
     result = context.get_value_type(signature.return_type)
+    if isinstance(source, types.Float):
+        if isinstance(target, types.Integer):
+            return builder.fptosi(args[0], result)
+        return (builder.fptrunc if target.bitwidth < source.bitwidth else builder.fpext)(
+            args[0], result
+        )
     if isinstance(target, types.Float):
         return builder.sitofp(args[0], result)
-    return (builder.trunc if target.bitwidth < source.bitwidth else builder.zext)(args[0], result)
+    is_narrowed = target.bitwidth < args[0].type.element.width
+    return (builder.trunc if is_narrowed else builder.zext)(args[0], result)
 
 
 @primitive(lambda mask, first, second: _vector_among(first, second)(mask, first, second))
@@ -142,10 +152,14 @@ def _reduction(combine: Any) -> Any:
     return reduce
 
 
+def _add(builder: Any, vector: VectorType, first: Any, second: Any) -> Any:
+    return (builder.fadd if isinstance(vector.item, types.Float) else builder.add)(first, second)
+
+
 maximum, minimum = _lanewise_extreme(">"), _lanewise_extreme("<")
 largest = _reduction(lambda builder, *args: _extreme(builder, ">", *args))
 smallest = _reduction(lambda builder, *args: _extreme(builder, "<", *args))
-total = _reduction(lambda builder, vector, *halves: builder.fadd(*halves))
+total = _reduction(_add)
 
 
 @primitive(lambda vector, index: vector.item(vector, types.int64))
@@ -167,6 +181,17 @@ def bits_mask(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(bits, context.get_value_type(signature.return_type))
 
 
+def _reinterpret_signature(vector: VectorType, dtype: Any) -> Any:
+    lanes = vector.lanes * vector.item.bitwidth // dtype.dtype.bitwidth
+    return VectorType(dtype.dtype, lanes)(vector, dtype)
+
+
+@primitive(_reinterpret_signature)
+def reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`reinterpret(vector, dtype)`: the same bytes as other numbers, as `view` gives."""
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+
 @primitive(lambda vector: VectorType(types.float64, vector.lanes)(vector))
 def as_floats(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`as_floats(vector)`: the floats with the bits of these int64."""
@@ -182,10 +207,10 @@ def as_integers(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @primitive(lambda vector: vector(vector))
 def square_root(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`square_root(vector)`."""
-    return call_llvm(builder, f"llvm.sqrt.v{signature.args[0].lanes}f64", args[0].type, args)
+    return call_llvm(builder, f"llvm.sqrt.{type_suffix(signature.args[0])}", args[0].type, args)
 
 
 @primitive(lambda vector: vector(vector))
 def absolute(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`absolute(vector)`."""
-    return call_llvm(builder, f"llvm.fabs.v{signature.args[0].lanes}f64", args[0].type, args)
+    return call_llvm(builder, f"llvm.fabs.{type_suffix(signature.args[0])}", args[0].type, args)

@@ -1,11 +1,10 @@
-"""Moving vectors between memory and registers, and lanes within them."""
+"""Moving vectors between memory and registers."""
 
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
 
 from treeforge._jit.memory import WORD, item_pointer
 from treeforge._jit.scalars import call_llvm, primitive
@@ -58,47 +57,6 @@ def load_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.make_tuple(builder, signature.return_type, parts)
 
 
-def _has(context: Any, feature: str) -> bool:
-    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
-
-
-def _compress_by_table(builder: Any, vector: VectorType, values: Any, mask: Any) -> Any:
-    """AVX2 has no such instruction, but can permute 32 bytes by a row looked up for their mask."""
-    words = vector.item.bitwidth // 32
-    lanes, piece = 8 // words, ir.VectorType(LANE_INDEX, 8)
-    rows = [
-        sorted(range(8), key=lambda word: ~bits >> word // words & 1) for bits in range(1 << lanes)
-    ]
-    name, orders = f"compress.{lanes}", ir.ArrayType(piece, len(rows))([piece(row) for row in rows])
-    table = builder.module.globals.get(name) or cgutils.global_constant(builder, name, orders)
-    packed = cgutils.alloca_once(builder, values.type)
-    target = builder.bitcast(packed, values.type.element.as_pointer())
-    for first in range(0, vector.lanes, lanes):
-        part, chosen = (
-            shuffle(builder, whole, whole, range(first, first + lanes)) for whole in (values, mask)
-        )
-        bits = builder.zext(builder.bitcast(chosen, ir.IntType(lanes)), WORD)
-        order = builder.load(builder.gep(table, [WORD(0), bits]))
-        moved = call_llvm(
-            builder, "llvm.x86.avx2.permd", piece, [builder.bitcast(part, piece), order]
-        )
-        builder.store(moved, builder.bitcast(target, piece.as_pointer()), align=1)
-        target = builder.gep(target, [builder.ctpop(bits)])
-    return builder.load(packed)
-
-
-def _compress(builder: Any, vector: VectorType, values: Any, mask: Any) -> Any:
-    name = f"llvm.experimental.vector.compress.{type_suffix(vector)}"
-    return call_llvm(builder, name, values.type, [values, mask, values.type(None)])
-
-
-@primitive(lambda vector, mask: vector(vector, mask))
-def compress(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`compress(integers, mask)`: the chosen lanes, moved to the front; the rest is arbitrary."""
-    by_table = _has(context, "avx2") and not _has(context, "avx512f")
-    return (_compress_by_table if by_table else _compress)(builder, signature.return_type, *args)
-
-
 class _LaneAddresses(ir.Instruction):
     """`getelementptr` with a vector of offsets, which llvmlite cannot write."""
 
@@ -132,30 +90,6 @@ def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     every = ir.VectorType(ir.IntType(1), lanes)([1] * lanes)
     name = f"llvm.masked.gather.{type_suffix(vector)}.v{lanes}p0"
     return call_llvm(builder, name, result, [pointers, LANE_INDEX(1), every, result(None)])
-
-
-@primitive(lambda span, index, vector, mask: types.none(span, types.int64, vector, mask))
-def store_chosen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`store_chosen(span, index, vector, mask)`: the chosen lanes side by side, and no more."""
-    span, index, values, mask = args
-    vector = signature.args[2]
-    count = builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), WORD))
-    target = item_pointer(context, builder, span, index, count)
-    if _has(context, "avx512f"):
-        packed = _compress(builder, vector, values, mask)
-        bits = builder.trunc(
-            builder.sub(builder.shl(WORD(1), count), WORD(1)), ir.IntType(vector.lanes)
-        )
-        operands = [packed, target, LANE_INDEX(1), builder.bitcast(bits, mask.type)]
-        call_llvm(builder, f"llvm.masked.store.{type_suffix(vector)}.p0", ir.VoidType(), operands)
-    else:  # LLVM's own fallback would branch on every lane
-        discarded = cgutils.alloca_once(builder, values.type.element)
-        for lane in map(LANE_INDEX, range(vector.lanes)):
-            is_chosen = builder.extract_element(mask, lane)
-            place = builder.select(is_chosen, target, discarded)
-            builder.store(builder.extract_element(values, lane), place)
-            target = builder.gep(target, [builder.zext(is_chosen, WORD)])
-    return context.get_dummy_value()
 
 
 @primitive(lambda span, index, *vectors: types.none(span, types.int64, *vectors))
