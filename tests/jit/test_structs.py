@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s, Struct, U8s
+from treeforge._jit.memory import F64s, Struct, U8s, downcast
 
 
 class Inner(Struct):
@@ -58,6 +58,23 @@ def test_python_and_kernels_share_every_kind_of_field():
     run(outer)
     np.testing.assert_array_equal(outer.values, np.arange(5.0) * 0.1)
     assert (outer.scale, outer.is_on, inner.count) == (-0.1, True, -(2**41))
+
+
+class Weighted(Inner):
+    weight: float
+
+
+as_weighted = downcast(Weighted)
+
+
+@kernel
+def weigh(outer: Outer) -> float:
+    weighted = as_weighted(outer.inner)
+    return weighted.weight * _stepped(weighted)
+
+
+def test_a_subclass_stands_for_its_base_and_is_found_again():
+    assert weigh(Outer(inner=Weighted(count=3, step=double, weight=0.25))) == 1.5
 
 
 def test_calling_an_unset_kernel_stops_all_its_callers():

@@ -28,5 +28,6 @@ from treeforge._jit.memory.structs import (
     RoutineType,
     Struct,
     StructType,
+    downcast,
     numba_type,
 )

@@ -1,15 +1,16 @@
 """Structs: named numbers, spans, other structs and kernels, at one address."""
 
-import collections.abc
 import ctypes
 import functools
 import mmap
 from array import array
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numba import config, types
 from numba.core import cgutils, imputils
+from numba.core.typeconv import Conversion
 from numba.core.typing import templates
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 from numpy.typing import NDArray
@@ -18,8 +19,11 @@ from treeforge._jit.layout import ARRAY_DATA
 from treeforge._jit.memory.spans import (
     WORD,
     SpanType,
+    builtin,
     check_span,
 )
+
+Subclass = TypeVar("Subclass")
 
 _CACHE_LINE = 64
 _HUGE_ARRAY = 1 << 22  # NumPy asks for huge pages from this size on
@@ -84,6 +88,31 @@ class StructType(types.Type):
         """Whether `value` has this layout."""
         return isinstance(value, self.python_class)
 
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        is_base = isinstance(other, StructType) and issubclass(
+            self.python_class, other.python_class
+        )
+        return Conversion.safe if is_base else None
+
+
+@imputils.lower_cast(StructType, StructType)
+def _as_base(context: Any, builder: Any, given: StructType, base: StructType, address: Any) -> Any:
+    return address
+
+
+def downcast(subclass: type[Subclass]) -> Callable[["Struct"], Subclass]:
+    """A function for kernels that sees a struct as this subclass, which it must be. It is free."""
+
+    def as_subclass(struct: Any) -> Any:
+        return struct
+
+    def signature_for(base: Any) -> Any:
+        is_base = isinstance(base, StructType) and issubclass(subclass, base.python_class)
+        return StructType(subclass)(base) if is_base else None
+
+    builtin(as_subclass, signature_for)(lambda context, builder, signature, args: args[0])
+    return as_subclass
+
 
 register_model(StructType)(models.OpaqueModel)
 register_model(RoutineType)(models.OpaqueModel)
@@ -98,7 +127,7 @@ def numba_type(annotation: Any) -> Any:
         return parts[1]
     if origin is tuple:
         return types.Tuple([numba_type(part) for part in parts])
-    if origin is collections.abc.Callable:
+    if origin is Callable:
         return RoutineType(numba_type(parts[1] or type(None))(*map(numba_type, parts[0])))
     return _SCALARS[annotation] if annotation in _SCALARS else StructType(annotation)
 
@@ -115,6 +144,8 @@ def _layout(struct_class: type) -> tuple[dict[str, tuple[Any, int]], int]:
 
 class Struct:
     """State shared by Python and kernels. A subclass lists its fields as annotations.
+
+    They follow those of its base, so it can stand for the base; `downcast` is the way back.
 
     A field is an int, float, bool, span, other struct or kernel, and starts as zero. The struct
     keeps alive what Python puts into it. Kernels may assign to any field, but Python sees only

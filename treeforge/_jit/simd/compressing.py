@@ -61,8 +61,8 @@ def _permute(builder: Any, name: str, rows: list[list[int]], piece: Any, bits: A
     source, halves = builder.bitcast(piece, order.type), (range(16), range(16, 32))
     sources, orders = ([shuffle(builder, v, v, half) for half in halves] for v in (source, order))
     name = "llvm.aarch64.neon.tbl2.v16i8"
-    moved = [call_llvm(builder, name, half.type, [*sources, half]) for half in orders]
-    return builder.bitcast(shuffle(builder, *moved, range(32)), _PIECE)
+    lower, upper = [call_llvm(builder, name, half.type, [*sources, half]) for half in orders]
+    return builder.bitcast(shuffle(builder, lower, upper, range(32)), _PIECE)
 
 
 def _pieces(
