@@ -153,16 +153,15 @@ def test_ordered_and_declared_levels(make):
         assert_array_equal(source.dense()[:, 0], [2, 0, NAN])
 
 
-def test_intervals_periods_and_mixed_objects_are_categories():
+def test_intervals_and_mixed_objects_are_categories():
     frame = pd.DataFrame(
         {
             "cut": pd.cut([1, 15, 5], [0, 10, 20]),
-            "month": pd.period_range("2024-01", periods=3, freq="M"),
             "mixed": ["x", 2, date(2024, 1, 1)],
         }
     )
     schema = Schema.from_json(infer_schema(frame).to_json())
-    assert_array_equal(bind(schema, frame).dense(), [[0, 0, 2], [1, 1, 1], [0, 2, 0]])
+    assert_array_equal(bind(schema, frame).dense(), [[0, 2], [1, 1], [0, 0]])
 
 
 @pytest.mark.parametrize("other", [1, 2.5, True, b"a", date(2024, 1, 1), ("a",), 2**70])
@@ -218,7 +217,7 @@ def test_sparse_input_is_made_canonical_on_a_copy():
 
 def test_threads_read_the_same_blocks():
     frame = pd.DataFrame({"a": np.random.default_rng(0).integers(0, 257, 8000).astype(str)})
-    schema, source = encode_training(frame)
+    schema, source = encode_training(frame, ["a"])
     bound = bind(schema, frame)
     with ThreadPoolExecutor(4) as pool:
         blocks = list(pool.map(lambda start: bound.dense(start, start + 500), range(0, 8000, 500)))

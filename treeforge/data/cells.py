@@ -36,13 +36,16 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
         cells = column[start:stop]
         return _from_objects(cells) if cells.dtype.kind == "O" and len(cells) > FEW_CELLS else cells
     if is_instance(column, "pandas", "Categorical"):
-        levels = cells_of(column.categories._values)
+        levels = _flat(cells_of(column.categories._values))
         return Coded(column.codes[start:stop], levels, column.ordered, declared=True)
     if start or (stop is not None and stop < len(column)):
         column = column[start:stop]
     if isinstance(column, (pa.Array, pa.ChunkedArray)):
         return _from_arrow(column)
-    if hasattr(column, "__arrow_array__") and column.dtype.type.__name__ not in _NOT_ARROW:
+    if hasattr(column, "__arrow_array__"):
+        if column.dtype.type.__name__ in _NOT_ARROW:
+            codes, distinct = column.factorize()
+            return Coded(codes, np.asarray(distinct))
         return _from_arrow(column.__arrow_array__())
     if is_instance(column, "polars", "Series"):
         return _from_polars(column)
@@ -51,6 +54,11 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
     if getattr(column, "tz", None) is not None:
         return pa.array(column)
     return np.asarray(column)
+
+
+def _flat(cells: Any) -> Any:
+    """Distinct values, of which none is missing, as an array."""
+    return cells.levels.take(cells.codes) if isinstance(cells, Coded) else cells
 
 
 def _from_objects(cells: np.ndarray) -> Any:
@@ -73,8 +81,10 @@ def _from_arrow(column: Any) -> Any:
             ).combine_chunks()
     kind = column.type
     if pa.types.is_dictionary(kind):
-        levels = _from_arrow(column.dictionary)
+        levels = _flat(_from_arrow(column.dictionary))
         return Coded(_codes(column.indices), levels, kind.ordered, declared=True)
+    if getattr(kind, "extension_name", "") in ("pandas.interval", "pandas.period"):
+        return cells_of(kind.to_pandas_dtype().__from_arrow__(column))
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
     if pa.types.is_float16(kind):
@@ -118,13 +128,16 @@ def is_text(cells: Any) -> bool:
 
 
 def native_array(cells: Any) -> np.ndarray | None:
-    """Numbers, booleans, dates or durations as an ndarray with NaN or NaT gaps; else None."""
+    """Numbers, booleans, dates or times as an ndarray, with NaN or NaT if missing; else None."""
     if isinstance(cells, np.ndarray):
         return cells if cells.dtype.kind in "fiubMm" else None
     kind = cells.type
     if kind in _NUMBER_TYPES:
         if cells.null_count and pa.types.is_boolean(kind):
             cells = cells.cast(pa.float32())
+    elif pa.types.is_time(kind):
+        since_midnight = cells.cast(pa.time64("us"), safe=False)
+        cells = since_midnight.cast(pa.int64()).cast(pa.duration("us"))
     elif not (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)):
         return None
     return cells.to_numpy(zero_copy_only=False)

@@ -6,7 +6,7 @@ when they have a zone), durations are microseconds, categories are their index, 
 
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from math import nan
 from typing import Any, Literal
@@ -14,12 +14,14 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from treeforge.data.aliases import float_aliases, interval_spellings
 from treeforge.data.scalars import (
     EPOCH,
     EPOCH_UTC,
     NUMBER_TYPES,
     family,
     is_missing,
+    is_period,
     is_zoned,
     match_key,
     plain,
@@ -30,6 +32,7 @@ from treeforge.data.spelling import fold
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 UNSEEN = -1.0
 """The code of a value that a "category" column did not hold at the fit."""
+_EXACT_INTEGERS = 2**53
 
 
 class Record:
@@ -45,6 +48,7 @@ class Column(Record):
     """One feature: its label, its kind and, for "category" and "ordered", its values.
 
     A "datetime" column has a `time_zone` if its values had one; `date_only` marks plain dates.
+    A "duration" column with `time_only` holds times of day, as the time since midnight.
     `counts` are the training rows of each category, if known. `markers` are the texts and numbers
     that meant "missing" in the training file. Neither makes two columns unequal.
     """
@@ -54,6 +58,7 @@ class Column(Record):
     categories: tuple[Any, ...] = ()
     time_zone: str | None = None
     date_only: bool = False
+    time_only: bool = False
     counts: tuple[int, ...] = field(default=(), compare=False, repr=False)
     markers: tuple[str | float, ...] = field(default=(), compare=False, repr=False)
 
@@ -74,7 +79,7 @@ class Column(Record):
 
     @cached_property
     def marker_numbers(self) -> tuple[float, ...]:
-        """The numbers that mean "missing", such as -999."""
+        """The numbers that mean "missing", such as -999; for dates, in microseconds."""
         return tuple(marker for marker in self.markers if not isinstance(marker, str))
 
     @cached_property
@@ -96,9 +101,9 @@ class Column(Record):
         codes = range(len(self.categories) - 1, -1, -1)
         rarest_first = sorted(codes, key=self.counts.__getitem__) if self.counts else codes
         folded = {fold(text): nan for text in ("", *self.markers) if isinstance(text, str)}
-        for code in rarest_first:
-            if type(text := self.categories[code]) is str:
-                folded[fold(text)] = float(code)
+        texts = [(v, float(k)) for k in rarest_first if type(v := self.categories[k]) is str]
+        folded.update((other, code) for text, code in texts for other in interval_spellings(text))
+        folded.update((fold(text), code) for text, code in texts)
         return folded
 
     @cached_property
@@ -133,11 +138,11 @@ class Column(Record):
                 with suppress(OverflowError):
                     return nan if float(value) in self.marker_numbers else float(value)
                 raise ValueError(f"Column {self.name!r} holds a number too large for float64.")
-        elif self.kind == "duration":
-            if isinstance(value, (timedelta, np.timedelta64)):
-                return to_microseconds(value)
-        elif isinstance(value, (date, np.datetime64)) and is_zoned(value) == bool(self.time_zone):
-            return to_microseconds(value)
+        elif self._fits(moment := self._as_moment(value)):
+            number = to_microseconds(moment)
+            return nan if number in self.marker_numbers else number
+        if isinstance(value, str) and fold(value) in self.folded_codes:
+            return nan
         raise self._mismatch(self.plain(value))
 
     def decode_value(self, number: float) -> Any:
@@ -156,7 +161,7 @@ class Column(Record):
         try:
             elapsed = timedelta(microseconds=int(np.floor(number)))
             if self.kind == "duration":
-                return elapsed
+                return (EPOCH + elapsed).time() if self.time_only else elapsed
             if not self.time_zone:
                 return (EPOCH + elapsed).date() if self.date_only else EPOCH + elapsed
             with suppress(KeyError, OSError, ValueError):  # a fixed offset prints as UTC
@@ -172,13 +177,33 @@ class Column(Record):
         except (TypeError, ValueError) as error:
             raise type(error)(f"Column {self.name!r}: {error}.") from None
 
+    def _as_moment(self, value: Any) -> Any:
+        """ISO text as its datetime or time, and a period as its start."""
+        if isinstance(value, str):
+            text = value.strip()
+            with suppress(ValueError):
+                if self.kind != "duration":
+                    return datetime.fromisoformat(f"{text}-01" if text[4:-2] == "-" else text)
+                if ":" in text:
+                    return time.fromisoformat(text)
+        return value.start_time if is_period(value) else value
+
+    def _fits(self, value: Any) -> bool:
+        if self.kind == "datetime":
+            is_date = isinstance(value, (date, np.datetime64))
+            return is_date and is_zoned(value) == bool(self.time_zone)
+        is_time = isinstance(value, time) and value.tzinfo is None
+        return is_time or isinstance(value, (timedelta, np.timedelta64))
+
     def _encode_category(self, value: Any) -> float:
         value = self.plain(value)
         if value is None:
             return nan
+        if type(value) is float:
+            self._refuse_rounded(value)
         code = self.codes.get(match_key(value))
-        if code is None and type(value) is str:
-            code = self.folded_codes.get(fold(value))
+        if code is None:
+            code = self._find_inexact(value)
         if code is not None:
             return code
         if value in self.marker_numbers:
@@ -189,6 +214,36 @@ class Column(Record):
             raise self._mismatch(value)
         return self.unseen
 
+    def _find_inexact(self, value: Any) -> float | None:
+        if type(value) is str:
+            code = self.folded_codes.get(fold(value))
+            if code is None and self.families in ({"datetime"}, {"zoned datetime"}):
+                moment = self._as_moment(value)
+                if family(moment) in self.families:
+                    return self.codes.get(match_key(moment), self.unseen)
+            return code
+        if type(value) is float:
+            return self._float_aliases.get(value)
+        if type(value) is int and _EXACT_INTEGERS < abs(value) < 2**64:  # rounded before the fit
+            return self._float_aliases.get(float(value))
+        return None
+
+    def _refuse_rounded(self, value: float) -> None:
+        if abs(value) >= _EXACT_INTEGERS and value in self._rounded_integers:
+            raise ValueError(
+                f"Column {self.name!r} was fitted on integers too large for a float to tell apart, "
+                f"but holds the float {value!r}. Read it as integers, such as pandas' 'Int64'."
+            )
+
+    @cached_property
+    def _rounded_integers(self) -> frozenset[float]:
+        integers = (value for value in self.categories if type(value) is int)
+        return frozenset(float(n) for n in integers if abs(n) < 2**64 and float(n) != n)
+
+    @cached_property
+    def _float_aliases(self) -> dict[float, float]:
+        return float_aliases(self.categories)
+
     @cached_property
     def _spellings(self) -> frozenset[str]:
         return frozenset(map(str, self.categories))
@@ -198,6 +253,8 @@ class Column(Record):
             fitted = " and ".join(sorted(self.families)) + " categories"
         else:
             fitted = f"{'zoned ' if self.time_zone else ''}{self.kind} values"
+            if self.kind == "datetime" and family(moment := self._as_moment(value)) != "text":
+                value = moment
         return ValueError(
             f"Column {self.name!r} was fitted on {fitted}, but holds the {family(value)} "
             f"{value!r}. Convert it to the type it had at the fit."

@@ -1,7 +1,8 @@
 """Recognise the caller's container, and hand out its columns without copying them."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,16 @@ _KERNEL_DTYPES = FLOAT_DTYPES | frozenset(map(np.dtype, (np.int64, np.int32)))
 
 
 class Table(NamedTuple):
-    """Any input, seen as columns. `matrix` is set if one 2-D array, dense or sparse, has all."""
+    """Any input, seen as columns. `matrix` is set if one 2-D array, dense or sparse, has all.
+
+    `is_keyed` marks rows given as mappings, whose order of names may mean nothing.
+    """
 
     names: tuple[Any, ...] | None
     shape: tuple[int, int]
     column: Callable[[int], Any]
     matrix: Any = None
+    is_keyed: bool = False
 
 
 def is_instance(value: Any, module: str, *class_names: str) -> bool:
@@ -57,11 +62,59 @@ def open_table(X: Any) -> Table:
         return Table(None, X.shape, lambda position: np.empty(0, X.dtype), X)
     if is_instance(X, "polars", "LazyFrame"):
         raise TypeError("X is a Polars LazyFrame; call .collect() on it first.")
+    if is_instance(X, "pyarrow", "RecordBatchReader"):
+        return open_table(_read_all(X))
+    if isinstance(X, Iterator):
+        raise TypeError(f"X is a {type(X).__name__}, which can be read only once; pass list(X).")
     if _holds_named_columns(X):
         import pandas as pd
 
         return open_table(pd.DataFrame(X))
+    if isinstance(X, Mapping) or hasattr(X, "_asdict"):
+        return _record_table([X])
+    if isinstance(X, (list, tuple)) and X and as_record(X[0]) is not None:
+        return _record_table(X)
     return _array_table(as_array(X, "X"))
+
+
+def as_record(row: Any) -> Mapping[Any, Any] | None:
+    """A mapping, named tuple, Series or database row as a mapping; None for any other row."""
+    if isinstance(row, Mapping):
+        return row
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    if is_instance(row, "pandas", "Series"):
+        return dict(zip(row.index.tolist(), row.tolist(), strict=True))
+    if isinstance(row, np.void) and row.dtype.names:
+        return {name: row[name] for name in row.dtype.names}
+    return dict(row) if hasattr(row, "keys") and not is_frame(row) else None
+
+
+def _record_table(rows: Sequence[Any]) -> Table:
+    """Cells stay objects: beside a None, pandas would round large integers to floats."""
+    records: list[Any] = [row if type(row) is dict else as_record(row) for row in rows]
+    for position, record in enumerate(records):
+        if record is None:
+            raise ValueError(f"Row 0 of X has names, but row {position} has none.")
+    names = tuple(dict.fromkeys(chain.from_iterable(records)))
+
+    def column(position: int) -> np.ndarray:
+        name = names[position]
+        values = [record.get(name) for record in records]
+        is_float = type(values[0]) is float and set(map(type, values)) == {float}
+        return np.fromiter(values, np.float64 if is_float else object, len(values))
+
+    return Table(names, (len(records), len(names)), column, is_keyed=isinstance(rows[0], Mapping))
+
+
+def _read_all(reader: Any) -> Any:
+    table = reader.read_all()
+    if not table.num_rows:
+        raise ValueError(
+            "X is a record batch reader with no rows left. To use its rows more than once, "
+            "pass the table that its read_all() gives."
+        )
+    return table
 
 
 def _pandas_table(frame: Any) -> Table:
@@ -122,9 +175,7 @@ def _is_numeric_array(values: Any) -> bool:
 
 
 def _holds_named_columns(X: Any) -> bool:
-    """A mapping of columns, a list of records or a structured array."""
-    if isinstance(X, list):
-        return bool(X) and isinstance(X[0], Mapping)
+    """A mapping of columns or a structured array."""
     if isinstance(X, Mapping):
         return all(map(np.ndim, X.values()))
     return isinstance(X, np.ndarray) and X.dtype.names is not None

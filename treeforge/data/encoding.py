@@ -66,8 +66,6 @@ def are_plain_numbers(cells: Any) -> bool:
 
 
 def _without_markers(column: Column, values: np.ndarray) -> np.ndarray:
-    if not column.is_numeric:
-        return values
     return np.where(np.isin(values, column.marker_numbers), np.nan, values)
 
 

@@ -11,7 +11,8 @@ from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain
 from treeforge.data.containers import Table
 from treeforge.data.encoding import are_plain_numbers, encode_cells, spread
 from treeforge.data.names import refuse_other_order
-from treeforge.data.scalars import family, match_key, sort_key
+from treeforge.data.quantities import refuse_text_column
+from treeforge.data.scalars import family, is_missing, is_period, match_key, sort_key
 from treeforge.data.schema import Column, Kind, numeric_column
 
 
@@ -24,6 +25,8 @@ def learn_columns(
     for position, name in enumerate(names):
         data = table.column(position)
         column, values = learn_column(name, data, position in chosen, declared_levels)
+        if column.is_coded and position not in chosen and not is_declared(data):
+            refuse_text_column(column)
         columns.append(column)
         if values is not None:
             encoded[position] = values
@@ -35,7 +38,7 @@ def learn_column(
 ) -> tuple[Column, np.ndarray | None]:
     """Describe a column. If that took reading its values, also return them encoded."""
     cells = cells_of(data)
-    is_declared = isinstance(cells, Coded) and cells.declared
+    has_dtype = isinstance(cells, Coded) and cells.declared
     if not (as_category or isinstance(cells, Coded)):
         column = _from_dtype(name, cells)
         if column is not None:
@@ -45,11 +48,13 @@ def learn_column(
             values = encode_cells(column, cells)
             if not np.isnan(values).all():
                 return column, values
-    keeps_levels = is_declared and (declared_levels or cells.ordered)
+    keeps_levels = has_dtype and (declared_levels or cells.ordered)
     coded = cells if keeps_levels else factorize(cells)
     levels = plain_levels(coded, f"Column {name!r}")
     present = [level for level in levels if level is not None]
-    column = None if as_category or is_declared else _from_values(name, present)
+    column = None
+    if not (as_category or has_dtype):
+        column = _from_periods(name, coded.levels) or _from_values(name, present)
     if column is not None:
         return column, encode_cells(column, coded)
     if set(map(type, present)) == {str}:
@@ -65,6 +70,16 @@ def learn_column(
     return column, spread(column, codes, coded.codes)
 
 
+def is_declared(data: Any) -> bool:
+    """Whether a column of any library has a categorical dtype."""
+    if isinstance(data, (pa.Array, pa.ChunkedArray)):
+        return pa.types.is_dictionary(data.type)
+    arrow_type = getattr(data.dtype, "pyarrow_dtype", None)
+    if arrow_type is not None:
+        return pa.types.is_dictionary(arrow_type)
+    return type(data.dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
+
+
 def _counts(cells: Coded, codes: np.ndarray, n_categories: int) -> tuple[int, ...]:
     """The rows of each category. `codes` has the category of each distinct value, or NaN."""
     rows = np.bincount(np.add(cells.codes, 1, dtype=np.intp), minlength=len(codes) + 1)[1:]
@@ -77,13 +92,24 @@ def _from_dtype(name: Any, cells: Any) -> Column | None:
     empty = native_array(cells[:0])
     if empty is None:
         return None
+    is_arrow = not isinstance(cells, np.ndarray)
     if empty.dtype.kind == "m":
-        return Column(name, "duration")
+        return Column(name, "duration", time_only=is_arrow and pa.types.is_time(cells.type))
     if empty.dtype.kind == "M":
-        is_arrow = not isinstance(cells, np.ndarray)
         date_only = pa.types.is_date(cells.type) if is_arrow else empty.dtype == "M8[D]"
         return Column(name, "datetime", time_zone=time_zone(cells), date_only=date_only)
     return numeric_column(name, "boolean" if empty.dtype.kind == "b" else "number")
+
+
+def _from_periods(name: Any, values: Any) -> Column | None:
+    """Periods are ordered by their start."""
+    if not isinstance(values, np.ndarray) or not any(map(is_period, values[:4])):
+        return None
+    periods = [value for value in values if not is_missing(value)]
+    if not all(map(is_period, periods)):
+        return None
+    is_daily = (periods[0].end_time - periods[0].start_time).total_seconds() > 86_399
+    return Column(name, "datetime", date_only=is_daily)
 
 
 def _from_values(name: Any, values: list[Any]) -> Column | None:
@@ -99,6 +125,8 @@ def _from_values(name: Any, values: list[Any]) -> Column | None:
         return Column(name, "datetime", time_zone=zones.pop() if len(zones) == 1 else "UTC")
     if families == {"duration"}:
         return Column(name, "duration")
+    if families == {"time"} and all(value.tzinfo is None for value in values):
+        return Column(name, "duration", time_only=True)
     if families == {"datetime", "zoned datetime"}:
         raise ValueError(f"Column {name!r} mixes datetimes with and without a time zone.")
     return None

@@ -49,18 +49,16 @@ def _labels(names: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def match_columns(schema: Schema, table: Table, owner: str) -> list[int] | None:
     """Where each schema column stands in the table; None if each stands in its own place."""
-    if schema.named and table.names is not None:
+    if table.names is not None and (schema.named or table.is_keyed):
         if table.names == schema.names:
             return None
         names = _labels(table.names)
-        position_of = {name: position for position, name in enumerate(names)}
-        absent = [name for name in schema.names if name not in position_of]
-        if not absent:
-            _refuse_duplicates(names, schema.names)
-            return [position_of[name] for name in schema.names]
-        # pandas numbers the columns of a frame that was given no names.
-        is_unnamed = any(side == tuple(range(len(side))) for side in (names, schema.names))
-        if not is_unnamed or len(absent) < len(schema.names):
+        found = find_names(schema.names, names)
+        if len(found) == len(schema.names):
+            _refuse_duplicates(names, [names[position] for position in found.values()])
+            return list(found.values())
+        if schema.named and not is_by_position(schema.names, names, found):
+            absent = [name for name in schema.names if name not in found]
             raise ValueError(_absent_message(absent, set(names).difference(schema.names)))
     if table.shape[1] != len(schema.columns):
         raise ValueError(
@@ -68,6 +66,29 @@ def match_columns(schema: Schema, table: Table, owner: str) -> list[int] | None:
             "features as input."
         )
     return None
+
+
+def find_names(wanted: tuple[Any, ...], names: tuple[Any, ...]) -> dict[Any, int]:
+    """The position of each of `wanted` that is among `names`. Files and JSON make "0" of 0."""
+    position_of = {name: position for position, name in enumerate(names)}
+    if not all(name in position_of for name in wanted):
+        taken = set(wanted)
+        spelled = {str(name): at for name, at in position_of.items() if name not in taken}
+        position_of = {w: spelled[str(w)] for w in wanted if str(w) in spelled} | position_of
+    return {name: position_of[name] for name in wanted if name in position_of}
+
+
+def is_by_position(wanted: tuple[Any, ...], names: tuple[Any, ...], found: dict[Any, int]) -> bool:
+    """Whether names that do not match are only stand-ins for positions.
+
+    pandas numbers the columns of a frame without names, and a named tuple calls a field "_2" if
+    its name is no identifier.
+    """
+    if not found and any(side == tuple(range(len(side))) for side in (names, wanted)):
+        return True
+    return len(names) == len(wanted) and all(
+        name in (own, f"_{at}") for at, (name, own) in enumerate(zip(names, wanted, strict=True))
+    )
 
 
 def _refuse_duplicates(names: Sequence[Any], needed: Sequence[Any]) -> None:

@@ -90,6 +90,11 @@ def is_zoned(value: Any) -> bool:
     return isinstance(value, datetime) and value.tzinfo is not None
 
 
+def is_period(value: Any) -> bool:
+    """Whether `value` is a pandas `Period`."""
+    return type(value).__name__ == "Period"
+
+
 def match_key(value: Any) -> Any:
     """What a plain value is looked up by: a date is its midnight, a zoned time its instant."""
     if type(value) is date:
@@ -124,7 +129,9 @@ def ticks_to_microseconds(values: Any) -> Any:
 
 
 def to_microseconds(value: Any) -> float:
-    """Microseconds of one duration, or of one date or datetime since the epoch."""
+    """Microseconds of a duration, of a time since midnight, or of a date since the epoch."""
+    if isinstance(value, time):
+        value = datetime.combine(EPOCH, value)
     if hasattr(value, "asm8"):  # pandas' scalars carry nanoseconds
         value = value.asm8
     if isinstance(value, np.generic):

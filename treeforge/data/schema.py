@@ -88,14 +88,18 @@ class Schema(Record):
         return replace(self, columns=tuple(self.columns[k] for k in chosen), summary=summary)
 
     def with_conventions(
-        self, conventions: Conventions, markers: Mapping[Any, Sequence[str]] | None = None
+        self, conventions: Conventions, markers: Mapping[Any, Sequence[str | float]] | None = None
     ) -> "Schema":
         """The schema of a fit on a file. What was missing there is then missing by every route.
 
-        `markers` gives, by column name, texts besides `na_values` that were read as missing.
+        `markers` gives, by column name, texts and encoded numbers besides `na_values` that were
+        read as missing.
         """
-        shared, own = (*conventions.na_values, *conventions.na_numbers), markers or {}
-        columns = (replace(c, markers=(*shared, *own.get(c.name, ()))) for c in self.columns)
+        columns = []
+        for column in self.columns:
+            numbers = conventions.na_numbers if column.is_numeric or column.is_coded else ()
+            own = (markers or {}).get(column.name, ())
+            columns.append(replace(column, markers=(*conventions.na_values, *numbers, *own)))
         return replace(self, columns=tuple(columns), conventions=conventions)
 
     def to_json(self) -> dict[str, Any]:
@@ -145,6 +149,8 @@ def _column_to_json(column: Column) -> dict[str, Any]:
         data["categories"] = [scalar_to_json(value) for value in column.categories]
     if column.kind == "datetime":
         data.update(time_zone=column.time_zone, date_only=column.date_only)
+    if column.time_only:
+        data["time_only"] = True
     if column.counts:
         data["counts"] = list(column.counts)
     if column.markers:
@@ -160,6 +166,7 @@ def _column_from_json(data: Any) -> Column:
         tuple(map(scalar_from_json, categories)),
         data.get("time_zone"),
         data.get("date_only", False),
+        data.get("time_only") is True,
         counts=tuple(data.get("counts", ())),
         markers=tuple(map(scalar_from_json, data.get("markers", ()))),
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from treeforge.data.scalars import scalar_from_json, scalar_to_json
 
 if TYPE_CHECKING:
-    from treeforge.data.source import Source
+    from treeforge.data.blocks import Source
 
 _FEW_CELLS = 1 << 13
 _CACHED_CELLS = 1 << 16

@@ -39,6 +39,13 @@ def find_labels(labels: Iterable[Any], classes: Iterable[Any]) -> np.ndarray:
     return np.array([position_of.get(match_key(plain(label)), -1) for label in labels], np.intp)
 
 
+def decode_bytes(labels: Any) -> Any:
+    """Labels that scikit-learn's metrics accept: bytes, as in an ARFF file, become text."""
+    array = np.asarray(labels)
+    is_bytes = array.dtype.kind in "OS" and array.size and isinstance(array.flat[0], bytes)
+    return np.char.decode(array.astype(bytes), "latin-1") if is_bytes else labels
+
+
 def refuse_identifiers(classes: Iterable[np.ndarray], n_rows: int) -> None:
     """Refuse a large target whose labels hardly repeat. All cuts tie on it, which takes hours."""
     for labels in classes:
@@ -127,16 +134,16 @@ def _numbers(column: Any, name: str, advice: str = "") -> np.ndarray:
 
 def _require_finite(values: np.ndarray, name: str) -> None:
     if not np.isfinite(values).all():
-        _refuse_gaps(np.isnan(values), name)
+        _refuse_missing(np.isnan(values), name)
         row = np.argwhere(np.isinf(values))[0, 0]
         raise ValueError(f"Input {name} contains infinity, first in row {row}.")
 
 
-def _refuse_gaps(is_gap: np.ndarray, name: str) -> None:
-    if is_gap.any():
+def _refuse_missing(is_missing: np.ndarray, name: str) -> None:
+    if is_missing.any():
         raise ValueError(
-            f"Input {name} contains NaN: {is_gap.sum()} missing value(s), first in row "
-            f"{np.argwhere(is_gap)[0, 0]}. Drop those rows or fill them."
+            f"Input {name} contains NaN: {is_missing.sum()} missing value(s), first in row "
+            f"{np.argwhere(is_missing)[0, 0]}. Drop those rows or fill them."
         )
 
 
@@ -157,7 +164,7 @@ def _limit_classes(n_classes: int) -> None:
 
 def _native_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if labels.dtype.kind in "Mm":
-        _refuse_gaps(np.isnat(labels), "y")
+        _refuse_missing(np.isnat(labels), "y")
     else:
         if labels.dtype.kind == "f":
             _require_finite(labels, "y")
@@ -183,7 +190,7 @@ def _other_classes(labels: Any) -> tuple[np.ndarray, np.ndarray]:
     coded = factorize(cells_of(labels))
     levels = plain_levels(coded, "Unknown label type in y")
     if None in levels or coded.codes.min() < 0:
-        _refuse_gaps(np.array([level is None for level in levels] + [True])[coded.codes], "y")
+        _refuse_missing(np.array([level is None for level in levels] + [True])[coded.codes], "y")
     distinct = list({match_key(level): level for level in levels}.values())
     families = set(map(family, distinct))
     if families == {"number"}:

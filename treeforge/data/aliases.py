@@ -1,0 +1,36 @@
+"""The other forms that a category takes on its way through pandas, a file or JSON."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+_END = r"(-?(?:inf|\d+(?:\.\d+)?))"
+_INTERVAL = re.compile(rf"([(\[]){_END}, {_END}([)\]])")
+
+
+def interval_spellings(text: str) -> Iterator[str]:
+    """A bin of `pd.cut` is "(0, 18]", or "(0.0, 18.0]" once a missing value stands beside it."""
+    if match := _INTERVAL.fullmatch(text):
+        opening, low, high, closing = match.groups()
+        yield f"{opening}{float(low)}, {float(high)}{closing}"
+        yield f"{opening}{low.removesuffix('.0')}, {high.removesuffix('.0')}{closing}"
+
+
+def float_aliases(categories: Sequence[Any]) -> dict[float, float]:
+    """The code of each float that stands for a category: 0.1 for its float32 or its Decimal."""
+    codes = [k for k, value in enumerate(categories) if isinstance(value, float | Decimal)]
+    wide = np.array([categories[code] for code in codes], np.float64)
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    printed = narrow.astype(str).astype(np.float64)
+    were_narrow = bool((narrow == wide).all())
+    aliases = {}
+    for code, *forms in zip(codes, wide.tolist(), narrow.tolist(), printed.tolist(), strict=True):
+        value = forms[0]
+        # A whole number that float32 rounds may be another identifier.
+        is_safe = value in forms[1:] and (were_narrow or not value.is_integer())
+        aliases.update(dict.fromkeys(forms if is_safe else [value], float(code)))
+    return aliases
