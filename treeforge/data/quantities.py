@@ -110,8 +110,9 @@ def _are_codes(fitting: list[str], has_stray: bool) -> bool:
     return len(widths) == 1 and widths.pop() >= _CODE_WIDTH and not has_stray
 
 
-def _refusal(name: Any, texts: list[str], units: set[str], remedy: str | None) -> QuantityError:
-    fitting, odd = [], []
+def _refusal(name: Any, texts: list[str], units: set[Any], remedy: str | None) -> QuantityError:
+    fitting: list[str] = []
+    odd: list[str] = []
     for text in texts:
         (fitting if _unit(fold(text)) in units else odd).append(text)
     examples = fitting[len(fitting) // 4 :: len(fitting) // 4 + 1]
