@@ -106,8 +106,7 @@ def test_ctrl_c_stops_the_work_and_leaves_the_model_usable(job, n_jobs):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, handler)
-    threads._pool().shutdown(wait=False)  # its threads end once they are idle
-    threads._pool.cache_clear()
+    threads._end_idle_threads()  # and the others once they are idle
     for thread in threading.enumerate():
         if thread.name.startswith("treeforge"):
             thread.join(PATIENCE)

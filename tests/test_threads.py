@@ -5,10 +5,11 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Future
 
 import pytest
 
-from treeforge.threads import ordered_map, shrinking_shares, thread_count
+from treeforge.threads import call_interruptibly, ordered_map, shrinking_shares
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
@@ -44,10 +45,60 @@ def test_shares_cover_all_numbers_and_shrink():
     assert list(map(len, shares)) == [20, 20, 15, 11, 8, 6, 5, 3, 3, 3, 3, 3]
 
 
-def test_a_share_set_for_child_processes_does_not_slow_their_parent(monkeypatch):
-    before = thread_count(None)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert thread_count(None) == before
+def test_no_wait_is_untimed_and_a_tasks_own_timeout_gets_through(monkeypatch):
+    """Only a timed wait lets Windows hear Ctrl-C."""
+    timeouts, wait = [], threading.Condition.wait
+
+    def noting_wait(condition, timeout=None):
+        if isinstance(sys._getframe(1).f_locals.get("self"), Future):
+            timeouts.append(timeout)
+        return wait(condition, timeout)
+
+    def time_out():
+        time.sleep(0.25)
+        raise TimeoutError("the task's")
+
+    def keep_the_caller_waiting(number):
+        time.sleep(0.02 if threading.current_thread() is threading.main_thread() else 0.2)
+
+    monkeypatch.setattr(threading.Condition, "wait", noting_wait)
+    with pytest.raises(TimeoutError, match="the task's"):
+        call_interruptibly(time_out)
+    list(ordered_map(keep_the_caller_waiting, range(2), 2))
+    assert timeouts
+    assert None not in timeouts
+
+
+@pytest.mark.processes
+def test_a_share_set_for_child_processes_does_not_slow_their_parent():
+    code = """
+import os, treeforge
+os.environ["OMP_NUM_THREADS"] = "1"
+from treeforge.threads import thread_count
+assert thread_count(None) == thread_count(-1)
+"""
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"OMP_NUM_THREADS": ""}, check=True
+    )
+
+
+@pytest.mark.processes
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_a_fork_meets_no_idle_threads_and_both_sides_go_on():
+    code = """
+import os, threading, time
+from treeforge.threads import ordered_map
+for _ in range(20):
+    list(ordered_map(time.sleep, [0.001] * 8, 4))
+    assert threading.active_count() > 1
+    if not (child := os.fork()):
+        os._exit(sum(ordered_map(abs, range(4), 3)))
+    assert threading.active_count() == 1
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 6
+"""
+    command = [sys.executable, "-W", "always", "-c", code]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ran.returncode, ran.stderr) == (0, "")
 
 
 @pytest.mark.processes

@@ -1,8 +1,13 @@
 """Imports that wait until they are needed: a package's names, and optional libraries."""
 
+import os
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
+
+# This cannot wait. A local Dask cluster sets it to 1 for its workers and leaves it so, perhaps
+# between `import treeforge`, which runs this module, and the first use of threads.
+OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
 
 
 def lazy_names(

@@ -5,6 +5,7 @@ import numbers
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,13 +14,16 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from treeforge.lazy import OMP_NUM_THREADS
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _TASKS_PER_THREAD = 2
 _MAX_THREADS = 4096
-# Read once, as OpenMP does: a local Dask cluster sets it to 1 for its workers, and leaves it so.
-_SHARE = os.environ.get("OMP_NUM_THREADS", "")
+_THREAD_NAME = "treeforge"
+_SECONDS_BETWEEN_SIGNALS = 0.1
+_SECONDS_TO_END = 0.5
 
 
 @functools.cache
@@ -41,8 +45,8 @@ def thread_count(n_jobs: int | None) -> int:
     in `OMP_NUM_THREADS`.
     """
     if n_jobs is None:
-        if _SHARE.isdecimal() and int(_SHARE) > 0:
-            return min(int(_SHARE), _usable_cores())
+        if OMP_NUM_THREADS.isdecimal() and int(OMP_NUM_THREADS) > 0:
+            return min(int(OMP_NUM_THREADS), _usable_cores())
         return 1 if _in_joblib_thread() else _usable_cores()
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
@@ -52,11 +56,32 @@ def thread_count(n_jobs: int | None) -> int:
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     """Starts threads on demand and keeps them, since starting one costs as much as a small job."""
-    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="treeforge")
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix=_THREAD_NAME)
 
 
-if hasattr(os, "register_at_fork"):  # a child inherits the pool without its threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _end_idle_threads() -> None:
+    """Python warns about a fork while other threads exist. Busy ones are left to their work."""
+    _pool().shutdown(wait=False)
+    _pool.cache_clear()
+    deadline = time.monotonic() + _SECONDS_TO_END
+    for thread in threading.enumerate():
+        if thread.name.startswith(f"{_THREAD_NAME}_") and thread is not threading.current_thread():
+            # Linux counts a thread for a moment after it could be joined.
+            listing = f"/proc/self/task/{thread.native_id}"
+            while (thread.is_alive() or os.path.exists(listing)) and time.monotonic() < deadline:
+                time.sleep(1e-4)
+
+
+if hasattr(os, "register_at_fork"):  # a child would inherit a pool without its threads
+    os.register_at_fork(before=_end_idle_threads, after_in_child=_pool.cache_clear)
+
+
+def _result(future: Future[Result]) -> Result:
+    """Waits in short spells, since Windows does not break off a wait for Ctrl-C."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_SECONDS_BETWEEN_SIGNALS)
+    return future.result()
 
 
 class Spares(Generic[Result]):
@@ -82,7 +107,11 @@ def call_interruptibly(function: Callable[[], Result]) -> Result:
     """Call `function` while the main thread only waits, and so hears Ctrl-C during a kernel."""
     if threading.current_thread() is not threading.main_thread():
         return function()
-    return _pool().submit(function).result()
+    try:
+        future = _pool().submit(function)
+    except RuntimeError:  # the pool is closed during a fork, and at exit
+        return function()
+    return _result(future)
 
 
 def _help(function: Callable[[Task], Result], unbegun: SimpleQueue[Any]) -> None:
@@ -124,7 +153,7 @@ def ordered_map(
                     helpers.append(_pool().submit(_help, function, unbegun))
             for task, future in _take_all(unbegun, until=waiting[0].done):
                 future.set_result(function(task))
-            yield waiting.popleft().result()
+            yield _result(waiting.popleft())
     finally:
         # After Ctrl-C, running tasks end by themselves; they own all that they write to.
         list(_take_all(unbegun))
