@@ -1,5 +1,6 @@
 import signal
 import sys
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ def attempt(tmp_path, monkeypatch, capsys):
     """Run a command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
 
     def attempt(line):
         monkeypatch.setattr(sys, "argv", ["treeforge", *line.split()])

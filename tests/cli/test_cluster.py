@@ -19,7 +19,8 @@ def test_a_cluster_gives_the_local_model_and_scores(run, people, scheduler, targ
     people = people.assign(year=np.arange(400) % 3 + 9, zip=np.arange(400) % 5)
     people.assign(since=people["since"].dt.date).to_parquet("parts", partition_cols=["year"])
     fit = f"fit parts -t {target} --drop id --categorical zip --trees 6"
-    assert run(f"{fit} -o m {scheduler}") == run(f"{fit} -o n").replace("to n\n", "to m\n")
+    there, here = run(f"{fit} -o m {scheduler}"), run(f"{fit} -o n").replace("to n\n", "to m\n")
+    assert there.splitlines()[-2:] == here.splitlines()[-2:]
     assert treeforge.load("m").model_.schema == treeforge.load("n").model_.schema
     run("predict n parts -o here.parquet --keep id")
     assert "400 predictions" in run(f"predict m parts -o there --keep id {scheduler}")

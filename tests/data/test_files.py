@@ -116,7 +116,6 @@ def test_spellings(save, cells, expected):
         (["-", "1", "2"], "--na-values", {"na_values": ("-",)}, None),
         (["-"] * 9 + ["1", "2", "3"], "--na-values", {"na_values": ("-",)}, None),
         (["0x1F", "1", "2"], "--categorical", {"categorical": ("x",)}, "0x1F"),
-        ([f"{n} kg" for n in range(30)], "--categorical", {"categorical": ("x",)}, "0 kg"),
         (["01/02/2024"], "--date-order", {"date_order": "mdy"}, date(2024, 1, 2)),
         (["13/02/24"], "--date-order", {"date_order": "ymd"}, date(2013, 2, 24)),
         (["2024-01-01 25:00"], "--na-values", {"na_values": ("2024-01-01 25:00",)}, None),

@@ -4,6 +4,7 @@ import io
 import signal
 import sys
 import threading
+import warnings
 from typing import NoReturn
 
 from treeforge.cli.commands import app
@@ -18,6 +19,9 @@ def main() -> NoReturn:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # names and categories may be in any script
+    warnings.formatwarning = lambda message, *_, **__: f"treeforge: warning: {message}\n"
+    # The commands judge the whole table, where an estimator would judge each batch.
+    warnings.filterwarnings("ignore", "(?s).*explain.check_data")
     try:
         status = app(sys.argv[1:] or ["--help"], "treeforge", standalone_mode=False)
     except _USERS_ERRORS as error:

@@ -17,6 +17,7 @@ MAX_NUMBERED_CLASSES = 20
 _FAMILIES = {
     Algorithm.RANDOM_FOREST: "RandomForest",
     Algorithm.EXTRA_TREES: "ExtraTrees",
+    Algorithm.TUNED_FOREST: "TunedForest",
     Algorithm.BAGGING: "Bagging",
     Algorithm.CART: "DecisionTree",
     Algorithm.C45: "C45",
@@ -91,7 +92,8 @@ def make_estimator(wish: Wish, task: Task, jobs: int | None) -> Any:
         tree = getattr(treeforge, f"DecisionTree{role}")()
         chosen["estimator"] = _set(tree, {key: chosen.pop(key) for key in passed_on}, wish)
     _set(estimator, chosen, wish)
-    if wish.wants_score and "oob_score" not in chosen and vars(estimator).get("bootstrap"):
+    has_bootstrap = "oob_score" in own and estimator.get_params(deep=False).get("bootstrap")
+    if wish.wants_score and has_bootstrap and "oob_score" not in chosen:
         estimator.set_params(oob_score=True)
     return estimator.set_params(n_jobs=jobs) if jobs and "n_jobs" in own else estimator
 

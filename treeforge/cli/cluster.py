@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -16,12 +16,13 @@ from treeforge import distributed as on_dask
 from treeforge.cli import fitting, scoring
 from treeforge.cli.choices import MAX_NUMBERED_CLASSES, choose_task, make_estimator
 from treeforge.cli.options import Algorithm
+from treeforge.cli.reading import Reader, Seen
+from treeforge.data.checks import DataCheck
 from treeforge.data.files import write_table
 from treeforge.data.files.opening import open_file
 from treeforge.data.files.parquet import ParquetFiles
 from treeforge.data.files.slices import Slice, require_parquet, slice_training
 from treeforge.distributed.scoring import share
-from treeforge.model.fitted import Model
 from treeforge.progress import Progress
 
 
@@ -50,7 +51,7 @@ def _read(piece: Slice, names: list[str], columns: list[str] | None = None) -> p
 
 
 def _glance(cells: pd.Series) -> tuple[int, Any]:
-    """The number of gaps, and enough distinct values to choose the task."""
+    """The number of missing values, and enough distinct values to choose the task."""
     values = pa.array(cells.dropna().drop_duplicates().head(MAX_NUMBERED_CLASSES + 1))
     return int(cells.isna().sum()), values
 
@@ -63,14 +64,17 @@ def fit_on_cluster(request: fitting.Request, address: str) -> fitting.Fitted:
     target, wish = request.target, request.wish
     if wish.algorithm not in (Algorithm.RANDOM_FOREST, Algorithm.EXTRA_TREES):
         raise ValueError(f"--scheduler fits random-forest and extra-trees, not {wish.algorithm}.")
-    slices, names, n_rows, notes = slice_training(request.data, target, request.options)
+    if request.groups is not None:
+        raise ValueError("--groups is not available with --scheduler.")
+    data = slice_training(request.data, target, request.options)
+    slices, names, n_rows, notes = data.slices, data.names, data.n_rows, data.notes
     meta = dd.utils.clear_known_categories(_read(slices[0]._replace(row_groups=[]), names))
     frame = dd.from_map(partial(_read, names=names), slices, meta=meta, enforce_metadata=False)
     with _connected(address) as client:
         glances = list(map(dask.delayed(_glance), frame[target].to_delayed()))
-        gaps, values = zip(*client.compute(glances, sync=True), strict=True)
-        if unlabelled := request.note_unlabelled(sum(gaps), n_rows):
-            frame, n_rows = frame.dropna(subset=[target]), n_rows - sum(gaps)
+        counts, values = zip(*client.compute(glances, sync=True), strict=True)
+        if unlabelled := request.note_unlabelled(sum(counts), n_rows):
+            frame, n_rows = frame.dropna(subset=[target]), n_rows - sum(counts)
         seen = pa.concat_tables(
             [pa.table({target: part}) for part in values if len(part)], promote_options="permissive"
         )
@@ -81,20 +85,21 @@ def fit_on_cluster(request: fitting.Request, address: str) -> fitting.Fitted:
         notes.append(f"Each tree drew {estimator.sampling_rate_ * n_rows:,.0f} of the rows.")
     if wish.wants_score and not estimator.oob_score:
         notes.append("No score: without a bootstrap, no row is out of bag. Use evaluate.")
-    return fitting.Fitted(estimator, n_rows, f"{task} ({reason})", notes)
+    return fitting.Fitted(
+        estimator, n_rows, f"{task} ({reason})", notes, data.conventions, data.markers
+    )
 
 
-def _score_file(model: Model, request: scoring.Request, file: ParquetFiles, output: Path) -> int:
-    answers, n_rows = scoring.Answers(model, request, jobs=1), 0
-    with write_table(output) as write:
-        for batch in request.batches(model, only=file):
-            n_rows += len(batch.features)
-            for columns in answers.of(batch):
+def _score_file(scores: scoring.Scores, path: Path, file: ParquetFiles, output: Path) -> Seen:
+    table, keep = replace(scores.request.table, path=path), scores.request.keep
+    with Reader(scores.model, table, keep, only=file) as reader, write_table(output) as write:
+        for batch, source in reader:
+            for columns in scores.of(batch, source):
                 write(columns)
-    return n_rows
+    return reader.seen
 
 
-def predict_on_cluster(model: Model, request: scoring.Request, output: Path, address: str) -> int:
+def predict_on_cluster(scores: scoring.Scores, output: Path, address: str) -> Seen:
     """Write a file for each of the input's, in a folder that appears once all are done."""
     from distributed import as_completed
 
@@ -104,24 +109,27 @@ def predict_on_cluster(model: Model, request: scoring.Request, output: Path, add
         raise ValueError(f"With --scheduler, the output is a folder of Parquet, not {output}.")
     if not output.resolve().parent.is_dir():
         raise FileNotFoundError(f"Cannot write {output}: the folder above it does not exist.")
-    request = replace(request, data=request.data.resolve())
-    folder = require_parquet(request.data, open_file(request.data, request.options, ()))
+    model, table = scores.model, scores.request.table
+    path = table.path.resolve()
+    folder = require_parquet(path, open_file(path, table.options, ()))
     files = list(map(folder.only, folder.files))
-    draft, n_rows = output.resolve().with_name(f".{secrets.token_hex(8)}.part"), 0
+    seen = Seen(DataCheck(model.schema))
+    draft = output.resolve().with_name(f".{secrets.token_hex(8)}.part")
     draft.mkdir()
     try:
         with _connected(address) as client, Progress(len(files), "files", "auto") as progress:
-            shared, digits = share(model, client), len(str(len(files)))
+            shared, digits = share(cast(Any, scores), client), len(str(len(files)))
             parts = [draft / f"part-{number:0{digits}}.parquet" for number in range(len(files))]
-            counts = client.map(
-                _score_file, [shared] * len(files), [request] * len(files), files, parts
+            tasks = client.map(
+                _score_file, [shared] * len(files), [path] * len(files), files, parts
             )
-            for count in as_completed(counts):
-                n_rows += count.result()
+            for task in as_completed(tasks):
+                seen.merge(task.result())
                 progress.advance(1)
+        seen.refuse_broken(model, table)
         for leftover in draft.glob(".*"):  # of a worker that died while writing
             leftover.unlink()
         draft.rename(output)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return n_rows
+    return seen

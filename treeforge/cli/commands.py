@@ -2,13 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
 
 import treeforge
 from treeforge.cli import options as shared
-from treeforge.cli.options import Algorithm, Format, Task, columns, read_options
+from treeforge.cli.options import Algorithm, Format, Task, columns, reads_table
 
 app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -29,15 +29,24 @@ def _root(
 
 
 @app.command()
+@reads_table
 def fit(
+    options: Any,
     data: shared.Data,
     target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="What to predict.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     algorithm: Annotated[Algorithm, Option("--algorithm", "-a")] = Algorithm.RANDOM_FOREST,
     task: Annotated[Task | None, Option(help="Default: chosen from the target.")] = None,
     trees: Annotated[int | None, Option(min=1, metavar="N", help="The number of trees.")] = None,
-    max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The deepest level.")] = None,
+    max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The greatest depth.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
+    threshold: shared.Threshold = None,
+    scoring: Annotated[
+        str | None, Option(metavar="NAME", help="What tuned-forest tunes for, such as roc_auc.")
+    ] = None,
+    max_nodes: Annotated[
+        int | None, Option(min=1, metavar="N", help="The largest size of a tuned-forest.")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any estimator parameter. Repeatable."),
@@ -45,36 +54,35 @@ def fit(
     drop: shared.Drop = None,
     categorical: Annotated[list[str] | None, columns("A column to read as categories.")] = None,
     numeric: Annotated[list[str] | None, columns("A column to read as numbers.")] = None,
+    groups: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows that belong together, as by customer.")
+    ] = None,
     skip_unlabelled: Annotated[
         bool, Option("--skip-unlabelled", help="Leave out rows that have no target.")
     ] = False,
     score: Annotated[bool, Option(help="Report an out-of-bag or held-out score.")] = True,
     jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
-    separator: shared.Separator = None,
-    skip_rows: shared.SkipRows = None,
-    no_header: shared.NoHeader = False,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    na_values: shared.NaValues = None,
 ) -> None:
     """Fit a model on a table, and save it."""
-    options = read_options(locals())
     from treeforge.cli import choices, fitting
 
-    named = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
+    named: dict[str, Any] = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
+    named |= {"decision_threshold": threshold, "scoring": scoring, "max_nodes": max_nodes}
     wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score)
     fitter = partial(fitting.fit_here, jobs=jobs)
     if scheduler:
         from treeforge.cli.cluster import fit_on_cluster
 
         fitter = partial(fit_on_cluster, address=scheduler)
-    fitting.fit(fitting.Request(data, target, options, wish, skip_unlabelled), output, fitter)
+    request = fitting.Request(data, target, options, wish, skip_unlabelled, groups)
+    fitting.fit(request, output, fitter)
 
 
 @app.command()
+@reads_table
 def predict(
+    options: Any,
     model: shared.ModelFile,
     data: shared.Data,
     output: Annotated[
@@ -85,56 +93,69 @@ def predict(
         bool, Option("--probabilities", "-p", help="Add a column for each class.")
     ] = False,
     keep: Annotated[list[str] | None, columns("A column to pass through, such as an id.")] = None,
-    drop: Annotated[
-        list[str] | None, columns("A column to ignore, if the model has no column names.")
+    interval: Annotated[
+        float | None, Option(metavar="SHARE", help="Add the ends of an interval, such as 0.9.")
     ] = None,
+    reasons: Annotated[
+        int, Option(min=0, metavar="N", help="Add each row's N largest SHAP values.")
+    ] = 0,
+    threshold: shared.Threshold = None,
+    allow_broken: shared.AllowBroken = False,
+    drop: shared.Ignore = None,
     jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
-    separator: shared.Separator = None,
-    skip_rows: shared.SkipRows = None,
-    no_header: shared.NoHeader = False,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    na_values: shared.NaValues = None,
 ) -> None:
     """Score a table of any length, and write a row for each of its rows."""
-    options = read_options(locals())
-    from treeforge.cli import scoring
+    from treeforge.cli import reading, scoring
 
-    request = scoring.Request(data, options, tuple(dict.fromkeys(keep or ())), probabilities)
-    scorer = partial(scoring.predict_here, jobs=jobs)
+    table, kept = reading.Table(data, options, allow_broken), tuple(dict.fromkeys(keep or ()))
+    request = scoring.Request(table, kept, probabilities, interval, reasons)
+    fitted = reading.open_model(model, threshold).model
+    writer = scoring.predict_here
     if scheduler:
         from treeforge.cli.cluster import predict_on_cluster
 
-        scorer = partial(predict_on_cluster, address=scheduler)
-    scoring.predict(model, request, output, scorer)
+        writer = partial(predict_on_cluster, address=scheduler)
+    scores = scoring.Scores(fitted, model, request, 1 if scheduler else jobs)
+    scoring.predict(scores, model, output, writer)
 
 
 @app.command()
+@reads_table
 def evaluate(
+    options: Any,
     model: shared.ModelFile,
     data: shared.Data,
     target: Annotated[
         str | None,
         Option("--target", "-t", metavar="COLUMN", help="The true values. Default: as in fit."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
-    drop: shared.Drop = None,
+    as_json: shared.AsJson = False,
+    threshold: shared.Threshold = None,
+    allow_broken: shared.AllowBroken = False,
+    drop: shared.Ignore = None,
     jobs: shared.Jobs = None,
-    separator: shared.Separator = None,
-    skip_rows: shared.SkipRows = None,
-    no_header: shared.NoHeader = False,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.DecimalMark = None,
-    date_order: shared.DateOrder = None,
-    na_values: shared.NaValues = None,
 ) -> None:
     """Measure a model on a labelled table."""
-    options = read_options(locals())
-    from treeforge.cli import evaluating
+    from treeforge.cli import evaluating, reading
 
-    evaluating.evaluate(model, data, target, options, as_json, jobs)
+    table = reading.Table(data, options, allow_broken)
+    evaluating.evaluate(reading.open_model(model, threshold), table, target, as_json, jobs)
+
+
+@app.command()
+@reads_table
+def check(
+    options: Any,
+    model: shared.ModelFile,
+    data: shared.Data,
+    as_json: shared.AsJson = False,
+    drop: shared.Ignore = None,
+) -> None:
+    """Compare each column of a table with the training data. Fail if one is broken."""
+    from treeforge.cli import checking, reading
+
+    checking.check(reading.open_model(model, None).model, reading.Table(data, options), as_json)
 
 
 @app.command()
@@ -176,6 +197,7 @@ def export(
         str | None, Option(metavar="prediction|probability|leaf", help="SQL: what it yields.")
     ] = None,
     label: Annotated[str | None, Option(help="SQL: the class of the probability.")] = None,
+    threshold: shared.Threshold = None,
     duration_unit: Annotated[
         str | None, Option(metavar="s|ms|us|ns", help="SQL: what a duration counts in SQLite.")
     ] = None,
@@ -183,8 +205,15 @@ def export(
     """Write a model as SQL, ONNX, Graphviz, text or a table of rules."""
     from treeforge.cli import exporting
 
-    given = {"tree": tree, "depth": depth, "dialect": dialect, "result": result, "label": label}
-    exporting.export(model, output, form, given | {"duration_unit": duration_unit})
+    given: dict[str, Any] = {
+        "tree": tree,
+        "depth": depth,
+        "dialect": dialect,
+        "result": result,
+        "label": label,
+    }
+    given |= {"duration_unit": duration_unit, "threshold": threshold}
+    exporting.export(model, output, form, given)
 
 
 @app.command()

@@ -1,117 +1,97 @@
-"""`treeforge evaluate`: running totals, so that a table of any length can be measured."""
+"""`treeforge evaluate`."""
 
 import json
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.cli import report
-from treeforge.cli.pipeline import read_ahead
-from treeforge.data.cells import cells_of
+from treeforge.cli.metrics import ClassTotals, ErrorTotals
+from treeforge.cli.reading import Reader, Table, parts
+from treeforge.data.cells import cells_of, factorize, plain_levels
 from treeforge.data.encoding import encode_cells
-from treeforge.data.files import ReadOptions, stream
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column
-from treeforge.data.source import bind
-from treeforge.model.file import read_model
+from treeforge.data.spelling import fold
+from treeforge.model.file import Saved
 from treeforge.predict.predictor import predictor_of
 
 _TITLES = {
     "rows": "Rows",
+    "skipped_rows": "Rows skipped, empty or above the table",
     "unlabelled_rows": "Rows left out, for having no target",
     "unknown_class_rows": "Rows counted wrong, for a class that the model lacks",
+    "decision_threshold": "Decision threshold",
     "accuracy": "Accuracy",
+    "auc": "AUC",
+    "log_loss": "Log-loss",
+    "brier": "Brier score",
     "r2": "R2",
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
 }
+_STRAY_MARKS = " .,;:'\""
 
 
-class _ClassTotals:
-    def __init__(self, labels: tuple[Any, ...]) -> None:
-        self._labels, self.n_rows = labels, 0
-        self._counts = np.zeros((3, len(labels)), np.int64)
-
-    def add(self, truth: NDArray[Any], predicted: NDArray[Any]) -> None:
-        self.n_rows += len(truth)
-        chosen = truth[truth >= 0], predicted, predicted[truth == predicted]
-        for counts, codes in zip(self._counts, chosen, strict=True):
-            counts += np.bincount(codes.astype(np.intp), minlength=len(counts))
-
-    def figures(self) -> dict[str, Any]:
-        actual, predicted, right = self._counts.tolist()
-        classes = [
-            {
-                "class": str(label),
-                "rows": n,
-                "precision": _ratio(hits, m),
-                "recall": _ratio(hits, n),
-            }
-            for label, n, m, hits in zip(self._labels, actual, predicted, right, strict=True)
-        ]
-        unknown = self.n_rows - sum(actual)
-        accuracy = sum(right) / self.n_rows
-        return {"unknown_class_rows": unknown, "accuracy": accuracy, "classes": classes}
-
-
-class _ErrorTotals:
-    def __init__(self) -> None:
-        self.n_rows, self._origin, self._sums = 0, 0.0, np.zeros(4)
-
-    def add(self, truth: NDArray[Any], predicted: NDArray[Any]) -> None:
-        if not np.isfinite(truth).all():
-            raise ValueError("The target holds an infinity.")
-        if len(truth) and not self.n_rows:
-            self._origin = float(np.median(truth))  # near the mean, so that squares keep digits
-        self.n_rows += len(truth)
-        errors, offsets = predicted - truth, truth.astype(np.float64) - self._origin
-        self._sums += [np.sum(part) for part in (errors**2, abs(errors), offsets, offsets**2)]
-
-    def figures(self) -> dict[str, Any]:
-        squared, absolute, offset, squared_offset = (self._sums / self.n_rows).tolist()
-        variance = squared_offset - offset**2
-        r2 = 1 - squared / variance if variance > 0 else None
-        return {"r2": r2, "rmse": squared**0.5, "mae": absolute}
-
-
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
-def evaluate(
-    path: Path, data: Path, name: str | None, options: ReadOptions, as_json: bool, jobs: int | None
-) -> None:
-    """Print how well the model at `path` predicts the column `name`."""
-    model, description = read_model(path)
+def evaluate(saved: Saved, table: Table, name: str | None, as_json: bool, jobs: int | None) -> None:
+    """Print how well the model predicts the column `name`."""
+    model, name = saved.model, name or saved.target_name
     if model.n_outputs > 1:
-        raise ValueError(f"{path} predicts {model.n_outputs} targets; evaluate measures only one.")
-    name = name or (description or {}).get("state", {}).get("target_name_")
+        raise ValueError(f"This model predicts {model.n_outputs} targets; evaluate measures one.")
     if name is None:
-        raise ValueError(f"{path} does not record the name of its target. Pass --target.")
-    totals: _ClassTotals | _ErrorTotals
+        raise ValueError("This model does not record the name of its target. Pass --target.")
+    totals: ClassTotals | ErrorTotals
     if model.classes is None:
-        target, totals = Column(name, "number"), _ErrorTotals()
+        target, totals = Column(name, "number"), ErrorTotals()
     else:
         target = Column(name, "category", tuple(map(plain, model.classes[0])))
-        totals = _ClassTotals(target.categories)
-    n_rows, predict = (
-        0,
-        predictor_of(model).winners if target.is_coded else predictor_of(model).means,
-    )
-    with closing(read_ahead(stream(data, model.schema, options, target=target))) as batches:
-        for batch in batches:
+        totals = ClassTotals(target.categories)
+    unknown: list[Any] = []
+    with Reader(model, table, target=target) as reader:
+        for batch, source in reader:
             truth = encode_cells(target, cells_of(batch.target))
-            source = bind(model.schema, batch.features)
-            is_known = ~np.isnan(truth)
-            totals.add(truth[is_known], predict(source, jobs).ravel()[is_known])
-            n_rows += len(truth)
+            if target.is_coded and (truth < 0).any():
+                unknown = _unknown_labels(target, batch.target, truth)
+            for rows in parts(model, source.n_rows):
+                is_known = ~np.isnan(truth[rows])
+                means = predictor_of(model).means(source.part(rows.start, rows.stop), jobs)
+                labels, means = truth[rows][is_known], means[is_known]
+                if isinstance(totals, ClassTotals):
+                    totals.add(labels, model.winners(means), means)
+                else:
+                    totals.add(labels, means.ravel())
     if not totals.n_rows:
-        raise ValueError(f"{data} has no row with a value in {name!r}.")
-    figures = {"rows": totals.n_rows, "unlabelled_rows": n_rows - totals.n_rows, **totals.figures()}
+        raise ValueError(f"{table.path} has no row with a value in {name!r}.")
+    reader.seen.refuse_broken(model, table)
+    figures = {
+        "rows": totals.n_rows,
+        "skipped_rows": reader.seen.n_skipped,
+        "unlabelled_rows": reader.seen.n_rows - totals.n_rows,
+        **totals.figures(),
+    }
+    if 2 * figures.get("unknown_class_rows", 0) > totals.n_rows:
+        raise _other_labels(target, unknown, target.categories)
+    if model.decision_threshold is not None:
+        figures["decision_threshold"] = model.decision_threshold
     print(json.dumps(figures) if as_json else _as_text(figures))
+
+
+def _unknown_labels(target: Column, cells: Any, truth: NDArray[Any]) -> list[Any]:
+    """The labels that the model lacks. One that is a known label but for punctuation raises."""
+    labels = plain_levels(factorize(cells_of(cells.take(np.flatnonzero(truth < 0)))), "The target")
+    known = {fold(str(label)).strip(_STRAY_MARKS): label for label in target.categories}
+    for label in labels:
+        if (bare := fold(str(label)).strip(_STRAY_MARKS)) in known:
+            raise _other_labels(target, [label], [known[bare]])
+    return labels
+
+
+def _other_labels(target: Column, found: Any, known: Any) -> ValueError:
+    return ValueError(
+        f"The target {target.name!r} holds {report.examples(found)} where the model knows "
+        f"{report.examples(known)}. Spell the labels as in training."
+    )
 
 
 def _as_text(figures: dict[str, Any]) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 import treeforge
 from treeforge import export as exporters
 from treeforge.cli.options import Format
+from treeforge.cli.reading import open_model
 from treeforge.cli.showing import chosen_tree
 from treeforge.data.atomic import write_atomically
 from treeforge.data.files import refuse_overwrite, write_table
-from treeforge.model.file import read_model
 from treeforge.model.fitted import Model
 
 _FORMAT_OF_SUFFIX = {
@@ -20,8 +20,8 @@ _FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".parquet"), Format.RULES),
 }
 _OPTIONS = {
-    Format.SQL: {"tree", "dialect", "result", "label", "duration_unit"},
-    Format.ONNX: set(),
+    Format.SQL: {"tree", "dialect", "result", "label", "duration_unit", "threshold"},
+    Format.ONNX: {"threshold"},
     Format.DOT: {"tree", "depth"},
     Format.TEXT: {"tree", "depth"},
     Format.RULES: {"tree"},
@@ -36,7 +36,7 @@ def export(path: Path, output: Path | None, form: Format | None, options: dict[s
     given = {name: value for name, value in options.items() if value is not None}
     for name in sorted(set(given) - _OPTIONS[form]):
         raise ValueError(f"--{name.replace('_', '-')} does not apply to the format {form}.")
-    model = read_model(path).model
+    model = open_model(path, given.pop("threshold", None)).model
     if output is None:
         if form in (Format.ONNX, Format.RULES):
             raise ValueError(f"The format {form} needs a file. Pass --output.")

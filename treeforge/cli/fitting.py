@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
 from treeforge.cli import report
 from treeforge.cli.choices import Wish, choose_task, make_estimator
 from treeforge.data.atomic import write_atomically
 from treeforge.data.files import ReadOptions, read_training, refuse_overwrite
+from treeforge.data.files.columns import quantity_remedy
+from treeforge.data.quantities import QuantityError
+from treeforge.data.schema import Conventions
 
 _HELD_OUT_SHARE = 0.2
-_MIN_ROWS_TO_HOLD_OUT = 10
-_BY_ROW = ("oob_decision_function_", "oob_prediction_")
+_MIN_TO_HOLD_OUT = 10
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Request:
     options: ReadOptions
     wish: Wish
     skips_unlabelled: bool
+    groups: str | None
 
     def note_unlabelled(self, count: int, n_rows: int) -> list[str]:
         """The note on `count` rows without a target, unless they are an error."""
@@ -49,19 +53,25 @@ class Fitted(NamedTuple):
     n_rows: int
     task: str
     notes: list[str]
+    conventions: Conventions
+    markers: dict[str, list[Any]]
 
 
 def fit(request: Request, output: Path, fitter: Callable[[Request], Fitted]) -> None:
     """Fit by `fitter`, save and report."""
     _check_output(output, request.data)
-    fitted = fitter(request)
+    try:
+        fitted = fitter(request)
+    except QuantityError as error:
+        raise ValueError(f"{error.problem}\n{quantity_remedy(error.column)}") from None
     estimator, notes = fitted.estimator, fitted.notes
-    # A file that is shipped should say nothing of single training rows.
-    state = {name: value for name, value in estimator._saved_state().items() if name not in _BY_ROW}
-    estimator._restore(estimator.model_, state | {"target_name_": request.target})
+    schema = estimator.model_.schema.with_conventions(fitted.conventions, fitted.markers)
+    by_row = ("oob_decision_function_", "oob_prediction_")
+    state = {name: value for name, value in estimator._saved_state().items() if name not in by_row}
+    model = replace(estimator.model_, schema=schema)
+    estimator._restore(model, state | {"target_name_": request.target})
     estimator.save(output)
-    if "oob_score_" in state:
-        notes.append(f"Out-of-bag {report.score(is_classifier(estimator), state['oob_score_'])}")
+    notes += report.near_duplicates(estimator.model_, request.target) + report.out_of_bag(estimator)
     print(f"Target {request.target!r}, {fitted.n_rows:,} rows: {fitted.task}.")
     print(report.columns(estimator.model_), *notes, sep="\n")
     print(f"Saved {type(estimator).__name__} ({report.size(estimator.model_)}) to {output}")
@@ -82,27 +92,64 @@ def _check_output(output: Path, data: Path) -> None:
 
 def fit_here(request: Request, jobs: int | None) -> Fitted:
     """Fit in this process."""
-    features, target, notes = read_training(request.data, request.target, request.options)
-    is_gap = pc.is_null(target, nan_is_null=True)
-    if unlabelled := request.note_unlabelled(pc.sum(is_gap).as_py(), len(target)):
-        features, target = features.filter(pc.invert(is_gap)), target.filter(pc.invert(is_gap))
+    data = read_training(request.data, request.target, _with_groups(request))
+    features, target, notes = data.features, data.target, data.notes
+    is_missing = pc.is_null(target, nan_is_null=True)
+    if unlabelled := request.note_unlabelled(pc.sum(is_missing).as_py(), len(target)):
+        is_labelled = pc.invert(is_missing)
+        features, target = features.filter(is_labelled), target.filter(is_labelled)
+    groups = None
+    if request.groups is not None:
+        groups = _group_numbers(request.groups, features[request.groups])
+        features = features.drop_columns([request.groups])
+        notes.append(f"Column {request.groups!r} makes {groups.max() + 1:,} groups of rows.")
     task, reason = choose_task(request.wish, request.target, target, len(target))
-    estimator = make_estimator(request.wish, task, jobs).fit(features, target)
+    estimator = _fit(make_estimator(request.wish, task, jobs), features, target, groups)
     notes += unlabelled
     if request.wish.wants_score and not hasattr(estimator, "oob_score_"):
-        notes.append(_held_out_score(estimator, features, target))
+        notes.append(_held_out_score(estimator, features, target, groups))
     if jobs and "n_jobs" in estimator.get_params():  # it is about this run, not about the model
         estimator.set_params(n_jobs=None)
-    return Fitted(estimator, len(target), f"{task} ({reason})", notes)
+    return Fitted(
+        estimator, len(target), f"{task} ({reason})", notes, data.conventions, data.markers
+    )
 
 
-def _held_out_score(estimator: Any, features: Any, target: Any) -> str:
-    """The score of a second fit, on most of the rows; the saved model has seen them all."""
-    n_rows = len(target)
-    if n_rows < _MIN_ROWS_TO_HOLD_OUT:
-        return "Too few rows to hold some out for a score."
-    is_held = np.random.default_rng(0).permutation(n_rows) < _HELD_OUT_SHARE * n_rows
-    twin = clone(estimator).fit(features.filter(~is_held), target.filter(~is_held))
+def _with_groups(request: Request) -> ReadOptions:
+    """The options, by which the column of groups is read as codes."""
+    options, name = request.options, request.groups
+    if name is None:
+        return options
+    if name == request.target:
+        raise ValueError(f"Column {name!r} is both the target and in --groups.")
+    drop = tuple(other for other in options.drop if other != name)
+    return replace(options, categorical=(*options.categorical, name), drop=drop)
+
+
+def _group_numbers(name: str, cells: Any) -> NDArray[np.intp]:
+    if cells.null_count:
+        raise ValueError(f"Column {name!r} of --groups is missing in {cells.null_count:,} row(s).")
+    return np.unique(cells.combine_chunks().indices.to_numpy(), return_inverse=True)[1]
+
+
+def _fit(estimator: Any, features: Any, target: Any, groups: NDArray[np.intp] | None) -> Any:
+    """A single tree draws no rows, so only its score depends on the groups."""
+    if groups is not None and "n_estimators" in estimator.get_params(deep=False):
+        return estimator.fit(features, target, groups=groups)
+    return estimator.fit(features, target)
+
+
+def _held_out_score(
+    estimator: Any, features: Any, target: Any, groups: NDArray[np.intp] | None
+) -> str:
+    """The score of a second fit, on most of the rows or groups; the saved model has seen all."""
+    units = np.arange(len(target)) if groups is None else groups
+    n_units = units.max() + 1
+    if n_units < _MIN_TO_HOLD_OUT:
+        return f"Too few {'rows' if groups is None else 'groups'} to hold some out for a score."
+    is_held = (np.random.default_rng(0).permutation(n_units) < _HELD_OUT_SHARE * n_units)[units]
+    rest = None if groups is None else groups[~is_held]
+    twin = _fit(clone(estimator), features.filter(~is_held), target.filter(~is_held), rest)
     truth, predicted = target.filter(is_held), twin.predict(features.filter(is_held))
     if is_classifier(estimator):
         score = float(np.mean(truth.to_numpy() == predicted))

@@ -1,14 +1,14 @@
 """The arguments that several commands share, and their choices."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from enum import StrEnum
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from treeforge.data.files import ReadOptions
 
 
 class Algorithm(StrEnum):
@@ -16,6 +16,7 @@ class Algorithm(StrEnum):
 
     RANDOM_FOREST = "random-forest"
     EXTRA_TREES = "extra-trees"
+    TUNED_FOREST = "tuned-forest"
     BAGGING = "bagging"
     CART = "cart"
     C45 = "c45"
@@ -51,27 +52,59 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster. Needs Parquet.")
 ]
 TreeNumber = Annotated[int | None, Option(min=0, metavar="N", help="One tree of a forest, from 0.")]
-Depth = Annotated[int | None, Option(min=0, metavar="N", help="The levels to show.")]
+Depth = Annotated[int | None, Option(min=0, metavar="N", help="The depth to show.")]
 Drop = Annotated[list[str] | None, columns("A column that is no feature.")]
-
-Separator = Annotated[str | None, Option(metavar="CHAR", help="The field separator, or 'tab'.")]
-SkipRows = Annotated[int | None, Option(metavar="N", help="The lines above the header.")]
-NoHeader = Annotated[
-    bool, Option("--no-header", help="The first row is data; columns are named x0, x1, ...")
+Ignore = Annotated[list[str] | None, columns("A column to ignore, if columns match by position.")]
+AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+AllowBroken = Annotated[
+    bool, Option("--allow-broken", help="Go on even if a column is mostly unseen or missing.")
 ]
-Encoding = Annotated[str, Option(metavar="NAME", help="The text encoding.")]
-DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
-DateOrder = Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/03.")]
-NaValues = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="A further marker of missing values. Repeatable.")
+Threshold = Annotated[
+    float | None,
+    Option(
+        "--decision-threshold",
+        "--threshold",
+        min=0,
+        max=1,
+        metavar="P",
+        help="Predict the second of two classes from this probability up.",
+    ),
 ]
 
+_FILE_OPTIONS: dict[str, tuple[Any, Any, Any]] = {
+    "separator": (str | None, None, Option(metavar="CHAR", help="The field separator, or 'tab'.")),
+    "skip_rows": (int | None, None, Option(metavar="N", help="The lines above the header.")),
+    "no_header": (bool, False, Option("--no-header", help="Name the columns x0, x1, and so on.")),
+    "encoding": (str, "utf-8", Option(metavar="NAME", help="The text encoding.")),
+    "decimal": (str | None, None, Option(metavar=".|,", help="The decimal mark.")),
+    "date_order": (str | None, None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/03.")),
+    "na_values": (
+        list[str] | None,
+        None,
+        Option(metavar="TEXT", help="A further marker of missing values. Repeatable."),
+    ),
+}
 
-def read_options(arguments: dict[str, Any]) -> "ReadOptions":
-    """Those of a command's `locals()` that say how to read its table."""
-    from treeforge.data.files import ReadOptions
 
-    given: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(ReadOptions)}
-    given = {name: value for name, value in given.items() if value is not None}
-    lists: dict[str, Any] = {name: tuple(v) for name, v in given.items() if isinstance(v, list)}
-    return ReadOptions(**given | lists)
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the options for table files in place of a command's first parameter, a `ReadOptions`."""
+    _, *own = signature(command).parameters.values()
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+        for name, (kind, default, option) in _FILE_OPTIONS.items()
+    ]
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        from treeforge.data.files import ReadOptions
+
+        given: dict[str, Any] = {
+            field.name: tuple(value) if isinstance(value, list) else value
+            for field in fields(ReadOptions)
+            if (value := arguments.get(field.name)) is not None
+        }
+        command(ReadOptions(**given), **{part.name: arguments[part.name] for part in own})
+
+    run.__signature__ = Signature(own + added)  # type: ignore[attr-defined]
+    run.__annotations__ = {part.name: part.annotation for part in own + added}
+    return run

@@ -9,9 +9,12 @@ from treeforge.data.files import Batch
 from treeforge.progress import Progress
 
 
-def read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
-    """The same batches; each is read while the one before is in use. Shows a progress bar."""
-    with ThreadPoolExecutor(1) as reader, Progress(100, "%", "auto") as progress:
+def read_ahead(batches: Iterator[Batch], shows_progress: bool) -> Generator[Batch, None, None]:
+    """The same batches; each is read while the one before is in use."""
+    with (
+        ThreadPoolExecutor(1) as reader,
+        Progress(100, "%", "auto" if shows_progress else False) as progress,
+    ):
         coming, shown = reader.submit(next, batches, None), 0
         while (batch := coming.result()) is not None:
             coming = reader.submit(next, batches, None)
@@ -30,9 +33,9 @@ def write_behind(write: Callable[[Any], None]) -> Iterator[Callable[[Any], None]
         if pending:
             pending.pop().result()
 
-    def submit(item: Any) -> None:
+    def submit(columns: Any) -> None:
         finish()
-        pending.append(writer.submit(write, item))
+        pending.append(writer.submit(write, columns))
 
     with ThreadPoolExecutor(1) as writer:
         yield submit

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from treeforge.data.schema import Column
+from treeforge.data.describing import describe_columns
+from treeforge.data.schema import Column, Conventions, Schema
+from treeforge.data.spelling import fold
 from treeforge.export.wording import printable
 from treeforge.model.fitted import Model
 
+HEADINGS = ["missing", "kind", "values"]
 _VALUES_SHOWN = 4
 _VALUE_LENGTH = 24
 
@@ -27,18 +30,73 @@ def examples(values: Sequence[Any]) -> str:
     return ", ".join(shown + ["..."] * (len(values) > _VALUES_SHOWN))
 
 
-def kind(column: Column) -> str:
-    """How a column is typed, in words."""
-    if not column.is_coded:
-        return "date" if column.date_only else column.kind
-    if not column.categories:
-        return "empty"
-    return f"{column.kind} ({len(column.categories):,}): {examples(column.categories)}"
+def share(value: float) -> str:
+    """A share in per cent, which reads as none or all only if it is."""
+    if value != value:
+        return "-"
+    return f"{value:.0%}" if value in (0, 1) else f"{min(max(value, 0.001), 0.999):.1%}"
+
+
+def _kind(column: Column) -> str:
+    if column.is_coded:
+        return f"{column.kind} ({len(column.categories):,})" if column.categories else "empty"
+    return "date" if column.date_only else column.kind
+
+
+def _values(record: dict[str, Any]) -> str:
+    if record["categories"] or record["low"] is None:
+        return examples(record["categories"])
+    ends = record["low"], record["high"]
+    return " to ".join(f"{end:.8g}" if isinstance(end, float) else str(end) for end in ends)
+
+
+def column_rows(schema: Schema) -> list[list[Any]]:
+    """For each feature, its name and the cells under `HEADINGS`."""
+    return [
+        [column.name, share(record["missing"]), _kind(column), _values(record)]
+        for column, record in zip(schema.columns, describe_columns(schema), strict=True)
+    ]
 
 
 def columns(model: Model) -> str:
     """A line for each feature."""
-    return "Columns:\n" + table([(column.name, kind(column)) for column in model.schema.columns])
+    return "Columns:\n" + table([["column", *HEADINGS], *column_rows(model.schema)])
+
+
+def near_duplicates(model: Model, target: str) -> list[str]:
+    """A line for each column, the target included, with values that may be meant as one."""
+    found = [(column.name, column.categories) for column in model.schema.columns]
+    lines = []
+    for name, values in [*found, *((target, labels.tolist()) for labels in model.classes or ())]:
+        first: dict[str, str] = {}
+        for text in (value for value in values if isinstance(value, str)):
+            if (other := first.setdefault(fold(text), text)) != text:
+                lines.append(f"Column {name!r} has both {other!r} and {text!r}; they stay apart.")
+                break
+    return lines
+
+
+def conventions(read: Conventions | None) -> list[str]:
+    """A line on how the training file was read, if there is something to remember."""
+    if read is None:
+        return []
+    said = [f"--na-values {text!r}" for text in read.na_values]
+    said += [f"--decimal {read.decimal!r}"] * bool(read.decimal)
+    said += [f"--date-order {read.date_order}"] * bool(read.date_order)
+    said += ["--no-header"] * bool(read.headerless_width)
+    return [f"Training file read as with {' '.join(said)}"] if said else []
+
+
+def out_of_bag(estimator: Any) -> list[str]:
+    """A line with the out-of-bag score, if there is one."""
+    value = getattr(estimator, "oob_score_", None)
+    if not isinstance(value, float):
+        return []
+    parameters = estimator.get_params(deep=False)
+    metric = parameters.get("scoring", parameters.get("oob_score"))
+    if metric is True:
+        return [f"Out-of-bag {score(estimator.model_.classes is not None, value)}"]
+    return [f"Out-of-bag {metric if isinstance(metric, str) else 'score'}: {value:.4f}"]
 
 
 def size(model: Model) -> str:

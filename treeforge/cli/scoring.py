@@ -1,8 +1,7 @@
-"""`treeforge predict`. It needs no estimator, and so no scikit-learn."""
+"""`treeforge predict`. Only intervals need an estimator, and so scikit-learn."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,91 +9,122 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treeforge.cli.pipeline import read_ahead, write_behind
-from treeforge.data.files import Batch, ReadOptions, refuse_overwrite, stream, write_table
-from treeforge.data.files.parquet import ParquetFiles
+import treeforge
+from treeforge.cli.pipeline import write_behind
+from treeforge.cli.reading import Reader, Seen, Table, parts
+from treeforge.data.files import Batch, refuse_overwrite, write_table
+from treeforge.data.files.text import skipped_note
 from treeforge.data.files.writing import to_arrow
-from treeforge.data.source import bind
-from treeforge.model.file import read_model
+from treeforge.data.source import Source
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
-
-_MAX_ANSWER_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
 class Request:
     """What to score, and which columns to write beside the prediction."""
 
-    data: Path
-    options: ReadOptions
+    table: Table
     keep: tuple[str, ...]
     wants_probabilities: bool
-
-    def batches(self, model: Model, only: ParquetFiles | None = None) -> Iterator[Batch]:
-        """The rows to score; with `only`, those of one file of a folder."""
-        return stream(self.data, model.schema, self.options, self.keep, only=only)
+    coverage: float | None
+    n_reasons: int
 
 
-class Answers:
+class Scores:
     """Turns batches into the columns of the output."""
 
-    def __init__(self, model: Model, request: Request, jobs: int | None) -> None:
+    def __init__(self, model: Model, path: Path, request: Request, jobs: int | None) -> None:
         if request.wants_probabilities and model.classes is None:
             raise ValueError("--probabilities needs a classifier, but this model is a regressor.")
-        self._model, self._jobs, self._wants_shares = model, jobs, request.wants_probabilities
+        if request.n_reasons and model.n_outputs > 1:
+            raise ValueError("--reasons needs a model of one target.")
+        self.model, self.request, self._jobs = model, request, jobs
+        self._forest = None if request.coverage is None else _quantile_forest(path, request, jobs)
         self._labels = [to_arrow(classes) for classes in model.classes or ()]
         tags = [""] if model.n_outputs == 1 else [f"_{k}" for k in range(model.n_outputs)]
         self._names = [*request.keep, *(f"prediction{tag}" for tag in tags)]
         if request.wants_probabilities:
             outputs = zip(tags, model.classes or (), strict=True)
             self._names += [f"probability{tag}_{c}" for tag, labels in outputs for c in labels]
+        if self._forest is not None:
+            self._names += ["lower", "upper"]
+        for number in range(1, min(request.n_reasons, len(model.schema.columns)) + 1):
+            self._names += [f"reason_{number}", f"shap_{number}"]
         for name, count in Counter(self._names).items():
             if count > 1:
                 raise ValueError(f"The output would have two columns named {name!r}; rename one.")
 
-    def of(self, batch: Batch) -> Iterator[dict[str, Any]]:
-        """The output for a batch, in parts if the classes are so many that it would be large."""
-        size = max(1, _MAX_ANSWER_CELLS // self._model.forest.width)
-        for start in range(0, max(1, len(batch.features)), size):
-            rows = slice(start, start + size)
-            kept = [cells[rows] for cells in batch.kept.values()]
-            yield dict(zip(self._names, kept + self._answer(batch.features[rows]), strict=True))
+    def of(self, batch: Batch, source: Source) -> Iterator[dict[str, Any]]:
+        """The output for a batch, in one or more parts. `source` is its features, encoded."""
+        for rows in parts(self.model, source.n_rows):
+            columns = [cells[rows] for cells in batch.kept.values()]
+            columns += self._predictions(source.part(rows.start, rows.stop))
+            if self._forest is not None:
+                ends = self._forest.predict_interval(batch.features[rows], self.request.coverage)
+                columns += list(np.ascontiguousarray(ends.T))
+            if self.request.n_reasons:
+                columns += self._reasons(batch.features[rows])
+            yield dict(zip(self._names, columns, strict=True))
 
-    def _answer(self, features: Any) -> list[Any]:
-        model, shares = self._model, []
-        source = bind(model.schema, features)
+    def _predictions(self, source: Source) -> list[Any]:
+        model, predictor = self.model, predictor_of(self.model)
         if model.classes is None:
-            return list(np.ascontiguousarray(predictor_of(model).means(source, self._jobs).T))
-        if model.n_outputs == 1 and not self._wants_shares:
-            winners: list[Any] = [predictor_of(model).winners(source, self._jobs)]
+            return list(np.ascontiguousarray(predictor.means(source, self._jobs).T))
+        wants_shares, shares = self.request.wants_probabilities, []
+        if model.n_outputs == 1 and model.decision_threshold is None and not wants_shares:
+            winners: list[Any] = [predictor.winners(source, self._jobs)]
         else:
-            means = predictor_of(model).means(source, self._jobs)
-            outputs = [means] if model.n_outputs == 1 else model.by_output(means)
-            winners = [output.argmax(axis=1) for output in outputs]
-            shares = list(np.ascontiguousarray(means.T)) if self._wants_shares else []
+            means = predictor.means(source, self._jobs)
+            if model.n_outputs == 1:
+                winners = [model.winners(means)]
+            else:
+                winners = [output.argmax(axis=1) for output in model.by_output(means)]
+            shares = list(np.ascontiguousarray(means.T)) if wants_shares else []
         return [*map(pa.DictionaryArray.from_arrays, winners, self._labels), *shares]
 
+    def _reasons(self, features: Any) -> list[Any]:
+        from treeforge.explain import top_reasons
 
-def predict_here(model: Model, request: Request, output: Path, jobs: int | None) -> int:
-    """Write the scores in this process, and count them."""
-    answers, batches, n_rows = Answers(model, request, jobs), request.batches(model), 0
+        k = self.request.n_reasons
+        found = top_reasons(self.model, features, k, n_jobs=self._jobs, verbose=False)
+        return [
+            pa.array(
+                cells, pa.float64() if name.startswith("shap") else pa.string(), from_pandas=True
+            )
+            for name, cells in found.items()
+        ]
+
+
+def _quantile_forest(path: Path, request: Request, jobs: int | None) -> Any:
+    if not 0 < (request.coverage or 0) <= 1:
+        raise ValueError(f"--interval is a share above 0, such as 0.9, not {request.coverage:g}.")
+    estimator = treeforge.load(path)
+    if not estimator.get_params(deep=False).get("quantiles"):
+        raise ValueError("--interval needs a regression forest fitted with --set quantiles=True.")
+    return estimator.set_params(n_jobs=jobs, verbose=False)
+
+
+def predict_here(scores: Scores, output: Path) -> Seen:
+    """Write the scores in this process."""
+    model, request = scores.model, scores.request
     with (
+        Reader(model, request.table, request.keep) as reader,
         write_table(output) as write_now,
         write_behind(write_now) as write,
-        closing(read_ahead(batches)) as arriving,
     ):
-        for batch in arriving:
-            n_rows += len(batch.features)
-            for columns in answers.of(batch):
+        for batch, source in reader:
+            for columns in scores.of(batch, source):
                 write(columns)
-    return n_rows
+        reader.seen.refuse_broken(model, request.table)
+    return reader.seen
 
 
 def predict(
-    path: Path, request: Request, output: Path, scorer: Callable[[Model, Request, Path], int]
+    scores: Scores, path: Path, output: Path, writer: Callable[[Scores, Path], Seen]
 ) -> None:
-    """Score the table by `scorer`, with the model at `path`."""
-    refuse_overwrite(output, [path, request.data])
-    n_rows = scorer(read_model(path).model, request, output)
-    print(f"Wrote {n_rows:,} prediction{'s' * (n_rows != 1)} to {output}")
+    """Write the scores of the model at `path` by `writer`, and report."""
+    refuse_overwrite(output, [path, scores.request.table.path])
+    seen = writer(scores, output)
+    wrote = f"Wrote {seen.n_rows:,} prediction{'s' * (seen.n_rows != 1)} to {output}"
+    print(*skipped_note(seen.n_skipped), wrote, sep="\n")

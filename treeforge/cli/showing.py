@@ -20,17 +20,19 @@ def describe(path: Path, tree: int | None, depth: int | None) -> None:
     estimator = treeforge.load(path)
     model = estimator.model_
     lines = [f"{estimator!r}: {report.size(model)}"]
-    if "target_name_" in vars(estimator):
-        lines.append(f"Target: {estimator.target_name_!r}")
+    if (target := getattr(estimator, "target_name_", None)) is not None:
+        lines.append(f"Target: {target!r}")
     lines += [f"Classes ({len(c):,}): {report.examples(c.tolist())}" for c in model.classes or ()]
-    if isinstance(score := vars(estimator).get("oob_score_"), float):
-        lines.append(f"Out-of-bag {report.score(model.classes is not None, score)}")
-    ranked = zip(estimator.feature_importances_, model.schema.columns, strict=True)
+    lines += report.out_of_bag(estimator) + report.conventions(model.schema.conventions)
+    importances, rows = estimator.feature_importances_, report.column_rows(model.schema)
     rows = [
-        (column.name, f"{importance:.3f}", report.kind(column))
-        for importance, column in sorted(ranked, key=lambda pair: -pair[0])
+        [rows[k][0], f"{importances[k]:.3f}", *rows[k][1:]]
+        for k in (-importances).argsort(kind="stable")
     ]
-    lines += ["Columns, by importance:", report.table(rows)]
+    lines += [
+        "Columns, by importance:",
+        report.table([["column", "importance", *report.HEADINGS], *rows]),
+    ]
     if tree is not None or depth is not None or len(model.forest) == 1:
         if depth is None and model.forest.node_count > _NODES_SHOWN_WHOLE * len(model.forest):
             depth = _DEFAULT_DEPTH

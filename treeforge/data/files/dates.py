@@ -41,13 +41,18 @@ _ISO_TYPES = [pa.date32()] + [
 
 
 def order_evidence(cells: Any) -> set[str]:
-    """The orders that some cell needs: 31/01/2024 and 01.02.2024 need "dmy"."""
+    """The orders that some cell needs: 31/01/2024 needs "dmy"."""
     over_12 = r"(?:1[3-9]|2\d|3[01])"
     needs = {
-        "dmy": rf"(?:{over_12}[-/] ?\d\d?[-/]|\d\d?\. ?(?:0?\d|1[012])\.) ?\d{{4}}\b.*",
+        "dmy": rf"{over_12}[-/.] ?\d\d?[-/.] ?\d{{4}}\b.*",
         "mdy": rf"\d\d?[-/.] ?{over_12}[-/.] ?\d{{4}}\b.*",
     }
     return {order for order, pattern in needs.items() if any_true(matches(cells, pattern))}
+
+
+def customary_order(cells: Any) -> set[str]:
+    """The order that the cells suggest: with dots, as in 01.02.2024, the day comes first."""
+    return {"dmy"} if any_true(matches(cells, r"\d\d?\. ?\d\d?\. ?\d{4}\b.*")) else set()
 
 
 def parse_datetimes(name: str, cells: Any, find_order: Callable[[], str | None]) -> Any:

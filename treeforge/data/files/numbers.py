@@ -28,7 +28,6 @@ def _pattern(decimal: str, thousands: str) -> str:
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 """What a number looks like under each decimal mark."""
 ANY_NUMBER = "|".join(PATTERNS.values())
-WITH_UNIT = rf"[<>~]?(?:{ANY_NUMBER}){_SPACE}\D{{1,8}}|{_SIGN}?\d+[.,]\d+\D{{1,8}}"
 
 
 def decimal_evidence(cells: Any) -> set[str]:
@@ -42,7 +41,7 @@ def decimal_evidence(cells: Any) -> set[str]:
 def parse_numbers(
     name: str, cells: Any, find_decimal: Callable[[], str | None], is_csv: bool
 ) -> Any:
-    """Tidy text as float64, or as int64 if it is all plain integers.
+    """Tidy text as float64, or as 64-bit integers if it is all plain integers.
 
     `find_decimal` gives the file's decimal mark, or None if nothing settles it; it may be slow, so
     it is asked only if a cell needs it. `is_csv` says that commas separate the fields, in which
@@ -52,7 +51,7 @@ def parse_numbers(
     decimal = find_decimal() if has_point or has_comma else "."
     if decimal is None:
         if has_comma or not is_csv:
-            _refuse_ambiguous(name, cells)
+            refuse_ambiguous(name, cells)
         decimal = "."
     if decimal == "." and not has_comma:
         with suppress(pa.ArrowInvalid):  # the common case, at full speed
@@ -82,8 +81,9 @@ def parse_numbers(
 def _cast(cells: Any, has_point: bool) -> Any:
     numbers = cells.cast(pa.float64())  # first, since Arrow's integers admit 0x1F
     if not has_point:
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(pa.int64())
+        for kind in (pa.int64(), pa.uint64()):
+            with suppress(pa.ArrowInvalid):
+                return cells.cast(kind)
     return numbers
 
 
@@ -96,7 +96,8 @@ def _refuse_mixed_currencies(name: str, cells: Any) -> None:
         )
 
 
-def _refuse_ambiguous(name: str, cells: Any) -> None:
+def refuse_ambiguous(name: str, cells: Any) -> None:
+    """Raise for the first number with a point or a comma."""
     has_mark = pc.match_substring_regex(cells, "[.,]")
     value = first(cells, pc.and_(has_mark, matches(cells, ANY_NUMBER)))
     if value is not None:

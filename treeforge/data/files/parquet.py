@@ -105,7 +105,7 @@ class ParquetFiles:
                             columns[name] = pa.repeat(partition[name], batch.num_rows)
                         else:
                             run = index[name][n_read - start :][: batch.num_rows]
-                            columns[name] = np.arange(run.start, run.stop, run.step, np.int64)
+                            columns[name] = np.arange(run.start, run.stop, run.step, dtype=np.int64)
                     n_read += batch.num_rows
                     yield Block(pa.table(columns), n_read / n_rows if n_rows else 1.0)
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 from treeforge.data.atomic import FilePath
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles, conformed, opened
-from treeforge.data.files.training import open_training, type_table, with_categories
+from treeforge.data.files.training import date_markers, finished, open_training, type_table
+from treeforge.data.schema import Conventions
 
 _SLICE_CELLS = 1 << 22
 
@@ -21,7 +22,8 @@ class Slice(NamedTuple):
     row_groups: list[int]
     constants: pa.Table
     types: dict[str, Any]
-    options: ReadOptions
+    categorical: tuple[str, ...]
+    conventions: Conventions
 
     def read(self, names: list[str]) -> pa.Table:
         """The named columns, typed as `read_training` would type them."""
@@ -37,16 +39,18 @@ class Slice(NamedTuple):
             else pa.repeat(self.constants[name][0], n_rows)
             for name in names
         }
-        return with_categories(pa.table(columns), self.options.categorical)
+        return finished(columns, self.categorical, self.conventions)
 
 
 class SlicedData(NamedTuple):
-    """`names` includes the target. `notes` are as in `TrainingData`."""
+    """`names` includes the target. The last three fields are as in `TrainingData`."""
 
     slices: list[Slice]
     names: list[str]
     n_rows: int
     notes: list[str]
+    conventions: Conventions
+    markers: dict[str, list[Any]]
 
 
 def slice_training(path: FilePath, target: str, options: ReadOptions) -> SlicedData:
@@ -63,19 +67,22 @@ def slice_training(path: FilePath, target: str, options: ReadOptions) -> SlicedD
         raise ValueError(f"{path} has no rows.")
     folders = [files.partition(part) for part in files.files]
     texts = pa.table({key: [values.get(key, "") for values in folders] for key in keys})
-    constants = type_table(texts, files, options, notes)
+    constants, conventions, markers = type_table(texts, files, options, notes)
+    types = pa.schema({name: files.types[name] for name in names if name in files.types})
+    markers |= date_markers(types, conventions)
     slices = [
         Slice(
             part.resolve(),
             groups,
             constants.take([row]) if keys else constants,
             files.types,
-            options,
+            options.categorical,
+            conventions,
         )
         for row, part in enumerate(files.files)
         for groups in _runs_of_row_groups(part, len(names))
     ]
-    return SlicedData(slices, names, files.n_rows, notes)
+    return SlicedData(slices, names, files.n_rows, notes, conventions, markers)
 
 
 def require_parquet(path: FilePath, file: Any) -> ParquetFiles:

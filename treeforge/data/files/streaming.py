@@ -1,24 +1,22 @@
 """Read a table file in batches, by the schema of a model."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from treeforge.data.atomic import FilePath
 from treeforge.data.cells import is_text
-from treeforge.data.files.columns import (
-    Parser,
-    expected_kind,
-    match_spelling,
-    read_for_column,
-)
+from treeforge.data.files.conventions import Parser, without_marked
 from treeforge.data.files.delimited import DelimitedFile
+from treeforge.data.files.expected import expected_kind, read_for_column
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles, batch_rows
 from treeforge.data.files.text import Block, tidy
-from treeforge.data.schema import Column, Schema
+from treeforge.data.schema import Column, Conventions, Schema
 
 _MAX_BATCH_BYTES = 1 << 25
 
@@ -46,18 +44,48 @@ def stream(
     target: Column | None = None,
     only: ParquetFiles | None = None,
 ) -> Iterator[Batch]:
-    """The rows of a file in order, in batches of bounded size, typed as `schema` expects.
+    """Read the rows of a file in order, in batches of bounded size, typed as a model expects.
 
-    `keep` names columns to pass through untouched. `target` describes a column of true values:
-    `Column(name, "number")`, or `Column(name, "category", classes)` with plain Python classes.
-    A model without column names takes, by position, all columns but those kept, dropped or the
-    target. A file with no rows gives one empty batch. An absent column raises at the call.
-    `only` is one file of the folder at `path`.
+    Parameters
+    ----------
+    path : str or path
+        CSV, TSV, Parquet or a folder of Parquet. An absent column raises at the call.
+    schema : Schema
+        A model's columns, and how its training file was read. Without column names on either
+        side, all columns but those kept, dropped or the target are taken by position.
+    options : ReadOptions, optional
+        These overrule what the file shows and the model remembers; `na_values` add to it.
+    keep : sequence of str, optional
+        Columns to pass through untouched.
+    target : Column, optional
+        The true values: `Column(name, "number")`, or `Column(name, "category", classes)`.
+    only : ParquetFiles, optional
+        One file of the folder at `path`.
+
+    Returns
+    -------
+    iterator of Batch
+        At least one, which is empty if the file has no rows.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "new.csv")
+    >>> _ = path.write_text("id;price\\n007;1,5\\n")
+    >>> (batch,) = stream(path, Schema((Column("price", "number"),), named=True), keep=["id"])
+    >>> batch.features.to_pydict(), batch.kept["id"].to_pylist()
+    ({'price': [1.5]}, ['007'])
     """
     names = [str(name) for name in schema.names]
     others = [*keep, *([str(target.name)] if target else [])]
     file = only or open_file(path, options, names + others)
-    if options.no_header or not (schema.named or set(names).issubset(file.names)):
+    if options.no_header and isinstance(file, DelimitedFile):
+        # The names x0, x1, ... are the training file's only if no column has come or gone.
+        width = schema.conventions and schema.conventions.headerless_width
+        is_by_name = width == len(file.names)
+    else:
+        is_by_name = schema.named or set(names).issubset(file.names)
+    if not is_by_name:
         left_out = {"", *others, *options.drop, *file.row_labels}
         names = [name for name in file.names if name not in left_out]
         if len(names) != len(schema.columns):
@@ -66,38 +94,46 @@ def stream(
                 f"{len(schema.columns)}, here by position. Leave columns out with --drop."
             )
     require_columns(path, file, names + others)
-    return _batches(file, options, list(zip(names, schema.columns, strict=True)), keep, target)
+    return _batches(file, schema, names, options, keep, target)
 
 
 def _batches(
     file: File,
+    schema: Schema,
+    names: list[str],
     options: ReadOptions,
-    features: list[tuple[str, Column]],
     keep: Sequence[str],
     target: Column | None,
 ) -> Iterator[Batch]:
+    features = list(zip(names, schema.columns, strict=True))
     wanted = features + ([(str(target.name), target)] if target else [])
+    trained = dict(zip(names, schema.summary.figures.T, strict=True)) if schema.summary else {}
+    remembered = schema.conventions or Conventions()
+    na_values = (*remembered.na_values, *options.na_values)
+    decimal = remembered.decimal or options.decimal
+    marked = replace(remembered, na_values=na_values, decimal=decimal)
 
     def scan(kind: str) -> Iterator[Any]:
         names = list({name: 0 for name, column in wanted if expected_kind(column) == kind})
         for block in file.batches(names) if names else ():
             for cells in filter(is_text, block.table.columns):
-                yield tidy(cells, options.na_values)
+                yield tidy(cells, na_values)
 
-    parser = Parser(options, file.separator == ",", scan)
+    parser = Parser(options, file.separator == ",", scan, remembered)
 
     def typed(table: pa.Table, name: str, column: Column) -> Any:
         cells = table[name]
         if name in file.untyped or (is_text(cells) and "text" not in column.families):
-            return read_for_column(column, cells.combine_chunks(), parser, options.na_values)
-        return match_spelling(column, cells) if column.families == {"text"} else cells
+            text = cells.combine_chunks()
+            cells = read_for_column(column, text, parser, na_values, trained.get(name))
+        return cells if isinstance(cells, np.ndarray) else without_marked(cells, marked)
 
-    names = list(dict.fromkeys([*dict(wanted), *keep]))
+    needed = list(dict.fromkeys([*dict(wanted), *keep]))
     if isinstance(file, DelimitedFile):
-        blocks = _gathered(file.batches(names))
+        blocks = _gathered(file.batches(needed))
     else:
         coded = [name for name, column in features if column.families == {"text"}]
-        blocks = file.batches(names, [name for name in coded if name not in keep])
+        blocks = file.batches(needed, [name for name in coded if name not in keep])
     for table, progress, n_skipped in blocks:
         values = [typed(table, name, column) for name, column in wanted]
         truth = values.pop() if target else None

@@ -1,20 +1,14 @@
 """Small helpers over Arrow arrays of text."""
 
-import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MARKERS = pa.array(
-    [
-        *("na", "n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "?"),
-        *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
-    ]
-)
-"""Common spellings of a gap, in lower case. Among numbers and dates they can mean nothing else."""
-_PLAIN = str.maketrans("‘’“”–—\u00a0\u2009\u202f", "''\"\"--   ")
+from treeforge.data.spelling import MISSING_MARKERS, untypeset
+
+_MARKERS = pa.array(MISSING_MARKERS)
 
 
 class Block(NamedTuple):
@@ -38,13 +32,8 @@ def blank(cells: Any, where: Any) -> Any:
 def tidy(cells: Any, na_values: tuple[str, ...]) -> Any:
     """Cells without surrounding space, and null if empty or in `na_values`."""
     cells = pc.utf8_trim_whitespace(cells)
-    is_gap = pc.is_in(cells, pa.array(["", *na_values])) if na_values else pc.equal(cells, "")
-    return blank(cells, is_gap)
-
-
-def untypeset(text: str) -> str:
-    """Text without what editors change unasked: curly quotes, hard spaces, split accents."""
-    return unicodedata.normalize("NFC", text).translate(_PLAIN).strip()
+    is_missing = pc.is_in(cells, pa.array(["", *na_values])) if na_values else pc.equal(cells, "")
+    return blank(cells, is_missing)
 
 
 def respelled(written: Any, tidied: Any) -> Any:
@@ -65,12 +54,12 @@ def respelled(written: Any, tidied: Any) -> Any:
 
 
 def is_marker(cells: Any) -> Any:
-    """Which cells are in `MARKERS`, in any case."""
-    return pc.is_in(pc.utf8_lower(cells), MARKERS)
+    """Which cells are in `MISSING_MARKERS`, in any case."""
+    return pc.is_in(pc.utf8_lower(cells), _MARKERS)
 
 
 def without_markers(cells: Any) -> Any:
-    """`cells` with nulls in place of `MARKERS`."""
+    """`cells` with nulls in place of `MISSING_MARKERS`."""
     return blank(cells, is_marker(cells))
 
 
@@ -104,6 +93,6 @@ def map_distinct(cells: Any, convert: Callable[[str], Any], result_type: Any = N
 def misfit(name: str, value: Any, expected: str, remedy: str = "") -> ValueError:
     """The error for a cell that does not belong in its column."""
     return ValueError(
-        f"Column {name!r} holds {value[:60]!r}, which is not {expected}. If it marks a gap, pass "
+        f"Column {name!r} holds {value[:60]!r}, which is not {expected}. If it means missing, pass "
         f"--na-values {value[:60]!r}{remedy}."
     )

@@ -1,7 +1,7 @@
 """Read a table file whole, and type its columns for training."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -9,33 +9,57 @@ import pyarrow.compute as pc
 
 from treeforge.data.atomic import FilePath
 from treeforge.data.cells import is_text
-from treeforge.data.files.columns import (
-    Parser,
-    guess_kind,
-    markers_in,
-    text_gaps,
-)
+from treeforge.data.files.columns import guess_kind, markers_in, text_markers
+from treeforge.data.files.conventions import Parser, typed_markers, without_marked
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles
 from treeforge.data.files.text import blank, first_misfit, respelled, skipped_note, tidy
+from treeforge.data.scalars import to_microseconds
+from treeforge.data.schema import Conventions
 
 _ROW_LABELS = re.compile(r"|__index_level_\d+__|Unnamed: \d+")  # what pandas and R leave behind
 
 
 class TrainingData(NamedTuple):
-    """A typed table. `notes` are sentences for the user on choices made while reading."""
+    """A typed table, and how it was read.
+
+    `notes` are sentences for the user on choices made while reading. `conventions` and `markers`
+    are the arguments of `Schema.with_conventions`, by which a model remembers them.
+    """
 
     features: pa.Table
     target: pa.ChunkedArray
     notes: list[str]
+    conventions: Conventions
+    markers: dict[str, list[Any]]
 
 
 def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) -> TrainingData:
-    """Read a whole file and type each column as numbers, booleans, dates, durations or text.
+    """Read a whole file, and type each column as numbers, booleans, dates, durations or text.
 
-    Columns in `options.categorical` come back as text or dictionaries, so the features need no
-    `categorical_features`. Columns with no name, such as saved row labels, are left out.
+    Parameters
+    ----------
+    path : str or path
+        CSV, TSV, Parquet or a folder of Parquet.
+    target : str
+        The name of the column to predict.
+    options : ReadOptions, optional
+        What the file itself does not show.
+
+    Returns
+    -------
+    TrainingData
+        `features` and `target` are ready for `fit`: columns of codes come as dictionaries, so
+        they need no `categorical_features`. Row labels saved by pandas or R are left out.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "sales.csv")
+    >>> _ = path.write_text("price;sold\\n1.234,5;yes\\n")
+    >>> read_training(path, target="sold").features.to_pydict()
+    {'price': [1234.5]}
     """
     file, names, notes = open_training(path, target, options)
     if isinstance(file, ParquetFiles):
@@ -45,8 +69,11 @@ def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) 
     notes += skipped_note(blocks[-1].n_skipped)
     if not table.num_rows:
         raise ValueError(f"{path} has a header but no rows.")
-    table = type_table(table, file, options, notes)
-    return TrainingData(table.drop_columns([target]), table[target], notes)
+    table, conventions, markers = type_table(table, file, options, notes)
+    if options.no_header and not isinstance(file, ParquetFiles):
+        conventions = replace(conventions, headerless_width=len(file.names))
+    markers |= date_markers(table.schema, conventions)
+    return TrainingData(table.drop_columns([target]), table[target], notes, conventions, markers)
 
 
 def open_training(
@@ -69,8 +96,10 @@ def open_training(
     return file, names, notes + ["Left out the columns that have no name."] * bool(unnamed)
 
 
-def type_table(table: pa.Table, file: File, options: ReadOptions, notes: list[str]) -> pa.Table:
-    """Columns of `file`, with each untyped one typed by its values. Adds to `notes`."""
+def type_table(
+    table: pa.Table, file: File, options: ReadOptions, notes: list[str]
+) -> tuple[pa.Table, Conventions, dict[str, list[Any]]]:
+    """The table with its untyped columns typed, and how it was read. Adds to `notes`."""
     columns = dict(zip(table.column_names, table.columns, strict=True))
     written = {
         name: cells.cast(pa.large_string()).combine_chunks()
@@ -78,25 +107,59 @@ def type_table(table: pa.Table, file: File, options: ReadOptions, notes: list[st
         if name in file.untyped or (name in options.numeric and is_text(cells))
     }
     texts = {name: tidy(cells, options.na_values) for name, cells in written.items()}
-    for name, cells in _type_texts(texts, options, file.separator == ",", notes).items():
-        columns[name] = respelled(written[name], cells) if is_text(cells) else cells
-    return with_categories(pa.table(columns), options.categorical)
-
-
-def with_categories(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    """`table`, in which those of the named columns that it has are text or dictionaries."""
-    for position, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
-        if name in names and not (is_text(cells) or pa.types.is_dictionary(cells.type)):
-            table = table.set_column(position, name, pc.dictionary_encode(cells))
-    return table
-
-
-def _type_texts(
-    texts: dict[str, Any], options: ReadOptions, is_csv: bool, notes: list[str]
-) -> dict[str, Any]:
     kinds = dict.fromkeys(options.numeric, "number") | dict.fromkeys(options.categorical, "text")
     kinds = {name: kinds.get(name) or guess_kind(name, cells) for name, cells in texts.items()}
-    parser = Parser(options, is_csv, lambda kind: (texts[n] for n in texts if kinds[n] == kind))
+    parser = Parser(
+        options, file.separator == ",", lambda kind: (texts[n] for n in texts if kinds[n] == kind)
+    )
+    typed, file_markers = _parse(texts, kinds, parser)
+    columns |= typed
+    markers, categorical = {}, set(options.categorical)
+    for name in (name for name in texts if name not in typed):
+        cells = texts[name]
+        if found := sorted(text_markers(cells, file_markers)):
+            markers[name], cells = found, blank(cells, pc.is_in(cells, pa.array(found)))
+            notes.append(f"Read {found[0]!r} in column {name!r} as missing, as among the numbers.")
+        if kinds[name] == "code":
+            categorical.add(name)
+            notes.append(
+                f"Read column {name!r} as categories, for its leading zeros; "
+                f"--numeric {name!r} reads it as numbers."
+            )
+        if name in options.categorical and first_misfit(cells, r"0|-?[1-9]\d{0,17}") is None:
+            columns[name] = cells.cast(pa.int64())  # as pandas would hand them to the model
+        else:
+            columns[name] = respelled(written[name], cells)
+    conventions = parser.conventions()
+    return finished(columns, categorical, conventions), conventions, markers
+
+
+def finished(columns: dict[str, Any], categorical: Any, conventions: Conventions) -> pa.Table:
+    """Typed columns as a table: null for the markers, and dictionaries for the `categorical`."""
+    columns = {name: without_marked(cells, conventions) for name, cells in columns.items()}
+    for name, cells in columns.items():
+        if name in categorical and not pa.types.is_dictionary(cells.type):
+            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            categories = cells.unique().drop_null().sort()
+            columns[name] = pa.DictionaryArray.from_arrays(
+                pc.index_in(cells, categories), categories
+            )
+    return pa.table(columns)
+
+
+def date_markers(types: pa.Schema, conventions: Conventions) -> dict[str, list[Any]]:
+    """For each column of dates, those that mean missing, as a model encodes them."""
+    return {
+        field.name: [to_microseconds(m.as_py()) for m in typed_markers(field.type, conventions)]
+        for field in types
+        if pa.types.is_temporal(field.type)
+    }
+
+
+def _parse(
+    texts: dict[str, Any], kinds: dict[str, str], parser: Parser
+) -> tuple[dict[str, Any], set[str]]:
+    """The columns that are not text, and the markers found among their values."""
     typed, file_markers = {}, set()
     for name, cells in texts.items():
         if kinds[name] not in ("text", "code"):
@@ -106,24 +169,10 @@ def _type_texts(
                 advice = f"To read the column as categories, pass --categorical {name!r}."
                 message = str(error) if "--categorical" in str(error) else f"{error}\n{advice}"
                 raise ValueError(message) from None
-            if _has_more_gaps(typed[name], cells):
+            if _has_more_missing(typed[name], cells):
                 file_markers |= markers_in(cells)
-    for name in (name for name in texts if name not in typed):
-        cells = texts[name]
-        gaps = sorted(text_gaps(cells, file_markers))
-        if gaps:
-            cells = blank(cells, pc.is_in(cells, pa.array(gaps)))
-            notes.append(f"Read {gaps[0]!r} in column {name!r} as a gap, as among the numbers.")
-        if kinds[name] == "code":
-            notes.append(
-                f"Read column {name!r} as categories, for its leading zeros; "
-                f"--numeric {name!r} reads it as numbers."
-            )
-        elif name in options.categorical and first_misfit(cells, r"0|-?[1-9]\d{0,17}") is None:
-            cells = cells.cast(pa.int64())  # as pandas would hand them to the model
-        typed[name] = cells
-    return typed
+    return typed, file_markers
 
 
-def _has_more_gaps(values: Any, cells: Any) -> bool:
+def _has_more_missing(values: Any, cells: Any) -> bool:
     return bool(pc.sum(pc.is_null(values, nan_is_null=True)).as_py() > cells.null_count)

@@ -16,8 +16,11 @@ from treeforge.data.atomic import FilePath, write_atomically
 from treeforge.data.cells import is_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".parquet": None, ".pq": None}
-# What a spreadsheet would run: any "=", or a sign before a call or a link. Not -5, -a or +1 (555).
-_FORMULA = r"(?s)^(\s*(?:=.|[-+@].*(?:[A-Za-z][\w.]*\s*\(|[|!])))"
+# What a spreadsheet would run: any "=", or a sign before a call, a link, a cell or arithmetic.
+# Not -5, -1e+05, -a or +1 (555).
+_FORMULA = (
+    r"(?s)^(\s*(?:=.|[-+@](?:.*(?:[A-Za-z][\w.]*\s*\(|[|!]|[^eE][+*^&])|\$?[A-Z]{1,3}\$?\d)))"
+)
 
 
 def refuse_overwrite(path: FilePath, inputs: Iterable[FilePath]) -> None:
@@ -34,11 +37,30 @@ def refuse_overwrite(path: FilePath, inputs: Iterable[FilePath]) -> None:
 def write_table(
     path: FilePath, protect: Iterable[FilePath] = (), escape_formulas: bool = True
 ) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Give a function that appends a batch: a mapping of names to NumPy or Arrow arrays.
+    """Write a table in batches. It appears only if the `with` block ends without an error.
 
-    The suffix picks the format. The file appears when the block ends without an error; else what
-    was at `path` stays. `protect` lists the inputs, which are never written over. In CSV and TSV,
-    text that a spreadsheet would run gets a leading apostrophe, unless `escape_formulas` is off.
+    Parameters
+    ----------
+    path : str or path
+        The output. Its suffix, .csv, .tsv or .parquet, picks the format.
+    protect : iterable of paths, optional
+        The inputs, which are never written over.
+    escape_formulas : bool, default=True
+        Whether, in CSV and TSV, text that a spreadsheet would run gets a leading apostrophe.
+
+    Returns
+    -------
+    context manager
+        It gives a function that appends a batch: a mapping of names to NumPy or Arrow arrays.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> path = Path(tempfile.mkdtemp(), "scores.csv")
+    >>> with write_table(path) as write:
+    ...     write({"score": np.array([0.5, 0.25])})
+    >>> path.read_text().split()
+    ['"score"', '0.5', '0.25']
     """
     suffix = Path(path).suffix.lower()
     if suffix not in _SEPARATORS:

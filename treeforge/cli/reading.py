@@ -1,0 +1,97 @@
+"""The table that `predict`, `evaluate` and `check` read for a model, and what is seen in it."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from treeforge.cli.pipeline import read_ahead
+from treeforge.data.checks import DataCheck
+from treeforge.data.files import Batch, ReadOptions, stream
+from treeforge.data.files.parquet import ParquetFiles
+from treeforge.data.schema import Column
+from treeforge.data.source import Source, bind
+from treeforge.explain.checking import broken_columns
+from treeforge.export.wording import printable
+from treeforge.model.file import Saved, read_model
+from treeforge.model.fitted import Model
+
+_MAX_PREDICTED_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file to score, and how to read it."""
+
+    path: Path
+    options: ReadOptions
+    allows_broken: bool = False
+
+
+@dataclass
+class Seen:
+    """What a table, or a part of one, has held so far."""
+
+    check: DataCheck
+    n_rows: int = 0
+    n_skipped: int = 0
+
+    def merge(self, other: "Seen") -> None:
+        """Count another part too."""
+        self.check.merge(other.check)
+        self.n_rows += other.n_rows
+        self.n_skipped += other.n_skipped
+
+    def refuse_broken(self, model: Model, table: Table) -> None:
+        """Judge the whole table: the first rows of a sorted one may look broken."""
+        problems = [printable(text) for text in broken_columns(model, self.check).values()]
+        if problems and not table.allows_broken:
+            more = f" `treeforge check` shows all {len(problems)} broken columns." * (
+                len(problems) > 1
+            )
+            raise ValueError(f"{problems[0]}\nPass --allow-broken to score it all the same.{more}")
+        for problem in problems:
+            print(f"treeforge: warning: {problem}", file=sys.stderr)
+
+
+class Reader:
+    """Each batch of a table with its encoded rows. Use it in a `with` block."""
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        keep: Sequence[str] = (),
+        target: Column | None = None,
+        only: ParquetFiles | None = None,
+    ) -> None:
+        self._schema, self.seen = model.schema, Seen(DataCheck(model.schema))
+        batches = stream(table.path, model.schema, table.options, keep, target, only)
+        self._batches = read_ahead(batches, shows_progress=only is None)
+
+    def __enter__(self) -> "Reader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._batches.close()
+
+    def __iter__(self) -> Iterator[tuple[Batch, Source]]:
+        for batch in self._batches:
+            source = self.seen.check.add(bind(self._schema, batch.features))
+            self.seen.n_rows += source.n_rows
+            self.seen.n_skipped = batch.n_skipped
+            yield batch, source
+
+
+def open_model(path: Path, threshold: float | None) -> Saved:
+    """The content of a model file, with another decision threshold if one is given."""
+    saved = read_model(path)
+    if threshold is None:
+        return saved
+    return saved._replace(model=saved.model.with_threshold(threshold))
+
+
+def parts(model: Model, n_rows: int) -> Iterator[slice]:
+    """The rows of a batch, in several runs if the classes are so many that they would be large."""
+    size = max(1, _MAX_PREDICTED_CELLS // model.forest.width)
+    return (slice(start, min(start + size, n_rows)) for start in range(0, max(1, n_rows), size))
