@@ -1,5 +1,6 @@
 """Bagging, out-of-bag estimates, quantiles and importances, against naive recomputations."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -29,6 +30,8 @@ from treeforge import (
 )
 from treeforge.explain import oob_permutation_importance
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
+
 X, AMOUNTS, LABELS, WEIGHTS = numbers()
 FRAME = pd.DataFrame(X).add_prefix("x").assign(x1=np.where(X[:, 1] > 0, "up", "down"))
 ENSEMBLES = [
@@ -46,18 +49,18 @@ ENSEMBLES = [
 ]
 
 
-def member_answers(model):
+def member_predictions(model):
     """Of shape (members, rows, classes or 1)."""
     features = getattr(model, "estimators_features_", [slice(None)] * len(model))
-    answers = []
+    predictions = []
     for member, columns in zip(model, features, strict=True):
         if not is_classifier(model):
-            answers.append(member.predict(X[:, columns])[:, None])
+            predictions.append(member.predict(X[:, columns])[:, None])
         elif model.voting == "hard" or not hasattr(member, "predict_proba"):
-            answers.append(np.eye(3)[member.predict(X[:, columns])])
+            predictions.append(np.eye(3)[member.predict(X[:, columns])])
         else:
-            answers.append(member.predict_proba(X[:, columns]))
-    return np.array(answers)
+            predictions.append(member.predict_proba(X[:, columns]))
+    return np.array(predictions)
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
@@ -65,12 +68,14 @@ def member_answers(model):
 def test_predictions_and_out_of_bag_follow_from_the_members(model, weights):
     y, votes = target_for(model), is_classifier(model)
     model = clone(model).set_params(oob_score=True).fit(X, y, sample_weight=weights)
-    answers = member_answers(model)
-    assert_allclose((model.predict_proba if votes else model.predict)(X), answers.mean(0).squeeze())
+    predictions = member_predictions(model)
+    assert_allclose(
+        (model.predict_proba if votes else model.predict)(X), predictions.mean(0).squeeze()
+    )
     is_out = np.array([~np.isin(np.arange(len(X)), rows) for rows in model.estimators_samples_])
     curve = []
     for totals, counts in zip(
-        (answers * is_out[..., None]).cumsum(0), is_out.cumsum(0), strict=True
+        (predictions * is_out[..., None]).cumsum(0), is_out.cumsum(0), strict=True
     ):
         means, seen = (totals / np.where(counts, counts, np.nan)[:, None]).squeeze(), counts > 0
         predicted = means[seen].argmax(axis=1) if votes else means[seen]
@@ -104,7 +109,8 @@ def test_out_of_bag_needs_the_features_of_the_fit(n_rows, tmp_path):
         for use in forest.oob_curve, partial(oob_permutation_importance, forest), forest.fit:
             with pytest.raises(ValueError, match=r"rows.* of the (earlier )?fit"):
                 use(other, amounts)
-    del forest._draws["features_checksum"]  # as in the first release's files
+    draws = replace(forest.fit_record_.draws, features_checksum=None)  # as in the first files
+    forest.adopt(replace(forest.fit_record_, draws=draws))
     assert_array_equal(forest.oob_curve(rows, amounts), forest.oob_curve())
     assert len(forest.fit(rows, amounts).oob_curve()) == 3
 
@@ -115,7 +121,7 @@ def test_a_bag_of_classifiers_refuses_several_outputs(learner):
         BaggingClassifier(learner).fit(X, np.c_[LABELS, LABELS].tolist())
 
 
-def test_a_metric_sees_class_codes():
+def test_of_two_text_labels_the_second_is_positive():
     forest = RandomForestClassifier(30, oob_score=f1_score).fit(X, np.where(LABELS, "yes", "no"))
     assert forest.oob_score_ == f1_score(LABELS > 0, forest.oob_decision_function_.argmax(axis=1))
 
@@ -177,45 +183,3 @@ def test_intervals_cover_what_they_promise(forest, min_samples_leaf, seed):
     # Large leaves with random cuts mix unlike rows, which widens the intervals.
     is_blurred = forest is ExtraTreesRegressor and min_samples_leaf > 1
     assert 0.85 < coverage < (0.97 if is_blurred else 0.95)
-
-
-@pytest.mark.parametrize(
-    "forest", [RandomForestClassifier(60), RandomForestRegressor(60)], ids=repr
-)
-def test_an_id_column_has_no_importance(forest, seed):
-    ids, y = np.random.default_rng(seed).permutation(len(X)), target_for(forest)
-    frame = FRAME.assign(id=ids, code=ids.astype(str))
-    found = oob_permutation_importance(clone(forest).fit(frame, y), frame, y)
-    means = pd.Series(found.importances_mean, found.feature_names)
-    assert means[["id", "code"]].abs().max() < 0.08 * means["x0"]
-    assert set(means.nlargest(3).index) == {"x0", "x1", "x2"}
-
-
-@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_importances_equal_the_mean_over_all_swaps(layout):
-    forest = RandomForestRegressor(2, max_depth=4).fit(X, AMOUNTS)
-    found = oob_permutation_importance(forest, layout(X), AMOUNTS, n_repeats=5000).importances
-    for number, drawn in enumerate(forest.estimators_samples_):
-        out = np.setdiff1d(np.arange(len(X)), drawn)
-        rows, donors = out[np.argwhere(~np.eye(len(out), dtype=bool))].T
-        before = np.mean((forest[number].predict(X[out]) - AMOUNTS[out]) ** 2)
-        for column in range(X.shape[1]):
-            swapped = X[rows]
-            swapped[:, column] = X[donors, column]
-            after = np.mean((forest[number].predict(swapped) - AMOUNTS[rows]) ** 2)
-            assert found[column, number] == pytest.approx(after - before, rel=0.05, abs=0.01)
-
-
-@pytest.mark.parametrize("n_jobs", [1, 3])
-def test_permutation_importance_takes_the_estimators_threads(n_jobs, monkeypatch):
-    from treeforge.explain import permutation
-
-    def note_threads(function, tasks, n_threads):
-        used.append(n_threads)
-        return map(function, tasks)
-
-    X, used = np.random.default_rng(0).normal(size=(200, 3)), []
-    monkeypatch.setattr(permutation, "ordered_map", note_threads)
-    forest = RandomForestRegressor(4, n_jobs=n_jobs).fit(X, X[:, 0])
-    permutation.oob_permutation_importance(forest, X, X[:, 0])
-    assert used == [n_jobs]

@@ -31,7 +31,7 @@ def test_fitted_loaded_and_scorer_agree_to_the_bit(kind, path):
     loaded = saved_and_loaded(model, path)
     assert type(loaded) is type(model)
     assert loaded.get_params() == model.get_params()
-    np.testing.assert_equal(loaded._saved_state(), model._saved_state())
+    np.testing.assert_equal(loaded.fit_record_.to_state(), model.fit_record_.to_state())
     np.testing.assert_array_equal(loaded.feature_names_in_, model.feature_names_in_)
     method = "predict_proba" if target == "label" else "predict"
     expected = getattr(model, method)(NEW)
@@ -90,8 +90,8 @@ def test_what_cannot_be_saved_writes_nothing(path):
         ({"class": "DecisionTreeRegressor", "parameters": {}}, "damaged.*does not match"),
         ({"parameters": {"max_depth": 3}}, "damaged"),
         ({"parameters": {"random_state": {"random_state": {"state": {"pos": 9**9}}}}}, "damaged"),
-        ({"state": {"model_": 1}}, "damaged"),
-        ({"state": {"predict": 1}}, "damaged"),
+        ({"state": {"_draws": {"seed": 1}}}, "damaged"),
+        ({"state": {"_draws": {"weights": [1.0]}}}, "damaged.*rows that were drawn"),
         ({"state": 1}, "damaged"),
     ],
 )

@@ -53,7 +53,7 @@ def test_a_bootstrap_leaves_out_a_share_of_one_over_e():
 
 def test_weights_are_the_chances_of_being_drawn():
     weights = np.array([0, 1, 0, 0, 5, 2, 1e-9, 0])
-    counts = Sampling(0, 8, 80_000, weights).counts(0)
+    counts = Sampling(0, 8, 80_000, weights, sets_aside=False).counts(0)
     assert counts[weights < 1].sum() == 0
     assert counts == pytest.approx(weights * 10_000, rel=0.03, abs=0.01)
 

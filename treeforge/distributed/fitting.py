@@ -1,7 +1,9 @@
 """The client's side of a fit: decide who grows which trees on which rows."""
 
 import copy
+import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
@@ -14,9 +16,13 @@ from sklearn.base import clone
 from treeforge.distributed import sizing, tasks
 from treeforge.distributed.pieces import Draw, assemble, cut_piece
 from treeforge.distributed.survey import survey
-from treeforge.estimators.ensemble import ForestEstimator
-from treeforge.estimators.parameters import check_parameters, resolve_seed
-from treeforge.model.forest import Forest, join
+from treeforge.estimators.forest_base import ForestEstimator
+from treeforge.estimators.members import shared_traits
+from treeforge.estimators.parameters import resolve_seed
+from treeforge.estimators.record import FitRecord
+from treeforge.model.decisions import check_threshold
+from treeforge.model.fitted import Model
+from treeforge.model.forest import join
 from treeforge.progress import Progress
 from treeforge.threads import shrinking_shares
 
@@ -50,14 +56,13 @@ def fit(
     workers = _workers(client)
     targets = target if isinstance(target, list) else [target]
     layout = survey(client, estimator, frame, targets, sample_weight)
-    seed = resolve_seed(vars(estimator)["random_state"])
+    check_threshold(getattr(estimator, "decision_threshold", None), layout.classes)
+    seed = resolve_seed(estimator.random_state)
     run = _Run(client, frame, tasks.Job(clone(estimator), layout, seed))
     capacity = sample_rows or sizing.rows_that_fit(estimator, layout, workers)
     n_draws = _requested_draws(estimator, layout.n_rows)
     if layout.n_rows <= capacity:
-        forest, fitted = run.on_all_rows()
-        state, weights = fitted._saved_state(), fitted._weights
-        estimator.__dict__.update(fitted.__getstate__() | estimator.get_params(deep=False))
+        record = run.on_all_rows()
     else:
         if n_draws is None and sample_rows is None:
             capacity = min(capacity, sizing.rows_for_scorable_forest(estimator, workers))
@@ -67,17 +72,14 @@ def fit(
                 f"max_samples asks for {n_draws:,} rows for each tree, but a worker holds "
                 f"{capacity:,}. Lower it, or give the workers more memory."
             )
-        if vars(estimator).get("quantiles"):
+        if getattr(estimator, "quantiles", None):
             raise ValueError(
                 f"quantiles=True needs all {layout.n_rows:,} rows on one worker, which holds "
                 f"{capacity:,}."
             )
-        forest, state = run.on_samples(capacity, n_draws, groups)
-        weights = None
+        record = run.on_samples(capacity, n_draws, groups)
     rate = (n_draws or layout.n_rows) / layout.n_rows
-    estimator._restore(run.job.model(forest), state | {"sampling_rate_": rate})
-    estimator._weights = weights
-    return estimator
+    return estimator.adopt(replace(record, sampling_rate=rate))
 
 
 def _check(estimator: Any, frame: Any, **counts: Any) -> None:
@@ -88,8 +90,8 @@ def _check(estimator: Any, frame: Any, **counts: Any) -> None:
         )
     if not isinstance(frame, dd.DataFrame):
         raise TypeError(f"Expected a Dask DataFrame, not {type(frame).__name__}.")
-    check_parameters(estimator, estimator._rules)
-    if vars(estimator)["warm_start"]:
+    estimator.check_parameters()
+    if estimator.warm_start:
         raise ValueError("warm_start=True is not available on Dask.")
     for name, count in counts.items():
         if not isinstance(count, Integral) or int(count) < 1:
@@ -97,7 +99,7 @@ def _check(estimator: Any, frame: Any, **counts: Any) -> None:
 
 
 def _requested_draws(estimator: ForestEstimator, n_rows: int) -> int | None:
-    size = vars(estimator)["max_samples"]
+    size = estimator.max_samples
     if size is None:
         return None
     return int(size) if isinstance(size, Integral) else max(1, int(size * n_rows))
@@ -119,7 +121,7 @@ class _Run:
 
     def __init__(self, client: Any, frame: Any, job: tasks.Job) -> None:
         self.job, self._client, self._parts = job, client, frame.to_delayed()
-        self._trees = range(vars(job.estimator)["n_estimators"])
+        self._trees = range(job.estimator.n_estimators)
         self._layout = delayed(job.layout, traverse=False)
 
     def _pieces(self, draws: list[Draw]) -> list[list[Any]]:
@@ -143,7 +145,7 @@ class _Run:
     def _progress(self) -> Progress:
         return Progress(len(self._trees), "trees", self.job.estimator.verbose)
 
-    def on_all_rows(self) -> tuple[Forest, ForestEstimator]:
+    def on_all_rows(self) -> FitRecord:
         """Every worker gets all rows, and then more trees whenever it has grown some."""
         client, workers = self._client, _workers(self._client)
         (pieces,) = self._pieces([Draw(self.job.seed, 0, 1.0)])
@@ -170,34 +172,40 @@ class _Run:
                 progress.advance(len(parts[future]))
         if fitted is None:
             fitted = self._complete(data, list(grower))
-        return join(map(parts.__getitem__, grower)), fitted.result()
+        record, warned = fitted.result()
+        for warning in warned:
+            warnings.warn(warning, stacklevel=3)
+        model = replace(record.model, forest=join(map(parts.__getitem__, grower)))
+        return replace(record, model=model)
 
     def _complete(self, data: Any, grown: list[Any]) -> Any:
         return self._client.submit(tasks.complete, self.job, data, grown, pure=False)
 
-    def on_samples(self, capacity: int, n_draws: int, groups: int) -> tuple[Forest, dict[str, Any]]:
+    def on_samples(self, capacity: int, n_draws: int, groups: int) -> FitRecord:
         """Each group of trees gets a sample, from which each of its trees draws `n_draws` rows."""
         job = copy.deepcopy(self.job)
-        parameters, n_rows = vars(job.estimator), job.layout.n_rows
-        if parameters["bootstrap"]:
-            job.estimator.set_params(max_samples=n_draws)
+        estimator, n_rows = job.estimator, job.layout.n_rows
+        is_sampled = estimator.bootstrap or estimator.max_samples is not None
+        if is_sampled:
+            estimator.set_params(max_samples=n_draws)
         grouped = _shares(self._trees, groups)
         rate = min(capacity, n_draws * len(grouped[0])) / n_rows
         judges = []
-        if parameters["oob_score"]:
+        if estimator.oob_score:
             size = min(_MAX_JUDGES, max(capacity // 4, min(capacity, 10_000)))
             (judges,) = self._pieces([Draw(job.seed, len(grouped), size / n_rows)])
-        forests, votes = zip(*self._in_waves(job, grouped, rate, judges), strict=True)
-        state = {}
-        if judges:
-            total = tasks.Votes(*map(sum, zip(*votes, strict=True)))  # type: ignore[arg-type]
-            no_trees = forests[0].select(0, 0)
-            state = self._client.submit(tasks.judge, job, judges, total, no_trees).result()
-        return join(forests), state
+        models, votes = zip(*self._in_waves(job, grouped, rate, judges), strict=True)
+        traits = shared_traits(list(models))
+        model = replace(models[0], forest=join(model.forest for model in models), **traits)
+        if not judges:
+            return FitRecord(model)
+        total = tasks.Votes(*map(sum, zip(*votes, strict=True)))  # type: ignore[arg-type]
+        score, n_judged = self._client.submit(tasks.judge, job, judges, total).result()
+        return FitRecord(model, oob_score=score, oob_rows=n_judged)
 
     def _in_waves(
         self, job: tasks.Job, grouped: list[range], rate: float, judges: list[Any]
-    ) -> Iterator[tuple[Forest, tasks.Votes | None]]:
+    ) -> Iterator[tuple[Model, tasks.Votes | None]]:
         """As many samples at a time as there are workers, so that none has to spill."""
         waiting = list(enumerate(grouped))
         with self._progress() as progress:

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 from treeforge.distributed.survey import Layout
-from treeforge.estimators.ensemble import ForestEstimator
+from treeforge.estimators.forest_base import ForestEstimator
 from treeforge.learn.training import MAX_ROWS
 
 _USABLE_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
@@ -27,13 +27,13 @@ def rows_that_fit(estimator: ForestEstimator, layout: Layout, workers: dict[str,
     n_threads = max(worker["nthreads"] for worker in workers.values())
     width = len(layout.targets) if layout.classes is None else sum(map(len, layout.classes))
     row_bytes = _BYTES_PER_CELL * len(layout.schema.columns) + _BYTES_PER_THREAD * n_threads
-    row_bytes += _BYTES_PER_ANSWER * width * bool(vars(estimator)["oob_score"])
+    row_bytes += _BYTES_PER_ANSWER * width * bool(estimator.oob_score)
     return max(1, int(min(usable_bytes(workers) / row_bytes, MAX_ROWS)))
 
 
 def rows_for_scorable_forest(estimator: ForestEstimator, workers: dict[str, Any]) -> int:
     """The rows a tree may see if the forest is to fit a worker, however noisy the target."""
-    parameters = estimator._tree_parameters()
+    parameters = estimator.tree_parameters()
     leaf_bytes = _FOREST_COPIES * _BYTES_PER_LEAF * parameters["n_estimators"]
     n_leaves = min(usable_bytes(workers) / leaf_bytes, MAX_ROWS)
     by_depth = 2 ** min(parameters["max_depth"] or 62, 62)

@@ -8,11 +8,12 @@ import pandas as pd
 from dask import delayed
 from dask.dataframe.dispatch import concat
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
 from treeforge.data.inference import categorical_positions, learn_column
 from treeforge.data.schema import Schema
 from treeforge.data.targets import encode_classes, encode_numbers
-from treeforge.estimators.ensemble import ForestEstimator
+from treeforge.estimators.forest_base import ForestEstimator
 
 _Witnesses = dict[Any, pd.Series]
 """For each column, the few cells that say all about it: its categories, or one value."""
@@ -44,14 +45,14 @@ def survey(
 ) -> Layout:
     """The layout that a local fit would find. Only distinct values reach the client."""
     features = _features(frame, [*targets, *([] if weight is None else [weight])])
-    parameters = estimator._tree_parameters()
+    parameters = estimator.tree_parameters()
     positions = categorical_positions(parameters["categorical_features"], tuple(features))
     chosen = {features[p] for p in positions}
     declared = parameters["categorical_split"] == "multiway"
     open_features = [
         name for name in features if name in chosen or frame.dtypes[name].kind not in "fiubMm"
     ]
-    questions = _Questions(open_features, targets, chosen, declared, estimator._is_classifier)
+    questions = _Questions(open_features, targets, chosen, declared, is_classifier(estimator))
     parts = frame[open_features + targets].to_delayed()
     answers = client.compute([delayed(_examine)(part, questions) for part in parts], sync=True)
     n_rows = sum(count for count, _, _ in answers)
@@ -73,7 +74,7 @@ def survey(
                 "others. Give it one type, or name it in categorical_features."
             )
     classes = None
-    if estimator._is_classifier:
+    if is_classifier(estimator):
         classes = tuple(encode_classes(merged(name))[1][0] for name in targets)
     return Layout(Schema(columns, named=True), tuple(targets), classes, weight, n_rows)
 

@@ -1,7 +1,7 @@
 """Bagging of any estimator. docs/forests.md describes it."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from treeforge.data.names import match_columns
 from treeforge.data.source import outline
 from treeforge.estimators.base import TreeClassifier, TreeRegressor, warn_if_column
 from treeforge.estimators.classic import ID3Classifier
-from treeforge.estimators.draws import record_draws
 from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.foreign_bag import (
     ForeignBag,
@@ -23,38 +22,30 @@ from treeforge.estimators.foreign_bag import (
     member_features,
     member_targets,
 )
-from treeforge.estimators.members import on_own_columns
-from treeforge.estimators.parameters import (
-    BAGGING_RULES,
-    check_parameters,
-    resolve_draws,
-    resolve_max_features,
-    resolve_seed,
-)
+from treeforge.estimators.members import has_same_classes, on_own_columns
+from treeforge.estimators.parameters import BAGGING_RULES, resolve_max_features
+from treeforge.estimators.record import FitRecord
+from treeforge.estimators.sampling import plan_sampling
 from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.estimators.weights import row_weights
+from treeforge.learn.draws import Draws
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training, encode_targets
+from treeforge.model.decisions import check_threshold, decide
 from treeforge.model.fitted import Model
 from treeforge.progress import Verbose
-from treeforge.threads import thread_count
 
 _GROWN_TOGETHER = (DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier)
 
 
-class NotMadeOfTreesError(TypeError, AttributeError):
-    """Raised by what only a bag with a `model_` can do."""
-
-
 class Bagging(Ensemble):
-    """A bag of our CART or ID3 trees is a forest with a `model_`; any other holds a `_bag`."""
+    """A bag of our CART or ID3 trees is a forest with a `model_`; any other is a `ForeignBag`."""
 
     _rules: ClassVar = BAGGING_RULES
     estimator: Any
     max_features: float
     bootstrap_features: bool
-    _bag: ForeignBag
 
     def _template(self) -> Any:
         if self.estimator is not None:
@@ -65,149 +56,144 @@ class Bagging(Ensemble):
         tree = self._template()
         return type(tree) in _GROWN_TOGETHER and tree._is_classifier == self._is_classifier
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the members on a frame, array or sparse matrix `X`."""
-        check_parameters(self, self._rules)
+    def _foreign(self) -> ForeignBag | None:
+        model = self.fit_record_.model
+        return model if isinstance(model, ForeignBag) else None
+
+    def _fit_record(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
+        self.check_parameters()
         grows_trees = self._grows_trees()
-        if self.warm_start and ("_bag" if grows_trees else "model_") in vars(self):
+        if self.warm_start and self._record and grows_trees == bool(self._foreign()):
             raise ValueError("warm_start cannot mix treeforge's trees with other estimators.")
         if self._is_classifier:
             warn_if_column(y)
         if grows_trees:
-            return super().fit(X, y, sample_weight)
-        return self._fit_foreign(as_indexable(X), y, sample_weight)
+            self._template().check_parameters()
+            return super()._fit_record(X, y, sample_weight, groups)
+        return self._fit_foreign(as_indexable(X), y, sample_weight, groups)
 
-    def _tree_parameters(self) -> dict[str, Any]:
-        return self._template()._tree_parameters()
-
-    def _encode(self, X: Any, y: Any) -> Training:
-        check_parameters(self, self._rules)
+    def tree_parameters(self) -> dict[str, Any]:
         if not self._grows_trees():
-            raise self._not_trees()
-        return replace(self._template()._encode(X, y), n_threads=thread_count(self.n_jobs))
+            raise self._not_trees(self._template())
+        return self._template().tree_parameters()
 
-    def _plan_draws(self, training: Training, sample_weight: Any) -> Sampling:
-        if self.oob_score and not self.bootstrap:
-            raise ValueError("oob_score is only available with bootstrap=True.")
+    tree_parameters.__doc__ = Ensemble.tree_parameters.__doc__
+
+    def _plan_draws(self, training: Training, sample_weight: Any, groups: Any) -> Sampling:
         if self._is_classifier and training.y.shape[1] > 1:
             raise ValueError(f"y should be a 1d array, got an array of shape {training.y.shape}.")
         n_rows, n_columns = training.source.n_rows, training.source.n_columns
         n_features = resolve_max_features(self.max_features, n_columns)
         if n_features > n_columns:
             raise ValueError(f"max_features must be <= n_features, which is {n_columns}.")
-        weights = row_weights(training, sample_weight, None)
-        if self.bootstrap:
-            n_draws: int | None = resolve_draws(self.max_samples, n_rows, weights)
-        else:
-            n_usable = n_rows if weights is None else int(np.count_nonzero(weights))
-            n_draws = resolve_draws(self.max_samples, n_usable, None)
-            if n_draws > n_usable:
-                raise ValueError(
-                    f"max_samples={n_draws} must be <= the {n_usable} rows that have weight, to "
-                    "sample without replacement."
-                )
-            n_draws = None if n_draws == n_usable else n_draws
-        return Sampling(
-            resolve_seed(self.random_state),
+        return plan_sampling(
+            self,
             n_rows,
-            n_draws,
-            weights,
-            repeats_rows=bool(self.bootstrap),
+            row_weights(training, sample_weight, None),
+            groups,
+            draws_by_weight=True,
             n_features=n_features if self.bootstrap_features or n_features < n_columns else None,
             repeats_features=bool(self.bootstrap_features),
         )
 
-    def _plan(self, training: Training, sample_weight: Any) -> tuple[Recipe, Sampling]:
-        sampling, tree = self._plan_draws(training, sample_weight), self._template()
-        parameters, n_features = tree._tree_parameters(), training.source.n_columns
+    def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
+        sampling = self._plan_draws(training, sample_weight, groups)
+        parameters, n_features = self.tree_parameters(), training.source.n_columns
         per_node = resolve_max_features(
             parameters["max_features"], sampling.n_features or n_features
         )
-        recipe = replace(tree._recipe(training), max_features=per_node, in_ensemble=True)
-        factors = row_weights(training, None, parameters.get("class_weight"))
-        return recipe, replace(sampling, factors=factors)
+        recipe = replace(self._recipe(training), max_features=per_node, in_ensemble=True)
+        if (class_weight := parameters.get("class_weight")) is not None:
+            factors = row_weights(training, sampling.factors, class_weight)
+            sampling = replace(sampling, factors=factors)
+        return recipe, sampling
 
-    def _further_state(self, model: Model, training: Training, sampling: Sampling) -> Any:
-        is_warm = self.warm_start and "model_" in vars(self)
-        if sampling.n_features is None and not (is_warm and "_features" in vars(self)):
+    def _further_fields(self, model: Model, training: Training, sampling: Sampling) -> Any:
+        warm = self._record if self.warm_start else None
+        if sampling.n_features is None and not (warm and warm.member_features):
             return {}
-        earlier = self.estimators_features_ if is_warm else []
+        earlier = self.estimators_features_ if warm else []
         numbers, n_columns = range(len(earlier), len(model.forest)), training.source.n_columns
         added = [sampling.drawn_features(number, n_columns) for number in numbers]
-        return {"_features": [np.asarray(features).tolist() for features in (*earlier, *added)]}
+        return {"member_features": [features.tolist() for features in (*earlier, *added)]}
 
-    def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _fit_foreign(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
         schema, source = outline(X)
         training = Training(schema, source, *encode_targets(y, source.n_rows, self._is_classifier))
-        sampling, template = self._plan_draws(training, sample_weight), self._template()
+        sampling, template = self._plan_draws(training, sample_weight, groups), self._template()
+        threshold = self._given_threshold(training)
         numbers, drawn_alike, members, features = range(self.n_estimators), True, [], []
-        if self.warm_start and "_bag" in vars(self):
-            self._require_same_task(X, training)
-            members, features = self._bag.members, self._bag.features
+        if self.warm_start and self._record and (earlier := self._foreign()):
+            self._require_same_task(earlier, X, training)
+            members, features = earlier.members, earlier.features
             numbers, sampling, drawn_alike = self._resume(len(members), training, sampling)
         targets, labels = member_targets(template, training)
         added = fit_members(template, sampling, numbers, X, targets, self.n_jobs, self.verbose)
         features = features + [member_features(sampling, number, X) for number in numbers]
-        bag = ForeignBag(schema, members + added, features, labels, self._votes_hard())
-        state: dict[str, Any] = {"_bag": bag}
-        if drawn_alike:
-            state["_draws"] = record_draws(training, sampling)
+        task = training.classes, training.y.shape[1]
+        bag = ForeignBag(schema, members + added, features, labels, self._votes_hard(), *task)
+        fields = {}
         if self.oob_score:
-            state.update(bag.out_of_bag(training, sampling, X).attributes(self.oob_score))
-        self._become_fitted(schema, training.classes, training.y.shape[1], state)
-        self._weights = sampling.weights
-        return self
+            fields = bag.out_of_bag(training, sampling, X, threshold).results(self.oob_score)
+        return FitRecord(bag, draws=Draws.of(training, sampling) if drawn_alike else None, **fields)
 
-    def _require_same_task(self, X: Any, training: Training) -> None:
-        positions = match_columns(self._bag.schema, open_table(X), type(self).__name__)
+    def _require_same_task(self, earlier: ForeignBag, X: Any, training: Training) -> None:
+        positions = match_columns(earlier.schema, open_table(X), type(self).__name__)
         if positions not in (None, list(range(X.shape[1]))):
             raise ValueError("warm_start needs the columns of the earlier fit, in their order.")
-        if training.y.shape[1] != self.n_outputs_ or (
-            training.classes and not np.array_equal(training.classes[0], self.classes_)
-        ):
+        if training.y.shape[1] != earlier.n_outputs or not has_same_classes(training, earlier):
             raise ValueError("warm_start needs the classes and outputs of the earlier fit.")
 
-    def _not_trees(self) -> NotMadeOfTreesError:
-        return NotMadeOfTreesError(
-            f"This needs a bag of treeforge's CART or ID3 trees, but this one holds "
-            f"{type(self._template()).__name__}. Use its estimators_, and pickle to store it."
-        )
-
-    def _fitted(self) -> Model:
-        if "_bag" in vars(self):
-            raise self._not_trees()
-        return super()._fitted()
-
     def _n_members(self) -> int:
-        return len(self._bag.members) if "_bag" in vars(self) else super()._n_members()
+        return len(bag.members) if (bag := self._foreign()) else super()._n_members()
 
     def _new_tree(self) -> Any:
         return clone(self._template())
 
     def _tree_models(self) -> list[Model]:
         models = super()._tree_models()
-        if "_features" not in vars(self):
+        if self.fit_record_.member_features is None:
             return models
         return list(map(on_own_columns, models, self.estimators_features_))
 
     @property
     def estimators_(self) -> list[Any]:
         """The fitted members. Each reads the columns in its entry of `estimators_features_`."""
-        if "_bag" in vars(self):
-            return self._bag.members
+        if bag := self._foreign():
+            return bag.members
         return list(self._view("estimators", self._trees))
 
     @property
     def estimators_features_(self) -> list[NDArray[Any]]:
         """The positions of each member's columns."""
-        if "_bag" in vars(self):
-            return self._bag.features
-        if "_features" in vars(self):
-            return list(map(np.array, vars(self)["_features"]))
+        if bag := self._foreign():
+            return bag.features
+        if (features := self.fit_record_.member_features) is not None:
+            return list(map(np.array, features))
         return [np.arange(self.n_features_in_) for _ in range(self._n_members())]
 
-    def _mean_answers(self, X: Any) -> NDArray[np.float64]:
-        return self._bag.mean(self._bag.answers, X, self)
+    def predict(self, X: Any) -> NDArray[Any]:  # type: ignore[override]
+        """The class or the value for each row, from the members' mean prediction.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            The columns of the fit. A frame's are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+
+        Examples
+        --------
+        >>> from treeforge import BaggingClassifier
+        >>> BaggingClassifier().fit([[1], [5]] * 9, ["low", "high"] * 9).predict([[4]]).tolist()
+        ['high']
+        """
+        if bag := self._foreign():
+            threshold = check_threshold(self._threshold(), bag.classes)
+            return decide(bag.mean(bag.predictions, X, self), bag.classes, threshold)
+        return super().predict(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -232,6 +218,7 @@ class BaggingClassifier(Bagging, TreeClassifier):
         bootstrap: bool = True,
         bootstrap_features: bool = False,
         voting: str = "soft",
+        decision_threshold: float | None = None,
         oob_score: Any = False,
         warm_start: bool = False,
         random_state: Any = 0,
@@ -240,21 +227,49 @@ class BaggingClassifier(Bagging, TreeClassifier):
     ) -> None:
         self._store(locals())
 
-    def predict(self, X: Any) -> NDArray[Any]:  # type: ignore[override]
-        """The class of each row of `X`."""
-        if "_bag" not in vars(self):
-            return super().predict(X)
-        return self.classes_.take(self._mean_answers(X).argmax(axis=1))
-
     def predict_proba(self, X: Any) -> Any:  # type: ignore[override]
-        """The members' mean probabilities, or their shares of the votes if they have none."""
-        return self._mean_answers(X) if "_bag" in vars(self) else super().predict_proba(X)
+        """The members' mean probabilities, or their shares of the votes if they have none.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+
+        Examples
+        --------
+        >>> from treeforge import BaggingClassifier
+        >>> BaggingClassifier().fit([[1], [5]] * 9, [0, 1] * 9).predict_proba([[4]]).tolist()
+        [[0.0, 1.0]]
+        """
+        bag = self._foreign()
+        return bag.mean(bag.predictions, X, self) if bag else super().predict_proba(X)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """The mean of the members' decision functions."""
-        self._require_fit()
-        return self._bag.mean(self._bag.margins, X, self)
+        """The mean decision function of the members that drew a row of every class.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,) for two classes, and otherwise (rows, classes)
+
+        Examples
+        --------
+        >>> from sklearn.svm import SVC
+        >>> from treeforge import BaggingClassifier
+        >>> bag = BaggingClassifier(SVC()).fit([[1], [5]] * 9, [0, 1] * 9)
+        >>> (bag.decision_function([[1], [5]]) > 0).tolist()
+        [False, True]
+        """
+        return cast(ForeignBag, self._foreign()).margins(X, self)
 
 
 class BaggingRegressor(Bagging, TreeRegressor):
@@ -276,10 +291,3 @@ class BaggingRegressor(Bagging, TreeRegressor):
         verbose: Verbose = "auto",
     ) -> None:
         self._store(locals())
-
-    def predict(self, X: Any) -> NDArray[Any]:  # type: ignore[override]
-        """The members' mean prediction for each row of `X`."""
-        if "_bag" not in vars(self):
-            return super().predict(X)
-        means = self._mean_answers(X)
-        return means[:, 0] if self.n_outputs_ == 1 else means

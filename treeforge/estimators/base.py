@@ -1,4 +1,4 @@
-"""What every estimator made of treeforge trees can do once it is fitted."""
+"""What every estimator made of treeforge trees can do."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import column_or_1d
 
 from treeforge.data.atomic import FilePath
-from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
+from treeforge.estimators.fitted import RecordKeeper
 from treeforge.estimators.parameters import (
     CLASSIFIER_RULES,
     REGRESSOR_RULES,
@@ -21,9 +20,10 @@ from treeforge.estimators.parameters import (
     check_parameters,
     make_recipe,
 )
+from treeforge.estimators.record import FittedAttribute
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training, encode
-from treeforge.model.fitted import Model
+from treeforge.model.decisions import check_threshold
 from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from treeforge.predict.scorer import Scorer
 
 
-class TreeEstimator(MultiOutputMixin, BaseEstimator):
-    """A fit works on local values and ends in `_restore`, so a failed one changes nothing."""
+class TreeEstimator(MultiOutputMixin, RecordKeeper):
+    """Its parameters are checked by `_rules`, and describe how to grow a tree."""
 
     _rules: ClassVar[Mapping[str, tuple[Rule, ...]]]
     _is_classifier: ClassVar[bool]
@@ -41,7 +41,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
     """Tree parameters that the class sets itself."""
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
-    model_: Model
+    random_state: Any
     n_jobs: int | None
     verbose: Verbose
 
@@ -51,89 +51,105 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
         del self.self
         self.__dict__.pop("__class__", None)
 
-    def _tree_parameters(self) -> dict[str, Any]:
-        return {**vars(self), **self._fixed}
+    def tree_parameters(self) -> dict[str, Any]:
+        """The parameters by which its trees grow, with those that its class fixes.
 
-    def _encode(self, X: Any, y: Any) -> Training:
+        Returns
+        -------
+        dict
+            By the names that `DecisionTreeClassifier` and `DecisionTreeRegressor` use.
+        """
+        parameters = {**vars(self), **self._fixed}
+        parameters.pop("_record", None)
+        parameters.pop("_views", None)
+        return parameters
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError that names the first parameter whose value is not allowed."""
         check_parameters(self, self._rules)
-        parameters = self._tree_parameters()
-        return encode(
+
+    def encode(self, X: Any, y: Any) -> Training:
+        """The first step of a fit: check the parameters and the data, and encode the data.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+
+        Returns
+        -------
+        Training
+            The rows, as any number of fits can use them.
+        """
+        self.check_parameters()
+        parameters = self.tree_parameters()
+        training = encode(
             X,
             y,
             self._is_classifier,
             parameters["categorical_features"],
-            declared_levels=parameters["categorical_split"] == "multiway",
-            n_threads=thread_count(self.n_jobs),
+            parameters["categorical_split"] == "multiway",
+            thread_count(self.n_jobs),
         )
+        self._given_threshold(training)
+        return training
+
+    def _given_threshold(self, training: Training) -> float | None:
+        return check_threshold(getattr(self, "decision_threshold", None), training.classes)
 
     def _recipe(self, training: Training) -> Recipe:
         n_rows, n_classes = training.source.n_rows, training.n_classes
-        return make_recipe(self._tree_parameters(), training.schema, n_rows, n_classes)
-
-    def _restore(self, model: Model, state: Mapping[str, Any]) -> None:
-        """Become fitted. `state` holds the further attributes, as `_saved_state` gives them."""
-        self._become_fitted(model.schema, model.classes, model.n_outputs, state)
-        self.model_ = model
-
-    def _become_fitted(
-        self, schema: Schema, classes: Any, n_outputs: int, state: Mapping[str, Any]
-    ) -> None:
-        fitted = {**state, "_state_names": tuple(state), "_views": {}, "n_outputs_": n_outputs}
-        fitted["n_features_in_"] = len(schema.columns)
-        if schema.named and all(isinstance(name, str) for name in schema.names):
-            fitted["feature_names_in_"] = np.array(schema.names, dtype=object)
-        if classes is not None and n_outputs == 1:
-            fitted.update(classes_=classes[0], n_classes_=len(classes[0]))
-        elif classes is not None:
-            fitted.update(classes_=list(classes), n_classes_=np.array(list(map(len, classes))))
-        own = self.__dict__
-        if "_state_names" in own:
-            for name in (*own["_state_names"], "feature_names_in_", "model_", "_weights"):
-                own.pop(name, None)
-        own.update(fitted)
-
-    def _saved_state(self) -> dict[str, Any]:
-        """The fitted attributes that do not follow from the model: numbers, text and arrays."""
-        return {name: vars(self)[name] for name in self._state_names}
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"_views": {}} if "_views" in state else state
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_state_names" in vars(self)
-
-    def _require_fit(self) -> None:
-        if "_state_names" not in vars(self):
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
-
-    def _fitted(self) -> Model:
-        self._require_fit()
-        return self.model_
-
-    def _view(self, name: str, derive: Any) -> Any:
-        """Something derived from the model, on first use."""
-        self._fitted()
-        if name not in self._views:
-            self._views[name] = derive()
-        return self._views[name]
+        return make_recipe(self.tree_parameters(), training.schema, n_rows, n_classes)
 
     def _bind(self, X: Any) -> Source:
-        return bind(self._fitted().schema, X, type(self).__name__)
+        return bind(self.model_.schema, X, type(self).__name__)
 
     def _leaves(self, X: Any) -> NDArray[np.intp]:
         source = self._bind(X)
         return predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose).astype(np.intp)
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
-        """The class or the value for each row of `X`. Input is checked whatever `check_input`."""
+        """The class or the value for each row.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            The columns of the fit. A frame's are matched by name.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[1], [5]], ["low", "high"]).predict([[4]]).tolist()
+        ['high']
+        """
         source = self._bind(X)
         return predict_source(self.model_, source, self.n_jobs, self.verbose)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A sparse matrix with a 1 for each node that each row passes."""
+        """The nodes that each row passes.
+
+        Parameters
+        ----------
+        X, check_input
+            As for `predict`.
+
+        Returns
+        -------
+        sparse matrix of shape (rows, nodes)
+            A 1 for each node on a row's path.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).decision_path([[4]]).toarray().tolist()
+        [[1, 0, 1]]
+        """
         from scipy.sparse import csr_matrix
 
         from treeforge.predict.paths import Paths
@@ -142,7 +158,8 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
         leaves = predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose)
         paths = self._view("paths", lambda: Paths(self.model_.forest))
         indicator = paths.indicator(leaves, thread_count(self.n_jobs))
-        return indicator if get_config()["sparse_interface"] == "sparray" else csr_matrix(indicator)
+        wants_array = get_config().get("sparse_interface") == "sparray"  # from scikit-learn 1.9
+        return indicator if wants_array else csr_matrix(indicator)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -156,16 +173,41 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator):
         return self._view("importances", derive).copy()
 
     def save(self, path: FilePath) -> None:
-        """Write the fitted model to one file, which `treeforge.load` and `Scorer.load` read."""
+        """Write the fitted model to one file, which `treeforge.load` and `Scorer.load` read.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. An earlier file is replaced whole or not at all.
+
+        Examples
+        --------
+        >>> from tempfile import TemporaryDirectory
+        >>> from treeforge import DecisionTreeRegressor
+        >>> with TemporaryDirectory() as folder:
+        ...     DecisionTreeRegressor().fit([[1], [5]], [0, 1]).save(f"{folder}/model.tforge")
+        """
         from treeforge.estimators.persistence import save_estimator
 
         save_estimator(self, path)
 
     def scorer(self) -> "Scorer":
-        """An object that scores single rows in microseconds."""
+        """An object that scores single rows in microseconds.
+
+        Returns
+        -------
+        Scorer
+            It keeps the trees and the decision threshold that the estimator has now.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [5]], [10, 50]).scorer().predict_one([4])
+        50.0
+        """
         from treeforge.predict.scorer import Scorer
 
-        return Scorer(self._fitted())
+        return Scorer(self.model_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -186,15 +228,68 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
     _is_classifier = True
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
+    decision_threshold: float | None = None  # also for pickles of 0.2.0, which lack it
+
+    @FittedAttribute
+    def classes_(self) -> Any:
+        """The sorted labels; a list of them for several outputs."""
+        classes = self.fit_record_.model.classes or ()
+        return classes[0] if len(classes) == 1 else list(classes)
+
+    @FittedAttribute
+    def n_classes_(self) -> Any:
+        """The number of classes; an array for several outputs."""
+        sizes = [len(labels) for labels in self.fit_record_.model.classes or ()]
+        return sizes[0] if len(sizes) == 1 else np.array(sizes)
+
+    @property
+    def decision_threshold_(self) -> float | None:
+        """The probability from which `predict` gives the second class; None for the likeliest."""
+        return check_threshold(self._threshold(), self.fit_record_.model.classes)
+
+    def _threshold(self) -> Any:
+        given = self.decision_threshold
+        return self.fit_record_.chosen_threshold if given is None else given
+
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Each class's probability, in the order of `classes_`; a list for several outputs."""
-        source = self._bind(X)
-        return self.model_.by_output(
-            predictor_of(self.model_).means(source, self.n_jobs, self.verbose)
-        )
+        """Each class's probability, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X, check_input
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or a list of them for several outputs
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[1], [1], [5]], [0, 1, 1]).predict_proba([[1]]).tolist()
+        [[0.5, 0.5]]
+        """
+        source, model = self._bind(X), self.model_
+        return model.by_output(predictor_of(model).means(source, self.n_jobs, self.verbose))
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
+        """The natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or a list of them for several outputs
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[1], [5]], [0, 1]).predict_log_proba([[1]]).tolist()
+        [[0.0, -inf]]
+        """
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(part) for part in shares] if isinstance(shares, list) else np.log(shares)

@@ -44,6 +44,7 @@ class ID3Classifier(SingleTree, TreeClassifier):
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
         class_weight: Any = None,
+        decision_threshold: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
@@ -54,7 +55,7 @@ class ID3Classifier(SingleTree, TreeClassifier):
 
 
 class C45Classifier(SingleTree, TreeClassifier):
-    """A pruned tree by gain ratio, with fractional rows for gaps. See docs/classic.md."""
+    """A pruned tree by gain ratio, with fractional rows for missing values. See docs/classic.md."""
 
     def __init__(
         self,
@@ -68,6 +69,7 @@ class C45Classifier(SingleTree, TreeClassifier):
         ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
+        decision_threshold: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
@@ -92,9 +94,17 @@ class C45Classifier(SingleTree, TreeClassifier):
             training_weight=weights.sum(),
         )
 
-    def _encode(self, X: Any, y: Any) -> Training:
+    def _as_grown(
+        self, recipe: Recipe, weights: NDArray[np.float64]
+    ) -> tuple[Recipe, NDArray[np.float64]]:
+        weights = counted_weights(weights, len(weights))
+        return replace(recipe, c45=self._c45_rules(weights)), weights
+
+    def encode(self, X: Any, y: Any) -> Training:
         warn_if_column(y)
-        return super()._encode(X, y)
+        return super().encode(X, y)
+
+    encode.__doc__ = SingleTree.encode.__doc__
 
     def _grow(
         self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None

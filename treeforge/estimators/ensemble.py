@@ -2,28 +2,34 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin
 
-from treeforge.estimators.draws import DrawingEstimator, record_draws
-from treeforge.estimators.members import Members, has_same_classes, merge_members
-from treeforge.estimators.parameters import resolve_draws, resolve_max_features, resolve_seed
-from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from treeforge.estimators.weights import row_weights
+from treeforge.estimators.draws import DrawingEstimator
+from treeforge.estimators.members import has_same_classes, shared_traits
+from treeforge.estimators.parameters import resolve_max_features
+from treeforge.estimators.record import FitRecord
+from treeforge.learn.draws import Draws
 from treeforge.learn.growing import grow_forest
 from treeforge.learn.out_of_bag import add_up_trees
 from treeforge.learn.recipe import Recipe
-from treeforge.learn.sampling import Sampling
+from treeforge.learn.sampling import Sampling, balancing_weights
 from treeforge.learn.training import Training, encode_like, require_known_columns
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest, join
 
 
 class Ensemble(MetaEstimatorMixin, DrawingEstimator):
-    """A fit has three steps, so that the middle one, growing trees, can happen elsewhere."""
+    """A fit is `encode`, `plan`, growing the trees, `complete` and `adopt`.
+
+    So the trees can grow elsewhere, and several fits can share the encoded rows.
+    """
+
+    # Groups that are routed to a splitter reach the fit only if it asks for them too.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     n_estimators: int
     bootstrap: bool
@@ -31,56 +37,130 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
     oob_score: Any
     warm_start: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees on a frame, array or sparse matrix `X`."""
-        training = self._encode(X, y)
-        if self.warm_start and "model_" in vars(self):
-            return self._extend(training, X, y, sample_weight)
-        recipe, sampling = self._plan(training, sample_weight)
-        forest = grow_forest(training, recipe, sampling, range(self.n_estimators), self.verbose)
-        return self._complete(training, sampling, forest)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the members.
 
-    def _plan(self, training: Training, sample_weight: Any) -> tuple[Recipe, Sampling]:
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            The features. A frame may hold text, dates and missing values.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The labels or values.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        groups : array-like of shape (rows,), optional
+            A label for each row, such as its customer. Members then draw whole groups, so that
+            out-of-bag results hold for new groups, and `max_samples` counts groups.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from treeforge import RandomForestRegressor
+        >>> X, y, customer = [[1], [2], [3], [4]], [10, 20, 30, 40], ["a", "a", "b", "b"]
+        >>> forest = RandomForestRegressor(5, max_samples=1).fit(X, y, groups=customer)
+        >>> forest.estimators_samples_[0].tolist() in ([0, 1], [2, 3])
+        True
+        """
+        return self.adopt(self._fit_record(X, y, sample_weight, groups))
+
+    def _fit_record(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
+        training = self.encode(X, y)
+        if self.warm_start and self._record is not None:
+            return self._extend(training, X, y, sample_weight, groups)
+        recipe, sampling = self.plan(training, sample_weight, groups)
+        forest = grow_forest(training, recipe, sampling, range(self.n_estimators), self.verbose)
+        return self.complete(training, sampling, forest)
+
+    def plan(
+        self, training: Training, sample_weight: Any = None, groups: Any = None
+    ) -> tuple[Recipe, Sampling]:
+        """The second step of a fit: resolve the parameters against the data.
+
+        Parameters
+        ----------
+        training : Training
+            What `encode` gave.
+        sample_weight, groups
+            As for `fit`.
+
+        Returns
+        -------
+        recipe : Recipe
+            How each tree grows.
+        sampling : Sampling
+            The rows and columns that each tree gets.
+        """
+        return self._plan(training, sample_weight, groups)
+
+    def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
         raise NotImplementedError
 
-    def _complete(
-        self, training: Training, sampling: Sampling, forest: Forest, drawn_alike: bool = True
-    ) -> Self:
-        model = Model(training.schema, forest, training.classes, self._votes_hard())
-        state = self._further_state(model, training, sampling)
-        if drawn_alike:
-            state["_draws"] = record_draws(training, sampling)
+    def complete(self, training: Training, sampling: Sampling, forest: Forest) -> FitRecord:
+        """The last step of a fit: add the out-of-bag results and all else that it leaves behind.
+
+        Parameters
+        ----------
+        training : Training
+            What `encode` gave.
+        sampling : Sampling
+            What `plan` gave.
+        forest : Forest
+            The trees that grew from those.
+
+        Returns
+        -------
+        FitRecord
+            For `adopt`. This estimator stays as it is.
+        """
+        weights = sampling.given_weights
+        if sampling.balances_classes:
+            factors = np.prod([balancing_weights(codes, weights) for codes in training.y.T], axis=0)
+            weights = factors if weights is None else weights * factors
+        is_constrained = self.tree_parameters()["monotonic_cst"] is not None
+        model = training.model(
+            forest,
+            weights,
+            hard_voting=self._votes_hard(),
+            decision_threshold=self._given_threshold(training),
+            monotonic=is_constrained and bool(self._recipe(training).monotonic_cst),
+        )
+        fields = self._further_fields(model, training, sampling)
         if self.oob_score:
             *_, bag = add_up_trees(model, training, sampling)
-            state.update(bag.attributes(self.oob_score))
-        self._restore(model, state)
-        self._weights = sampling.weights
-        return self
+            fields.update(bag.results(self.oob_score))
+        return FitRecord(model, draws=Draws.of(training, sampling), **fields)
 
-    def _further_state(self, model: Model, training: Training, sampling: Sampling) -> Any:
+    def _further_fields(self, model: Model, training: Training, sampling: Sampling) -> Any:
         return {}
 
     def _votes_hard(self) -> bool:
-        return vars(self).get("voting") == "hard"
+        return getattr(self, "voting", None) == "hard"
 
-    def _extend(self, training: Training, X: Any, y: Any, sample_weight: Any) -> Self:
-        model = self.model_
-        is_same_task = training.n_classes == model.forest.n_classes and has_same_classes(
-            training, model
+    def _extend(
+        self, training: Training, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> FitRecord:
+        earlier = self.model_
+        is_same_task = training.n_classes == earlier.forest.n_classes and has_same_classes(
+            training, earlier
         )
-        if training.schema != model.schema or not is_same_task:
-            require_known_columns(training.schema, model.schema)
-            training = encode_like(model, X, y, training.n_threads)
-        recipe, sampling = self._plan(training, sample_weight)
-        if recipe.impurity != model.forest.criterion:
+        if training.schema != earlier.schema or not is_same_task:
+            require_known_columns(training.schema, earlier.schema)
+            training = encode_like(earlier, X, y, training.n_threads)
+        recipe, sampling = self.plan(training, sample_weight, groups)
+        forest = earlier.forest
+        if recipe.impurity != forest.criterion:
             raise ValueError(
-                f"warm_start cannot add {recipe.impurity} trees to {model.forest.criterion} trees."
+                f"warm_start cannot add {recipe.impurity} trees to {forest.criterion} trees."
             )
-        numbers, sampling, drawn_alike = self._resume(len(model.forest), training, sampling)
-        forest = model.forest
+        numbers, sampling, drawn_alike = self._resume(len(forest), training, sampling)
         if numbers:
             forest = join([forest, grow_forest(training, recipe, sampling, numbers, self.verbose)])
-        return self._complete(training, sampling, forest, drawn_alike)
+        record = self.complete(training, sampling, forest)
+        model = replace(record.model, **shared_traits([earlier, record.model]))
+        return replace(record, model=model, draws=record.draws if drawn_alike else None)
 
     def _resume(
         self, n_fitted: int, training: Training, sampling: Sampling
@@ -93,26 +173,27 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
             )
         if self.n_estimators == n_fitted:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=4)
-        if "_draws" in vars(self) and not isinstance(self.random_state, int | np.integer):
-            sampling = replace(sampling, seed=self._draws["seed"])
-        drawn_alike = self._drew_from(training, sampling)
+            warnings.warn(message, stacklevel=5)
+        if draws := self.fit_record_.draws:
+            is_fixed = isinstance(self.random_state, int | np.integer)
+            seed = sampling.seed if is_fixed else draws.sampling.seed
+            sampling = replace(sampling, seed=seed, sets_aside=draws.sampling.sets_aside)
+        drawn_alike = draws is not None and draws.fits(training, sampling)
         if self.oob_score and not drawn_alike:
             raise ValueError(
-                "oob_score with warm_start needs the rows, weights, max_samples and random_state "
-                "of the earlier fit, to know which rows its members left out."
+                "oob_score with warm_start needs the rows, weights, groups, max_samples and "
+                "random_state of the earlier fit, to know which rows its members left out."
             )
         return range(n_fitted, self.n_estimators), sampling, drawn_alike
 
     def _member(self, number: int, model: Model) -> Any:
         member = self._new_tree()
-        if "_draws" in vars(self):
-            member.random_state = Sampling.from_record(self._draws).member_seed(number)
-        per_node = member._tree_parameters()["max_features"]
-        member._restore(
-            model, {"max_features_": resolve_max_features(per_node, model.forest.n_features)}
+        if draws := self.fit_record_.draws:
+            member.random_state = draws.sampling.member_seed(number)
+        per_node = member.tree_parameters()["max_features"]
+        return member.adopt(
+            FitRecord(model, resolve_max_features(per_node, model.forest.n_features))
         )
-        return member
 
     def _new_tree(self) -> Any:
         raise NotImplementedError
@@ -120,12 +201,12 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
     @property
     def estimator_(self) -> Any:
         """An unfitted estimator with the members' parameters."""
-        self._require_fit()
+        _ = self.fit_record_
         return self._new_tree()
 
     def _tree_models(self) -> list[Model]:
-        model = self._fitted()
-        return [Model(model.schema, tree, model.classes) for tree in model.forest.each()]
+        model = replace(self.model_, hard_voting=False, decision_threshold=None)
+        return [replace(model, forest=tree) for tree in model.forest.each()]
 
     def _trees(self) -> list[Any]:
         return [self._member(*numbered) for numbered in enumerate(self._tree_models())]
@@ -143,48 +224,44 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
         return iter(self.estimators_)
 
     def apply(self, X: Any) -> NDArray[np.intp]:
-        """The node at which each row ends in each tree, of shape (rows, trees)."""
+        """The node at which each row ends in each tree.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, trees)
+
+        Examples
+        --------
+        >>> from treeforge import RandomForestRegressor
+        >>> RandomForestRegressor(3).fit([[1], [5]], [0, 1]).apply([[4]]).shape
+        (1, 3)
+        """
         return self._leaves(X)
 
     def decision_path(self, X: Any) -> Any:  # type: ignore[override]
-        """A sparse matrix of the nodes that each row passes, and each tree's first column in it."""
+        """The nodes that each row passes in each tree.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (rows, nodes of all trees)
+            A 1 for each node on a row's paths.
+        n_nodes_ptr : ndarray of shape (trees + 1,)
+            Each tree's first column in it.
+
+        Examples
+        --------
+        >>> from treeforge import ExtraTreesRegressor
+        >>> ExtraTreesRegressor(2).fit([[1], [5]], [0, 1]).decision_path([[4]])[1].tolist()
+        [0, 3, 6]
+        """
         return super().decision_path(X), self.model_.forest.arrays["node_start"].copy()
-
-
-class ForestEstimator(Ensemble):
-    """An ensemble whose own parameters describe its trees."""
-
-    def _plan(self, training: Training, sample_weight: Any) -> tuple[Recipe, Sampling]:
-        for name in ("oob_score", "max_samples"):
-            if getattr(self, name) and not self.bootstrap:
-                raise ValueError(f"{name} is only available with bootstrap=True.")
-        if vars(self).get("quantiles") and training.y.shape[1] > 1:
-            raise ValueError("quantiles=True needs a y with one output.")
-        class_weight, n_rows = vars(self).get("class_weight"), training.source.n_rows
-        by_tree = bool(self.bootstrap) and class_weight == "balanced_subsample"
-        weights = row_weights(training, sample_weight, None if by_tree else class_weight, True)
-        n_draws = resolve_draws(self.max_samples, n_rows, weights) if self.bootstrap else None
-        sampling = Sampling(resolve_seed(self.random_state), n_rows, n_draws, weights, by_tree)
-        return replace(self._recipe(training), in_ensemble=True), sampling
-
-    def _new_tree(self) -> Any:
-        tree = DecisionTreeClassifier() if self._is_classifier else DecisionTreeRegressor()
-        own = self._tree_parameters() | {"class_weight": None}
-        tree.__dict__.update({name: own[name] for name in vars(tree) if name in own})
-        return tree
-
-    @property
-    def estimators_(self) -> list[Any]:
-        """The trees as fitted estimators. Changing or replacing the list changes the forest."""
-        return self._view("estimators", lambda: Members(self._trees(), self))
-
-    @estimators_.setter
-    def estimators_(self, members: Any) -> None:
-        members = list(members)
-        if members == vars(self).get("_views", {}).get("estimators"):
-            return
-        model = merge_members(members, self._votes_hard())
-        if (model.classes is not None) != self._is_classifier:
-            raise ValueError(f"{type(self).__name__} cannot hold a {type(members[0]).__name__}.")
-        self._restore(model, {})
-        self._views["estimators"] = Members(members, self)

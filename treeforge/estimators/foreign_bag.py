@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
@@ -19,6 +20,7 @@ from treeforge.estimators.base import TreeEstimator
 from treeforge.learn.out_of_bag import OutOfBag
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
+from treeforge.model.decisions import Classes
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map, thread_count
 
@@ -31,7 +33,7 @@ def as_indexable(X: Any) -> Any:
     if is_frame(X):
         return X
     if is_sparse(X):
-        return X.tocsr()
+        return X if X.format in ("csr", "csc") else X.tocsr()
     if open_table(X).names is None:
         return as_array(X, "X")
     import pandas as pd
@@ -64,16 +66,31 @@ def _fit_member(template: Any, sampling: Sampling, number: int, X: Any, y: Any) 
     member, X = clone(template), _columns(X, member_features(sampling, number, X))
     names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")
     member.set_params(**{name: sampling.member_seed(number) + k for k, name in enumerate(names)})
+    weights, keywords = sampling.row_weights(number, y), {}
     if has_fit_parameter(member, "sample_weight"):
-        member.fit(X, y, sample_weight=sampling.counts(number))
-    elif sampling.n_draws is None and sampling.weights is not None:
+        # A row of weight 0 still sways some learners. A square X of similarities must stay whole.
+        is_square = hasattr(member, "__sklearn_tags__") and get_tags(member).input_tags.pairwise
+        rows = np.arange(len(y)) if is_square else weights.nonzero()[0]
+        keywords["sample_weight"] = weights[rows]
+    elif sampling.factors is not None or (
+        sampling.n_draws is None and sampling.weights is not None
+    ):
         raise ValueError(
             f"{type(member).__name__} takes no sample_weight, so the weights can only act as "
-            "chances of being drawn: set bootstrap=True or max_samples."
+            "chances of being drawn: set bootstrap=True or max_samples, and pass no groups."
         )
     else:
         rows = sampling.drawn(number)
-        member.fit(_safe_indexing(X, rows), y[rows])
+    is_all = np.array_equal(rows, np.arange(len(y)))
+    X, drawn = (X, y) if is_all else (_safe_indexing(X, rows), y[rows])
+    try:
+        member.fit(X, drawn, **keywords)
+    except ValueError:
+        if y.dtype.kind != "i" or np.ptp(drawn) > 0 or np.ptp(y) == 0:
+            raise
+        from sklearn.dummy import DummyClassifier
+
+        return DummyClassifier().fit(X, drawn)  # it drew one class, which many learners refuse
     return member
 
 
@@ -108,12 +125,14 @@ class ForeignBag:
     labels: NDArray[Any] | None
     """What the members call each class; None in regression."""
     hard_voting: bool
+    classes: Classes | None = None
+    n_outputs: int = 1
 
     def _places(self, labels: Any) -> list[int]:
         place_of = {label: place for place, label in enumerate(np.asarray(self.labels).tolist())}
         return [place_of[label] for label in np.asarray(labels).tolist()]
 
-    def answers(self, member: Any, X: Any) -> NDArray[np.float64]:
+    def predictions(self, member: Any, X: Any) -> NDArray[np.float64]:
         """A member's numbers, probabilities or votes, with a column for each output or class."""
         if self.labels is None:
             return np.asarray(member.predict(X), np.float64).reshape(X.shape[0], -1)
@@ -124,14 +143,20 @@ class ForeignBag:
             shares[:, self._places(member.classes_)] = member.predict_proba(X)
         return shares
 
-    def margins(self, member: Any, X: Any) -> NDArray[np.float64]:
-        """A member's `decision_function`."""
-        if len(member.classes_) != len(np.asarray(self.labels)):
+    def margins(self, X: Any, owner: Any) -> NDArray[np.float64]:
+        """The mean `decision_function` of the members that drew every class."""
+        n_classes = len(np.asarray(self.labels))
+        is_whole = [len(member.classes_) == n_classes for member in self.members]
+        if not any(is_whole):
             raise ValueError(
-                "A member drew no row of some class, so the decision functions cannot be "
+                "No member drew a row of every class, so the decision functions cannot be "
                 "averaged. Use predict_proba."
             )
-        return np.asarray(member.decision_function(X), np.float64)
+        members, features = (
+            list(compress(each, is_whole)) for each in (self.members, self.features)
+        )
+        whole = replace(self, members=members, features=features)
+        return whole.mean(lambda member, rows: member.decision_function(rows), X, owner)
 
     def mean(self, ask: Callable[[Any, Any], Any], X: Any, owner: Any) -> NDArray[np.float64]:
         """The mean of `ask(member, its columns of X)`."""
@@ -145,13 +170,15 @@ class ForeignBag:
         )
         return np.divide(sum(parts), len(pairs))
 
-    def out_of_bag(self, training: Training, sampling: Sampling, X: Any) -> OutOfBag:
+    def out_of_bag(
+        self, training: Training, sampling: Sampling, X: Any, threshold: float | None
+    ) -> OutOfBag:
         """Ask each member about the rows that it never drew."""
-        bag = OutOfBag(training, sum(training.n_classes))
+        bag = OutOfBag(training, sum(training.n_classes), threshold)
         for number, (member, features) in enumerate(zip(self.members, self.features, strict=True)):
             rows = sampling.left_out(number)
             if len(rows):
-                bag.totals[rows] += self.answers(
+                bag.totals[rows] += self.predictions(
                     member, _columns(_safe_indexing(X, rows), features)
                 )
                 bag.votes[rows] += 1

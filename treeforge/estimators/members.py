@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from treeforge.data.schema import Schema
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.forest import join
+from treeforge.model.weighting import Weighting
 
 
 def _reporting(name: str) -> Any:
@@ -53,6 +54,15 @@ def has_same_classes(first: Any, second: Any) -> bool:
     )
 
 
+def shared_traits(models: list[Any]) -> dict[str, Any]:
+    """The `weighting` and `monotonic` that are true of the trees of all `models` together."""
+    weightings = {model.weighting for model in models}
+    return {
+        "weighting": weightings.pop() if len(weightings) == 1 else Weighting(),
+        "monotonic": any(model.monotonic for model in models),
+    }
+
+
 def merge_members(members: list[Any], hard_voting: bool) -> Model:
     """One model of the trees of `members`, which must all be for the same task."""
     if not members:
@@ -74,7 +84,8 @@ def merge_members(members: list[Any], hard_voting: bool) -> Model:
                     f"estimators_[{position}] differs from estimators_[0] in its {what}, so they "
                     "cannot be in one forest."
                 )
-    return Model(first.schema, join(model.forest for model in models), first.classes, hard_voting)
+    forest = join(model.forest for model in models)
+    return Model(first.schema, forest, first.classes, hard_voting, **shared_traits(models))
 
 
 def on_own_columns(model: Model, features: NDArray[Any]) -> Model:
@@ -85,6 +96,5 @@ def on_own_columns(model: Model, features: NDArray[Any]) -> Model:
         raise ValueError("The recorded features do not belong to this model's trees.")
     renumbered = np.where(used >= 0, features.searchsorted(used), used).astype(np.int32)
     arrays = model.forest.arrays | {"feature": renumbered}
-    return Model(
-        schema, replace(model.forest, arrays=arrays, n_features=len(features)), model.classes
-    )
+    forest = replace(model.forest, arrays=arrays, n_features=len(features))
+    return replace(model, schema=schema, forest=forest)

@@ -1,7 +1,6 @@
 """Check estimators' parameters, and resolve them against the data into a recipe."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -27,6 +26,14 @@ def _is_float(value: Any) -> bool:
     return type(value) is float or (isinstance(value, Real) and not isinstance(value, Integral))
 
 
+def _is_metric(value: Any) -> bool:
+    if not isinstance(value, str):
+        return callable(value)
+    from sklearn.metrics import get_scorer_names
+
+    return value in get_scorer_names()
+
+
 def one_of(*options: str) -> Rule:
     """One of these words."""
     return ", ".join(map(repr, options)), lambda value: isinstance(value, str) and value in options
@@ -47,7 +54,7 @@ NONE: Rule = "None", lambda value: value is None
 FLAG: Rule = "True or False", lambda value: isinstance(value, _FLAG_TYPES) and value in (0, 1)
 SHARE: Rule = "a float above 0 and up to 1", lambda value: _is_float(value) and 0 < value <= 1
 RATE: Rule = "a float above 0", lambda value: _is_float(value) and 0 < value < math.inf
-FUNCTION: Rule = "a function", callable
+METRIC: Rule = "a scikit-learn scorer's name, a scorer or a function", _is_metric
 GENERATOR: Rule = "a RandomState", lambda value: isinstance(value, np.random.RandomState)
 BY_CLASS: Rule = "a dict or a list of dicts", lambda value: isinstance(value, (Mapping, list))
 LEARNER: Rule = (
@@ -73,7 +80,8 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "verbose": (one_of("auto"), FLAG, integer(0)),
     "n_estimators": (integer(1),),
     "bootstrap": (FLAG,),
-    "oob_score": (FLAG, FUNCTION),
+    "oob_score": (FLAG, METRIC),
+    "decision_threshold": (NONE, number(1)),
     "warm_start": (FLAG,),
     "max_samples": (NONE, integer(1), RATE),
     "quantiles": (FLAG,),
@@ -88,8 +96,6 @@ BAGGING_RULES = RULES | {
     "max_features": (integer(1), SHARE),
     "bootstrap_features": (FLAG,),
 }
-
-_DRAWS_PER_ROW, _DRAWS_ALWAYS_ALLOWED = 100, 10**7
 
 
 def check_parameters(estimator: Any, rules: Mapping[str, tuple[Rule, ...]]) -> None:
@@ -128,27 +134,6 @@ def resolve_max_features(max_features: Any, n_features: int) -> int:
     return (
         int(max_features) if _is_integer(max_features) else max(1, int(max_features * n_features))
     )
-
-
-def resolve_draws(max_samples: Any, n_rows: int, weights: Any) -> int:
-    """The rows that a member draws. A float is a share of the rows' total weight."""
-    if max_samples is None:
-        return n_rows
-    is_share = not _is_integer(max_samples)
-    total = n_rows if weights is None else float(weights.sum())
-    n_draws = max_samples * total if is_share else max_samples
-    if n_draws > (limit := max(_DRAWS_PER_ROW * n_rows, _DRAWS_ALWAYS_ALLOWED)):
-        raise ValueError(
-            f"max_samples={max_samples} asks for more than {limit:,} draws from {n_rows:,} rows of "
-            f"total weight {total:g}. Give the number of draws as a smaller integer."
-        )
-    if is_share and total < n_rows and n_draws < max(10, n_rows ** (1 / 3)):
-        warnings.warn(
-            f"max_samples={max_samples} is a share of the total weight, {total:g}, so each member "
-            f"draws only {max(1, int(n_draws))} row(s). Give the number of draws as an integer.",
-            stacklevel=4,
-        )
-    return max(1, int(n_draws))
 
 
 def _directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...]:

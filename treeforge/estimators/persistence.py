@@ -1,16 +1,18 @@
 """Save an estimator to a model file, and make it again from one."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-import treeforge
 from treeforge.data.atomic import FilePath
+from treeforge.data.schema import Schema
+from treeforge.estimators.record import FitRecord
 from treeforge.model.file import read_model, reporting_damage, write_model
+from treeforge.model.pickling import is_public, public_class
 from treeforge.model.validation import require
 from treeforge.model.values import value_to_json
 
@@ -29,17 +31,13 @@ class _FromNewerRelease(Exception):
     """The file names an estimator or a parameter that this release lacks."""
 
 
-def _public_class(name: str) -> Any:
-    found = getattr(treeforge, name) if name in treeforge.__all__ else None
-    return found if isinstance(found, type) and hasattr(found, "get_params") else None
-
-
-def _is_public(value: Any) -> bool:
-    return _public_class(type(value).__name__) is type(value)
+def _estimator_class(name: str) -> Any:
+    found = public_class(name)
+    return found if hasattr(found, "get_params") else None
 
 
 def _describe_parameter(value: Any) -> dict[str, Any]:
-    if _is_public(value):
+    if is_public(value) and hasattr(value, "get_params"):
         return {"estimator": _describe(value)}
     if isinstance(value, np.random.RandomState):
         state = value.get_state(legacy=False)
@@ -83,7 +81,7 @@ def _make_parameter(description: Mapping[str, Any]) -> Any:
 
 def _make(description: Mapping[str, Any]) -> Any:
     name, parameters = description["class"], description["parameters"]
-    if (estimator_class := _public_class(name)) is None:
+    if (estimator_class := _estimator_class(name)) is None:
         raise _FromNewerRelease(f"the estimator {name!r}")
     if unknown := set(parameters) - set(estimator_class().get_params(deep=False)):
         raise _FromNewerRelease(f"the parameter {min(unknown)!r} of {name}")
@@ -94,18 +92,55 @@ def save_estimator(estimator: Any, path: FilePath) -> None:
     """Write a fitted estimator to one file, whole or not at all."""
     check_is_fitted(estimator)
     name = type(estimator).__name__
-    if getattr(estimator, "model_", None) is None:
+    if not hasattr(estimator, "model_"):
         raise TypeError(
             f"This {name} is not made of treeforge trees, so a model file cannot hold it. "
             "Use joblib.dump."
         )
-    if not _is_public(estimator):
+    if not is_public(estimator):
         raise TypeError(f"A model file cannot hold the code of the class {name}. Use joblib.dump.")
-    write_model(path, estimator.model_, _describe(estimator) | {"state": estimator._saved_state()})
+    state = estimator.fit_record_.to_state()
+    write_model(path, estimator.model_, _describe(estimator) | {"state": state})
+
+
+def prepare_to_ship(estimator: Any, target_name: Any, schema: Schema | None = None) -> None:
+    """Forget the out-of-bag results of single rows, and record the target's name.
+
+    `schema`, for the same columns, takes the place of the model's.
+    """
+    model = estimator.model_ if schema is None else replace(estimator.model_, schema=schema)
+    estimator.adopt(
+        replace(estimator.fit_record_, model=model, oob_predictions=None, target_name=target_name)
+    )
 
 
 def load(path: FilePath) -> Any:
-    """The estimator that `save` wrote. A damaged, foreign or newer file raises a ValueError."""
+    """Read the estimator that `save` wrote, with this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file. It holds no code, and is checked before it is used.
+
+    Returns
+    -------
+    estimator
+        It predicts the same bits as the one that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model file, or comes from a newer treeforge.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from treeforge import DecisionTreeRegressor, load
+    >>> with TemporaryDirectory() as folder:
+    ...     DecisionTreeRegressor().fit([[1], [5]], [10, 50]).save(f"{folder}/model.tforge")
+    ...     load(f"{folder}/model.tforge").predict([[4]]).tolist()
+    [50.0]
+    """
     model, description = read_model(path)
     try:
         with reporting_damage(path):
@@ -113,10 +148,10 @@ def load(path: FilePath) -> Any:
             estimator, state = _make(description), description["state"]
             is_same_task = is_classifier(estimator) == (model.classes is not None)
             require(is_same_task, "its estimator does not match its trees")
-            for name in state:
-                is_taken = name in ("model_", *vars(estimator)) or hasattr(type(estimator), name)
-                require(not is_taken, f"{name!r} is not fitted state")
-            estimator._restore(model, state)
+            # A pickle's record has these, and kernels take them on trust.
+            by_row = {"weights", "factors", "groups"}.intersection(state.get("_draws", ()))
+            require(not by_row, "its record of the rows that were drawn is wrong")
+            estimator.adopt(FitRecord.from_state(model, state))
     except _FromNewerRelease as unknown:
         raise ValueError(
             f"{path} needs {unknown}, which this treeforge lacks. It may have been written by a "

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from treeforge.data.scalars import plain
 from treeforge.data.source import Source
-from treeforge.data.targets import find_labels
 from treeforge.estimators.base import TreeEstimator
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.weights import row_weights
@@ -22,6 +20,7 @@ from treeforge.learn.training import Training, encode_targets
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
+from treeforge.model.truth import encode_truth
 from treeforge.predict.predictor import predictor_of
 
 
@@ -30,7 +29,7 @@ class PrunableTree(TreeEstimator):
 
     def tree_cost(self) -> float:
         """The sum over the leaves of rows × entropy in bits; in regression, rows × impurity."""
-        tree = self._fitted().tree()
+        tree = self.model_.tree()
         rate = entropy_bits(tree.answer) / tree.n_outputs if self._is_classifier else tree.impurity
         return float((tree.weighted_n_node_samples * rate)[tree.is_leaf].sum())
 
@@ -56,7 +55,7 @@ class PrunableTree(TreeEstimator):
         """
         import pandas as pd
 
-        path = self._path(self._fitted().tree(), cost)
+        path = self._path(self.model_.tree(), cost)
         table = pd.DataFrame({"alpha": path.alphas, "n_leaves": path.n_leaves, "cost": path.costs})
         if X is None:
             if y is not None or cv is not None:
@@ -87,7 +86,7 @@ class PrunableTree(TreeEstimator):
         """The subtree that is best at `alpha`, or else the one that `pruning_path` chooses."""
         if (alpha is None) == (X is None) or (alpha is not None and (validation or not alpha >= 0)):
             raise ValueError("prune needs either an alpha of 0 or more, or X and y.")
-        path = self._path(self._fitted().tree(), cost)
+        path = self._path(self.model_.tree(), cost)
         if alpha is not None:
             return self._with_tree(path.subtree(path.best_at(alpha)))
         table = self.pruning_path(X, y, cost=cost, **validation)
@@ -95,7 +94,7 @@ class PrunableTree(TreeEstimator):
 
     def prune_reduced_error(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """The smallest of all subtrees with the least error on a validation set."""
-        tree = self._fitted().tree()
+        tree = self.model_.tree()
         return self._with_tree(reduce_errors(tree, self._validate(tree, X, y, sample_weight)))
 
     def fit_pruned(
@@ -104,8 +103,7 @@ class PrunableTree(TreeEstimator):
         """Fit, and keep the subtree that cross-validation chooses. `options` go to `prune`."""
         grown = clone(self).fit(X, y, sample_weight)
         pruned = grown.prune(X, y, sample_weight=sample_weight, cv=cv, **options)
-        self._restore(pruned.model_, pruned._saved_state())
-        return self
+        return self.adopt(pruned.fit_record_)
 
     def _path(self, tree: Tree, cost: str) -> Path:
         allowed = COSTS if self._is_classifier else COSTS[:1]
@@ -114,13 +112,12 @@ class PrunableTree(TreeEstimator):
         return weakest_links(tree, cost).merged()
 
     def _with_tree(self, tree: Tree) -> Self:
-        forest, pruned = self.model_.forest, copy(self)
-        forest = pack([tree], forest.criterion, forest.fractional)
-        pruned._restore(replace(self.model_, forest=forest), self._saved_state())
-        return pruned
+        model = self.model_
+        forest = pack([tree], model.forest.criterion, model.forest.fractional)
+        return copy(self).adopt(replace(self.fit_record_, model=replace(model, forest=forest)))
 
     def _row_weights(self, rows: Training, sample_weight: Any) -> NDArray[np.float64]:
-        weights = row_weights(rows, sample_weight, vars(self).get("class_weight"))
+        weights = row_weights(rows, sample_weight, getattr(self, "class_weight", None))
         return np.ones(len(rows.y)) if weights is None else weights
 
     def _losses(
@@ -134,15 +131,7 @@ class PrunableTree(TreeEstimator):
         rows = Training(
             model.schema, source, *encode_targets(y, source.n_rows, self._is_classifier)
         )
-        truth = rows.y.copy()
-        if truth.shape[1] != model.n_outputs:
-            raise ValueError(f"y has {truth.shape[1]} outputs, but the tree has {model.n_outputs}.")
-        for output, labels in enumerate(rows.classes or ()):
-            known = (model.classes or ())[output]
-            codes = find_labels(labels, known)
-            if codes.max() < 0:
-                raise ValueError(f"y has none of the tree's classes, such as {plain(known[0])!r}.")
-            truth[:, output] = codes[truth[:, output]]
+        truth = encode_truth(model, y, source.n_rows)
         return self._losses(model, tree, source, truth, self._row_weights(rows, sample_weight))
 
     def _cross_validate(
@@ -151,7 +140,7 @@ class PrunableTree(TreeEstimator):
         """Each subtree's error and its standard error. Folds differ only in weights."""
         from sklearn.model_selection import KFold, check_cv
 
-        rows = self._encode(X, y)
+        rows = self.encode(X, y)
         recipe, weights = self._recipe(rows), self._row_weights(rows, sample_weight)
         if isinstance(cv, int | np.integer):
             cv = KFold(cv, shuffle=True, random_state=resolve_seed(self.random_state) % 2**32)

@@ -9,12 +9,12 @@ from sklearn.utils.metadata_routing import UNUSED
 from treeforge.estimators.base import TreeClassifier, TreeRegressor
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.pruning import PrunableTree
+from treeforge.estimators.record import FitRecord, recorded
 from treeforge.estimators.weights import row_weights
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
-from treeforge.learn.training import Training
-from treeforge.model.fitted import Model
+from treeforge.learn.training import Training, encode_like
 from treeforge.model.forest import Forest
 from treeforge.model.tree import Tree
 from treeforge.progress import Verbose
@@ -25,14 +25,66 @@ class SingleTree(PrunableTree):
 
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
 
+    max_features_ = recorded("max_features", "The number of features that each node drew.")
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree on a frame, array or sparse matrix `X`, which is always checked."""
-        training = self._encode(X, y)
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            The features. A frame may hold text, dates and missing values.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The labels or values.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from treeforge import DecisionTreeClassifier
+        >>> X = pd.DataFrame({"sky": ["sun", "rain", "sun"]})
+        >>> DecisionTreeClassifier().fit(X, ["walk", "stay", "walk"]).get_n_leaves()
+        2
+        """
+        training = self.encode(X, y)
         recipe = self._recipe(training)
-        weights = row_weights(training, sample_weight, vars(self).get("class_weight"))
-        model = Model(training.schema, self._grow(training, recipe, weights), training.classes)
-        self._restore(model, {"max_features_": recipe.max_features})
-        return self
+        weights = row_weights(training, sample_weight, getattr(self, "class_weight", None))
+        forest = self._grow(training, recipe, weights)
+        model = training.model(forest, weights, monotonic=bool(recipe.monotonic_cst))
+        return self.adopt(FitRecord(model, recipe.max_features))
+
+    def fit_inputs(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> tuple[Training, Recipe, NDArray[np.float64]]:
+        """What the fitted tree grew from, for code that repeats a part of its search.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As they were given to `fit`.
+
+        Returns
+        -------
+        training : Training
+        recipe : Recipe
+        weights : ndarray of shape (rows,)
+            Each row's weight as the fit counted it.
+        """
+        training = encode_like(self.model_, X, y)
+        weights = self._row_weights(training, sample_weight)
+        return training, *self._as_grown(self._recipe(training), weights)
+
+    def _as_grown(
+        self, recipe: Recipe, weights: NDArray[np.float64]
+    ) -> tuple[Recipe, NDArray[np.float64]]:
+        return recipe, weights
 
     def _grow(
         self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None
@@ -46,23 +98,62 @@ class SingleTree(PrunableTree):
         return self._view("tree", lambda: self.model_.tree())
 
     def apply(self, X: Any, check_input: bool = True) -> NDArray[np.intp]:
-        """The node at which each row ends."""
+        """The node at which each row ends.
+
+        Parameters
+        ----------
+        X, check_input
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Positions in the arrays of `tree_`.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).apply([[0], [9]]).tolist()
+        [1, 2]
+        """
         return self._leaves(X)[:, 0]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """In a notebook, a fitted tree shows its picture."""
-        if "model_" not in vars(self):
+        if self._record is None:
             return super()._repr_mimebundle_(**options)
         from treeforge.plot import tree_svg
 
         return {"text/plain": repr(self), "text/html": tree_svg(self)}
 
     def get_depth(self) -> int:
-        """The number of edges between the root and the deepest leaf."""
+        """The number of edges between the root and the deepest leaf.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).get_depth()
+        1
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).get_n_leaves()
+        2
+        """
         return self.tree_.n_leaves
 
 
@@ -88,6 +179,7 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
         class_weight: Any = None,
+        decision_threshold: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",

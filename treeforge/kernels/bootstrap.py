@@ -1,39 +1,88 @@
 """Draw rows with replacement, as a count for each row."""
 
 from treeforge._jit.compile import brief_kernel, inline, kernel
-from treeforge._jit.memory import F64s, I64s
-from treeforge._jit.scalars import below, random_bits
+from treeforge._jit.memory import F64s, I32s
+from treeforge._jit.scalars import below, pick, random_bits
+
+LEFT_OUT_SHARE = 0.368
+"""The share of rows that a bootstrap of equal chances leaves out: 1/e."""
 
 
 @inline
-def _draw(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
-    """Fill `counts`. Rows are equally likely if `running` is empty.
+def _uniform(seed: int, number: int) -> float:
+    return (random_bits(seed, number) >> 10) * 2.0**-53
 
-    Otherwise it holds their running chances, ending at 1, and `guide[i]` is the first row whose
-    running chance exceeds `i / len(guide)`.
+
+@inline
+def _add_up(weights: F64s, running: F64s) -> float:
+    total = 0.0
+    for row in range(len(weights)):
+        total += weights[row]
+        running[row] = total
+    return total
+
+
+@inline
+def _add_up_kept(seed: int, n_draws: int, weights: F64s, running: F64s) -> float:
+    """Set aside at random the rows that expect over one draw, and would seldom be left out.
+
+    Their weight rises by as much when they are kept, so they expect as many draws as before.
     """
-    for row in range(len(counts)):
-        counts[row] = 0.0
-    if len(running) == 0:
-        for draw in range(n_draws):
-            counts[below(random_bits(seed, draw), len(counts))] += 1.0
-        return
+    one_draw, total = _add_up(weights, running) / n_draws, 0.0
+    for row in range(len(weights)):
+        rarity = one_draw / max(weights[row], one_draw)
+        kept = 1.0 - LEFT_OUT_SHARE * (1.0 - rarity * rarity)
+        total += pick(_uniform(seed, n_draws + row) < kept, weights[row] / kept, 0.0)
+        running[row] = total
+    return total
+
+
+@kernel
+def draw_by_weight(
+    seed: int,
+    n_draws: int,
+    sets_aside: int,
+    weights: F64s,
+    running: F64s,
+    guide: I32s,
+    counts: F64s,
+) -> None:
+    """Add to the zeroed `counts`. `running` is scratch, and `guide` holds 2**k + 1 zeros."""
+    total = _add_up_kept(seed, n_draws, weights, running) if sets_aside else 0.0
+    if total == 0.0:
+        total = _add_up(weights, running)
+    # guide[i] becomes the first row whose running chance exceeds i / size.
+    size = len(guide) - 1
+    for row in range(len(weights)):
+        running[row] /= total
+        place = running[row] * size
+        guide[int(place) + (place > int(place))] += 1
+    for index in range(1, size):
+        guide[index] += guide[index - 1]
     for draw in range(n_draws):
-        point = (random_bits(seed, draw) >> 10) * 2.0**-53
-        row = guide[int(point * len(guide))]
+        point = _uniform(seed, draw)
+        row = guide[int(point * size)]
         row += running[row] <= point
         while running[row] <= point:
             row += 1
         counts[row] += 1.0
 
 
+@inline
+def _draw_evenly(seed: int, n_draws: int, counts: F64s) -> None:
+    for row in range(len(counts)):
+        counts[row] = 0.0
+    for draw in range(n_draws):
+        counts[below(random_bits(seed, draw), len(counts))] += 1.0
+
+
 @kernel
-def draw_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
-    """See `_draw`."""
-    _draw(seed, n_draws, running, guide, counts)
+def draw_counts(seed: int, n_draws: int, counts: F64s) -> None:
+    """Fill `counts`. All rows are equally likely."""
+    _draw_evenly(seed, n_draws, counts)
 
 
 @brief_kernel
-def draw_few_counts(seed: int, n_draws: int, running: F64s, guide: I64s, counts: F64s) -> None:
+def draw_few_counts(seed: int, n_draws: int, counts: F64s) -> None:
     """The same for so few rows that threads would lose more by handing over the GIL."""
-    _draw(seed, n_draws, running, guide, counts)
+    _draw_evenly(seed, n_draws, counts)

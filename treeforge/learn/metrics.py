@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from inspect import Parameter, signature
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,7 @@ class Metric:
     """
 
     def __init__(self, scoring: Any, classes: Classes | None) -> None:
-        if scoring is None or scoring is True:
+        if scoring is None or isinstance(scoring, Real | np.bool_):
             scoring = "r2" if classes is None else "accuracy"
         if not (isinstance(scoring, str) or callable(scoring)):
             raise ValueError(

@@ -1,16 +1,19 @@
 """Estimates from the rows that a tree never drew."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.analysis.out_of_bag import Tally, rescore_classes, rescore_numbers
+from treeforge.kernels.analysis.out_of_bag import ScoreSums, rescore_classes, rescore_numbers
 from treeforge.kernels.predict.outputs import add_chosen_outputs
-from treeforge.kernels.predict.walk import find_chosen_answers
+from treeforge.kernels.predict.walk import find_chosen_values
+from treeforge.learn.metrics import Metric
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
+from treeforge.model.decisions import winners
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.tiles import tiles
@@ -19,20 +22,19 @@ from treeforge.threads import ordered_map
 _GROUP_CELLS = 1 << 22  # trees are walked in groups, so that a tile is prepared once for several
 _MAX_GROUP = 8
 
-Metric = Callable[[Any, Any], float]
-
 
 class OutOfBag:
-    """Each row's summed answers from the members that left it out, and the score after each."""
+    """Each row's summed predictions from the members that left it out, and the score after each."""
 
-    def __init__(self, training: Training, stride: int) -> None:
+    def __init__(self, training: Training, stride: int, threshold: float | None = None) -> None:
         self._training, (n_rows, n_outputs) = training, training.y.shape
+        self._threshold, self._is_right = threshold, np.zeros(n_rows, bool)
         self.totals, self.votes = np.zeros((n_rows, stride)), np.zeros(n_rows, np.int32)
         self.curve: list[float] = []
         """Accuracy or R², on the rows left out so far."""
         self._rescore = rescore_numbers if training.classes is None else rescore_classes
         sums = ("origin", "error_sums", "target_sums", "square_sums")
-        self._tally = Tally(
+        self._sums = ScoreSums(
             stride=stride,
             totals=self.totals,
             votes=self.votes,
@@ -45,15 +47,23 @@ class OutOfBag:
         )
 
     def rescore(self, rows: NDArray[np.int64]) -> None:
-        """Extend the curve, after one member's answers and votes were added to `rows`."""
-        self.curve.append(self._rescore(self._tally, rows))
+        """Extend the curve, after one member's predictions and votes were added to `rows`."""
+        if self._threshold is None:
+            self.curve.append(self._rescore(self._sums, rows))
+            return
+        found = winners(self.totals[rows] / self.votes[rows, None], self._threshold)
+        self._is_right[rows] = found == self._training.y[rows, 0]
+        n_scored = np.count_nonzero(self.votes)
+        self.curve.append(np.count_nonzero(self._is_right) / n_scored if n_scored else np.nan)
 
     def means(self) -> NDArray[np.float64]:
-        """The mean answers in scikit-learn's shape, outputs last; NaN for rows never left out."""
-        n_classes = np.array(self._training.n_classes)
-        means = (
-            self.totals[:, : n_classes.sum()] / np.where(self.votes, self.votes, np.nan)[:, None]
-        )
+        """The mean predictions, of shape (rows, `Forest.width`); NaN for rows never left out."""
+        votes = np.where(self.votes, self.votes, np.nan)
+        return self.totals[:, : sum(self._training.n_classes)] / votes[:, None]
+
+    def by_output(self) -> NDArray[np.float64]:
+        """`means` in scikit-learn's shape, with the outputs last."""
+        means, n_classes = self.means(), np.array(self._training.n_classes)
         if self._training.classes is None:
             return means[:, 0] if len(n_classes) == 1 else means
         if len(n_classes) == 1:
@@ -64,21 +74,24 @@ class OutOfBag:
         return padded.transpose(0, 2, 1)
 
     def score(self, metric: Metric) -> float:
-        """`metric(truth, prediction)` on the rows left out so far, with classes as their codes."""
-        is_scored = self.votes > 0
-        if not is_scored.any():
-            return np.nan
-        y, means = self._training.y[is_scored], self.means()[is_scored]
-        predicted = means if self._training.classes is None else means.argmax(axis=1)
-        return metric(y[:, 0] if y.shape[1] == 1 else y, predicted)
+        """The metric's value on the rows left out so far."""
+        return metric(self._training.y, self.means(), None, self._threshold)
 
-    def attributes(self, metric: Any) -> dict[str, Any]:
-        """What an estimator keeps. `metric` is its `oob_score`."""
-        name = "oob_prediction_" if self._training.classes is None else "oob_decision_function_"
+    def results(self, scoring: Any) -> dict[str, Any]:
+        """The out-of-bag fields of a fit's record. `scoring` is the estimator's `oob_score`."""
+        n_rows, n_scored = len(self.votes), np.count_nonzero(self.votes)
+        if n_scored < n_rows:
+            warnings.warn(
+                f"{n_rows - n_scored:,} of {n_rows:,} rows were never out of bag, so the "
+                "out-of-bag results leave them out. Raise n_estimators, or lower max_samples.",
+                stacklevel=5,
+            )
+        has_metric = isinstance(scoring, str) or callable(scoring)
+        metric = Metric(scoring, self._training.classes) if has_metric else None
         return {
-            "oob_score_": self.score(metric) if callable(metric) else self.curve[-1],
-            name: self.means(),
-            "_oob_curve": np.array(self.curve),
+            "oob_score": self.score(metric) if metric else self.curve[-1],
+            "oob_predictions": self.by_output(),
+            "oob_curve": np.array(self.curve),
         }
 
 
@@ -94,16 +107,16 @@ def add_up_trees(model: Model, training: Training, sampling: Sampling) -> Iterat
             rows = sampling.left_out(tree)
             walks.append((tree, rows, np.empty(len(rows), np.int32)))
         for tile in tiles(source, 0, source.n_rows, min_rows=tile_rows):
-            for tree, rows, answers in walks:
+            for tree, rows, values in walks:
                 inside = slice(*rows.searchsorted((tile.start, tile.stop)))
                 chosen = rows[inside] - tile.start
-                find_chosen_answers(predictor.lowered, tree, *tile[2:], chosen, answers[inside])
+                find_chosen_values(predictor.lowered, tree, *tile[2:], chosen, values[inside])
         return walks
 
-    bag = OutOfBag(training, predictor.outputs.stride)
+    bag = OutOfBag(training, predictor.outputs.stride, model.decision_threshold)
     n_threads = training.n_threads if source.n_rows > 2000 else 1
     for walks in ordered_map(walk, range(0, n_trees, size), n_threads):
-        for tree, rows, answers in walks:
-            add_chosen_outputs(predictor.outputs, tree, rows, answers, bag.totals, bag.votes)
+        for tree, rows, values in walks:
+            add_chosen_outputs(predictor.outputs, tree, rows, values, bag.totals, bag.votes)
             bag.rescore(rows)
             yield bag

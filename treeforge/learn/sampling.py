@@ -1,7 +1,6 @@
 """Which rows each tree of an ensemble sees. Tree number k's draw depends only on the seed and k."""
 
-import zlib
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.bootstrap import draw_counts, draw_few_counts
+from treeforge.kernels.bootstrap import LEFT_OUT_SHARE, draw_by_weight, draw_counts, draw_few_counts
 
 ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""
 
 _FEW_ROWS = 25_000
 _WORD = 2**64
-_RECORDED = ("seed", "n_rows", "n_draws", "repeats_rows")
 
 
 def derive_seed(seed: int, number: int, use: int) -> int:
@@ -29,7 +27,7 @@ def derive_seed(seed: int, number: int, use: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """With `n_draws`, a bootstrap in which `weights` are chances; otherwise all rows, weighted."""
+    """With `n_draws`, a sample in which `weights` are chances; otherwise all rows, weighted."""
 
     seed: int
     n_rows: int
@@ -43,55 +41,65 @@ class Sampling:
     repeats_features: bool = False
     factors: NDArray[np.float64] | None = None
     """What each row's count is multiplied by."""
-
-    def record(self, y: NDArray[Any]) -> dict[str, Any]:
-        """What repeats the draws of rows, without the weights; and a checksum of the targets."""
-        record = {name: getattr(self, name) for name in _RECORDED}
-        checksum = zlib.crc32(y.ravel().data)
-        return record | {"is_weighted": self.weights is not None, "checksum": checksum}
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any], weights: Any = None) -> "Sampling":
-        """The sampling that `record` describes."""
-        sampling = cls(weights=weights, **{name: record[name] for name in _RECORDED})
-        if sampling.n_rows < 1:  # a damaged file must not reach the kernel
-            raise ValueError("The record of the rows that were drawn is damaged.")
-        return sampling
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_chances"}
-
-    @cached_property
-    def _chances(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        if self.weights is None:
-            return np.empty(0), np.empty(0, np.int64)
-        running = self.weights.cumsum()
-        running /= running[-1]
-        size = 1 << self.n_rows.bit_length()  # a power of two, so that its fractions are exact
-        return running, running.searchsorted(np.arange(size) / size, side="right")
+    groups: NDArray[np.int32] | None = None
+    """Each row's group, numbered from 0. Then whole groups are drawn, and `n_draws` counts them."""
+    sets_aside: bool = True
+    """Whether heavy rows sit out some trees. Without that they would never be out of bag."""
 
     @property
+    def given_weights(self) -> NDArray[np.float64] | None:
+        """Each row's weight in the fit, whether it acts as a chance or as a factor."""
+        if self.weights is None or self.factors is None:
+            return self.factors if self.weights is None else self.weights
+        return self.weights * self.factors
+
+    @cached_property
     def has_whole_weights(self) -> bool:
         """Whether every tree's row weights are integers."""
-        if self.factors is not None:
-            return False
-        if self.n_draws is not None or self.weights is None:
-            return not self.balances_classes
-        return bool((self.weights == np.floor(self.weights)).all())
+        factors = self.given_weights if self.n_draws is None else self.factors
+        is_whole = factors is None or bool((factors == np.floor(factors)).all())
+        return is_whole and not self.balances_classes
+
+    @cached_property
+    def _units(self) -> tuple[int, NDArray[np.float64] | None]:
+        """The number of rows or groups, and their chances. Groups with any weight are alike."""
+        if self.groups is None:
+            return self.n_rows, self.weights
+        has_weight = np.bincount(self.groups, self.weights) > 0
+        return len(has_weight), None if has_weight.all() else has_weight.astype(np.float64)
 
     def counts(self, tree: int, out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
-        """How often the tree draws each row; without a bootstrap, each row's weight."""
+        """How often the tree draws each row; if it draws none, each row's weight."""
         counts = np.empty(self.n_rows) if out is None else out
         if self.n_draws is None:
             counts[:] = 1.0 if self.weights is None else self.weights
-        elif self.repeats_rows:
-            draw = draw_few_counts if self.n_draws + self.n_rows < _FEW_ROWS else draw_counts
-            draw(derive_seed(self.seed, tree, ROWS), self.n_draws, *self._chances, counts)
+            return counts
+        draw = self._draw_repeating if self.repeats_rows else self._draw_distinct
+        if self.groups is None:
+            draw(tree, self.n_draws, counts)
         else:
-            chances = None if self.weights is None else self.weights / self.weights.sum()
-            rows = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False, chances)
-            counts[:] = np.bincount(rows, minlength=self.n_rows)
+            draw(tree, self.n_draws, by_group := np.empty(self._units[0]))
+            by_group.take(self.groups, out=counts, mode="clip")
         return counts
+
+    def _draw_repeating(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
+        (size, chances), seed = self._units, derive_seed(self.seed, tree, ROWS)
+        if chances is None:
+            (draw_few_counts if n_draws + size < _FEW_ROWS else draw_counts)(seed, n_draws, counts)
+            return
+        counts[:] = 0.0
+        guide = np.zeros((1 << size.bit_length()) + 1, np.int32)  # so that its fractions are exact
+        draw_by_weight(seed, n_draws, int(self.sets_aside), chances, np.empty(size), guide, counts)
+
+    def _draw_distinct(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
+        (size, chances), generator = self._units, self._generator(tree, ROWS)
+        if chances is not None and self.sets_aside:
+            usable, chances = chances.nonzero()[0], chances.copy()
+            n_aside = math.ceil(min((len(usable) - n_draws) / 2, LEFT_OUT_SHARE * len(usable)))
+            chances[generator.choice(usable, n_aside, replace=False)] = 0.0
+        chances = None if chances is None else chances / chances.sum()
+        counts[:] = 0.0
+        counts[generator.choice(size, n_draws, False, chances)] = 1.0
 
     def row_weights(
         self, tree: int, y: NDArray[Any], out: NDArray[np.float64] | None = None

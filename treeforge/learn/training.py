@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.scalars import match_key
+from treeforge.data.scalars import match_key, plain
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind, encode_training
-from treeforge.data.targets import encode_classes, encode_numbers, find_labels, refuse_identifiers
+from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
 from treeforge.kernels.search.state import Columns
 from treeforge.learn.columns import rank_columns
 from treeforge.model.fitted import Model
-from treeforge.model.forest import MAX_WIDTH
+from treeforge.model.forest import MAX_WIDTH, Forest
+from treeforge.model.truth import encode_truth
+from treeforge.model.weighting import weighting_of
 
-MAX_ROWS = 2**29  # keys are gathered by 31-bit byte offsets
+MAX_ROWS = 2**29  # ranks are gathered by 31-bit byte offsets
 _MAX_TARGET = 1e100  # squares of sums of weight * target must stay within float64
 
 
@@ -51,13 +53,18 @@ class Training:
 
     @cached_property
     def n_classes(self) -> tuple[int, ...]:
-        """The answer columns of each output."""
+        """The columns of a prediction that each output has."""
         return (1,) * self.y.shape[1] if self.classes is None else tuple(map(len, self.classes))
 
     @cached_property
     def columns(self) -> Columns:
         """The features as ranks."""
         return rank_columns(self.schema, self.source, self.n_threads)
+
+    def model(self, forest: Forest, weights: NDArray[np.float64] | None, **traits: Any) -> Model:
+        """The model of trees grown on these rows. `traits` are further fields of `Model`."""
+        weighting = weighting_of(weights, self.y, self.classes)
+        return Model(self.schema, forest, self.classes, weighting=weighting, **traits)
 
 
 def encode(
@@ -88,14 +95,14 @@ def encode_targets(
 def encode_like(model: Model, X: Any, y: Any, n_threads: int = 1) -> Training:
     """Encode rows by the columns, categories and classes of a fitted model."""
     source = bind(model.schema, X)
-    targets, classes = encode_targets(y, source.n_rows, model.classes is not None)
-    if targets.shape[1] != model.n_outputs:
-        raise ValueError(f"y has {targets.shape[1]} outputs, but the model has {model.n_outputs}.")
-    for codes, found, known in zip(targets.T, classes or (), model.classes or (), strict=False):
-        places = find_labels(found, known)
-        if new := found[places < 0].tolist():
-            raise ValueError(f"y holds classes that the fitted model does not have: {new[:10]}.")
-        codes[:] = places[codes]
+    targets = encode_truth(model, y, source.n_rows)
+    if model.classes is not None and targets.min() < 0:
+        row, output = np.argwhere(targets < 0)[0]
+        codes, found = encode_classes(y)
+        raise ValueError(
+            "y holds classes that the fitted model does not have, such as "
+            f"{plain(found[output][codes[row, output]])!r} in row {row}."
+        )
     return Training(model.schema, source, targets, model.classes, n_threads)
 
 

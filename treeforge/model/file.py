@@ -4,9 +4,8 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from tokenize import TokenError
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, is_zipfile
@@ -38,6 +37,8 @@ _DTYPES: dict[str, type] = dict.fromkeys(ARRAY_GROUPS, np.int64) | {
 _AT_LEAVES = {"feature": NO_FEATURE, "threshold": NO_FEATURE, "left": NO_CHILD}
 _NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
 _SAMPLE = 1024
+_SWITCHES = ("fractional", "hard_voting", "monotonic")
+_ABSENT_FROM_VERSION_1 = {"decision_threshold": None, "weighting": None, "monotonic": False}
 
 # All that zipfile, json, NumPy's header parser and our own readers raise on wrong content.
 _DAMAGE = (
@@ -84,15 +85,10 @@ def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
-    """Write the file whole or not at all. `estimator` may nest dicts, lists, scalars and arrays."""
-    try:
-        validate(model)
-    except ValueError as error:
-        raise ValueError(f"This model cannot be saved: {error}.") from None
+def model_header(model: Model, members: dict[str, Any]) -> dict[str, Any]:
+    """All of a model but its trees' arrays, as JSON data. Its other arrays join `members`."""
     forest = model.forest
-    members: dict[str, Any] = {}
-    header = {
+    return {
         "version": VERSION,
         "schema": model.schema.to_json(),
         "criterion": forest.criterion,
@@ -103,8 +99,18 @@ def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
         "weighting": model.weighting and model.weighting._asdict(),
         "monotonic": bool(model.monotonic),
         "classes": value_to_json(model.classes and list(model.classes), members),
-        "estimator": value_to_json(estimator, members),
     }
+
+
+def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
+    """Write the file whole or not at all. `estimator` may nest dicts, lists, scalars and arrays."""
+    try:
+        validate(model)
+    except ValueError as error:
+        raise ValueError(f"This model cannot be saved: {error}.") from None
+    forest = model.forest
+    members: dict[str, Any] = {}
+    header = model_header(model, members) | {"estimator": value_to_json(estimator, members)}
     inner = np.flatnonzero(forest.arrays["flags"] & KIND != LEAF)
     for name in _DTYPES:
         array = forest.arrays[name]
@@ -127,36 +133,39 @@ def _read_arrays(archive: Archive) -> Arrays:
     return arrays
 
 
-def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
+def model_from_header(
+    header: dict[str, Any], trees: Arrays, array_of: Callable[[str], Any]
+) -> Model:
+    """The inverse of `model_header`. The trees' arrays are not checked."""
+    header = _ABSENT_FROM_VERSION_1 | header if header["version"] == 1 else header
     schema = Schema.from_json(header["schema"])
-    fractional, hard_voting = header["fractional"], header["hard_voting"]
-    require(type(fractional) is type(hard_voting) is bool, "a switch is neither true nor false")
+    fractional, hard_voting, monotonic = switches = [header[name] for name in _SWITCHES]
+    require(set(map(type, switches)) == {bool}, "a switch is neither true nor false")
     task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
-    classes = value_from_json(header["classes"], archive)
+    forest, classes = Forest(trees, *task), value_from_json(header["classes"], array_of)
     classes = None if classes is None else tuple(classes)
-    model = Model(schema, Forest(_read_arrays(archive), *task), classes, hard_voting)
-    validate(model)
-    estimator = value_from_json(header["estimator"], archive)
-    if header["version"] == 1:
-        return Saved(upgrade_saved(model, estimator), estimator)
-    require(type(header["monotonic"]) is bool, "a switch is neither true nor false")
-    model = replace(
-        model,
-        decision_threshold=header["decision_threshold"],
-        weighting=_read_weighting(header["weighting"], model),
-        monotonic=header["monotonic"],
+    threshold, weighting = (
+        header["decision_threshold"],
+        _read_weighting(header["weighting"], forest),
     )
-    return Saved(model, estimator)
+    return Model(schema, forest, classes, hard_voting, threshold, weighting, monotonic)
 
 
-def _read_weighting(data: Any, model: Model) -> Weighting | None:
+def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
+    model = model_from_header(header, _read_arrays(archive), archive.array)
+    validate(model)
+    estimator = value_from_json(header["estimator"], archive.array)
+    return Saved(upgrade_saved(model, estimator) if header["version"] == 1 else model, estimator)
+
+
+def _read_weighting(data: Any, forest: Forest) -> Weighting | None:
     if data is None:
         return None
     if data["by_class"] is None:
         return Weighting()
     by_class = tuple(map(float, data["by_class"]))
     is_sound = all(0 < weight < np.inf for weight in by_class)
-    require(is_sound and len(by_class) == model.forest.width, "the class weights are wrong")
+    require(is_sound and len(by_class) == forest.width, "the class weights are wrong")
     return Weighting(by_class)
 
 

@@ -42,8 +42,13 @@ class Model:
         threshold = decisions.check_threshold(self.decision_threshold, self.classes)
         object.__setattr__(self, "decision_threshold", threshold)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "derived"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        from treeforge.model.pickling import reduce_model
+
+        return reduce_model(self)
+
+    def __deepcopy__(self, memo: Any) -> "Model":
+        return self  # nothing changes it
 
     @property
     def n_outputs(self) -> int:

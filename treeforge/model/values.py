@@ -1,12 +1,12 @@
 """Nested Python values as strict JSON, with their arrays set aside as members of an archive."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from treeforge.data.scalars import scalar_from_json, scalar_to_json
-from treeforge.model.archive import ARRAY_KINDS, Archive
+from treeforge.model.archive import ARRAY_KINDS
 
 
 def value_to_json(value: Any, members: dict[str, Any]) -> Any:
@@ -28,17 +28,17 @@ def value_to_json(value: Any, members: dict[str, Any]) -> Any:
     return scalar_to_json(value)
 
 
-def value_from_json(data: Any, archive: Archive) -> Any:
+def value_from_json(data: Any, array_of: Callable[[str], Any]) -> Any:
     """The inverse of `value_to_json`. NumPy's scalars come back as Python's."""
     match data:
         case {"array": str(name)}:
-            return archive.array(name).copy()
+            return array_of(name).copy()
         case {"objects": list(cells), "shape": list(shape)}:
             return np.fromiter(map(scalar_from_json, cells), object, len(cells)).reshape(shape)
         case {"dict": list(items)}:
-            return {scalar_from_json(k): value_from_json(v, archive) for k, v in items}
+            return {scalar_from_json(k): value_from_json(v, array_of) for k, v in items}
         case {"tuple": list(parts)}:
-            return tuple(value_from_json(part, archive) for part in parts)
+            return tuple(value_from_json(part, array_of) for part in parts)
         case list(parts):
-            return [value_from_json(part, archive) for part in parts]
+            return [value_from_json(part, array_of) for part in parts]
     return scalar_from_json(data)

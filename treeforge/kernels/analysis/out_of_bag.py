@@ -8,8 +8,8 @@ from treeforge.kernels.predict.lowering import Lowered
 from treeforge.kernels.predict.outputs import first_largest
 
 
-class Tally(Struct):
-    """Each row's summed answers, and the running sums from which a score follows."""
+class ScoreSums(Struct):
+    """Each row's summed predictions, and the running sums from which a score follows."""
 
     stride: int
     totals: F64s
@@ -26,48 +26,48 @@ class Tally(Struct):
 
 
 @kernel
-def rescore_classes(tally: Tally, rows: I64s) -> float:
+def rescore_classes(sums: ScoreSums, rows: I64s) -> float:
     """The accuracy, now that the totals of `rows` have changed."""
-    n_outputs, change, n_new = len(tally.n_classes), 0.0, 0
+    n_outputs, change, n_new = len(sums.n_classes), 0.0, 0
     for index in range(len(rows)):
         row, error = rows[index], 0.0
-        at = row * tally.stride
+        at = row * sums.stride
         for output in range(n_outputs):
-            winner = first_largest(tally.totals[at : at + tally.n_classes[output]])
-            error = pick(winner == tally.y[row * n_outputs + output], error, 1.0)
-            at += tally.n_classes[output]
-        change += error - tally.errors[row]
-        n_new += 1 - tally.is_scored[row]
-        tally.errors[row], tally.is_scored[row] = error, 1
-    tally.error_sums[0] += change
-    tally.n_scored += n_new
-    return 1.0 - tally.error_sums[0] / tally.n_scored
+            winner = first_largest(sums.totals[at : at + sums.n_classes[output]])
+            error = pick(winner == sums.y[row * n_outputs + output], error, 1.0)
+            at += sums.n_classes[output]
+        change += error - sums.errors[row]
+        n_new += 1 - sums.is_scored[row]
+        sums.errors[row], sums.is_scored[row] = error, 1
+    sums.error_sums[0] += change
+    sums.n_scored += n_new
+    return 1.0 - sums.error_sums[0] / sums.n_scored
 
 
 @kernel
-def rescore_numbers(tally: Tally, rows: I64s) -> float:
+def rescore_numbers(sums: ScoreSums, rows: I64s) -> float:
     """R², averaged over the outputs, now that the totals of `rows` have changed."""
-    n_outputs, score = len(tally.n_classes), 0.0
+    n_outputs, score = len(sums.n_classes), 0.0
     for index in range(len(rows)):
         row = rows[index]
         for output in range(n_outputs):
             at = row * n_outputs + output
-            miss = tally.totals[row * tally.stride + output] / tally.votes[row] - tally.y[at]
-            tally.error_sums[output] += miss * miss - tally.errors[at]
-            tally.errors[at] = miss * miss
-            if not tally.is_scored[row]:
-                if tally.n_scored == 0:
-                    tally.origin[output] = tally.y[at]
-                offset = tally.y[at] - tally.origin[output]
-                tally.target_sums[output] += offset
-                tally.square_sums[output] += offset * offset
-        tally.n_scored += 1 - tally.is_scored[row]
-        tally.is_scored[row] = 1
+            miss = sums.totals[row * sums.stride + output] / sums.votes[row] - sums.y[at]
+            sums.error_sums[output] += miss * miss - sums.errors[at]
+            sums.errors[at] = miss * miss
+            if not sums.is_scored[row]:
+                if sums.n_scored == 0:
+                    sums.origin[output] = sums.y[at]
+                offset = sums.y[at] - sums.origin[output]
+                sums.target_sums[output] += offset
+                sums.square_sums[output] += offset * offset
+        sums.n_scored += 1 - sums.is_scored[row]
+        sums.is_scored[row] = 1
     for output in range(n_outputs):
-        total, error = tally.target_sums[output], tally.error_sums[output]
-        spread = tally.square_sums[output] - total * total / tally.n_scored
+        total, error = sums.target_sums[output], sums.error_sums[output]
+        spread = sums.square_sums[output] - total * total / sums.n_scored
         score += 1.0 - error / spread if spread > 0.0 else pick(error > 0.0, 0.0, 1.0)
-    return score / n_outputs if tally.n_scored > 1 else bits_float(NAN_BITS)
+    return score / n_outputs if sums.n_scored > 1 else bits_float(NAN_BITS)
 
 
 class Shuffling(Struct):
