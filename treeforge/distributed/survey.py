@@ -1,7 +1,7 @@
 """The first pass: count the rows, and fix the classes and categories over all partitions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from treeforge.data.inference import categorical_positions, learn_column
+from treeforge.data.pooling import learn_part, pool
 from treeforge.data.schema import Schema
 from treeforge.data.targets import encode_classes, encode_numbers
 from treeforge.estimators.forest_base import ForestEstimator
@@ -33,11 +34,21 @@ class Layout:
 @dataclass(frozen=True)
 class _Questions:
     features: list[Any]
+    open_features: list[Any]
+    """Those whose dtype does not settle their kind."""
     targets: list[Any]
     chosen: set[Any]
     """The features that the user named as categorical."""
-    declared_levels: bool
+    declared_categories: bool
     is_classifier: bool
+
+
+class _Findings(NamedTuple):
+    """What one partition holds. An empty one has no schema."""
+
+    n_rows: int
+    witnesses: _Witnesses
+    schema: Schema | None
 
 
 def survey(
@@ -52,23 +63,25 @@ def survey(
     open_features = [
         name for name in features if name in chosen or frame.dtypes[name].kind not in "fiubMm"
     ]
-    questions = _Questions(open_features, targets, chosen, declared, is_classifier(estimator))
-    parts = frame[open_features + targets].to_delayed()
-    answers = client.compute([delayed(_examine)(part, questions) for part in parts], sync=True)
-    n_rows = sum(count for count, _, _ in answers)
+    questions = _Questions(
+        features, open_features, targets, chosen, declared, is_classifier(estimator)
+    )
+    parts = frame[features + targets].to_delayed()
+    findings = client.compute([delayed(_examine)(part, questions) for part in parts], sync=True)
+    n_rows = sum(part.n_rows for part in findings)
     if not n_rows:
         raise ValueError("The frame has no rows, while a minimum of 1 is required.")
 
     def merged(name: Any) -> pd.Series:
-        found = [witnesses[name] for _, witnesses, _ in answers if name in witnesses]
+        found = [part.witnesses[name] for part in findings if name in part.witnesses]
         return concat(found) if found else frame._meta[name]
 
     columns = tuple(
         learn_column(name, merged(name)._values, name in chosen, declared)[0] for name in features
     )
-    uncoded = set().union(*(names for _, _, names in answers))
-    for name, column in zip(features, columns, strict=True):
-        if column.is_coded and name in uncoded:
+    schemas = [part.schema for part in findings if part.schema]
+    for position, (name, column) in enumerate(zip(features, columns, strict=True)):
+        if column.is_coded and not all(part.columns[position].is_coded for part in schemas):
             raise ValueError(
                 f"Column {name!r} holds categories in some partitions, and numbers or dates in "
                 "others. Give it one type, or name it in categorical_features."
@@ -76,7 +89,9 @@ def survey(
     classes = None
     if is_classifier(estimator):
         classes = tuple(encode_classes(merged(name))[1][0] for name in targets)
-    return Layout(Schema(columns, named=True), tuple(targets), classes, weight, n_rows)
+    typed = {name for name in features if isinstance(frame.dtypes[name], pd.CategoricalDtype)}
+    schema = pool(Schema(columns, named=True), schemas, chosen | typed)
+    return Layout(schema, tuple(targets), classes, weight, n_rows)
 
 
 def _features(frame: Any, others: list[Any]) -> list[Any]:
@@ -92,19 +107,18 @@ def _features(frame: Any, others: list[Any]) -> list[Any]:
     return features
 
 
-def _examine(part: pd.DataFrame, questions: _Questions) -> tuple[int, _Witnesses, set[Any]]:
-    """A partition's size, its witnesses, and the columns in which it found no categories."""
+def _examine(part: pd.DataFrame, questions: _Questions) -> _Findings:
     witnesses: _Witnesses = {}
-    uncoded = set()
     if not len(part):  # its dtypes may be anything
-        return 0, witnesses, set()
-    for name in questions.features:
-        cells, is_chosen = part[name].reset_index(drop=True), name in questions.chosen
-        if learn_column(name, cells._values, is_chosen, questions.declared_levels)[0].is_coded:
+        return _Findings(0, witnesses, None)
+    schema = learn_part(part[questions.features], questions.chosen, questions.declared_categories)
+    columns = dict(zip(questions.features, schema.columns, strict=True))
+    for name in questions.open_features:
+        cells = part[name].reset_index(drop=True)
+        if columns[name].is_coded:
             witnesses[name] = cells.drop_duplicates()
         else:
             witnesses[name] = cells.iloc[[np.argmax(cells.notna())]]
-            uncoded.add(name)
     for name in questions.targets:
         try:
             (encode_classes if questions.is_classifier else encode_numbers)(part[name])
@@ -112,4 +126,4 @@ def _examine(part: pd.DataFrame, questions: _Questions) -> tuple[int, _Witnesses
             raise ValueError(f"In a partition of the target {name!r}: {error}") from None
         if questions.is_classifier:
             witnesses[name] = part[name].drop_duplicates().reset_index(drop=True)
-    return len(part), witnesses, uncoded
+    return _Findings(len(part), witnesses, schema)

@@ -10,8 +10,10 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import column_or_1d
 
+from treeforge._jit.logarithm import logs
 from treeforge.data.atomic import FilePath
 from treeforge.data.source import Source, bind
+from treeforge.data.targets import decode_bytes
 from treeforge.estimators.fitted import RecordKeeper
 from treeforge.estimators.parameters import (
     CLASSIFIER_RULES,
@@ -21,6 +23,7 @@ from treeforge.estimators.parameters import (
     make_recipe,
 )
 from treeforge.estimators.record import FittedAttribute
+from treeforge.explain.checking import warn_if_broken
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training, encode
 from treeforge.model.decisions import check_threshold
@@ -128,8 +131,10 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
         >>> DecisionTreeClassifier().fit([[1], [5]], ["low", "high"]).predict([[4]]).tolist()
         ['high']
         """
-        source = self._bind(X)
-        return predict_source(self.model_, source, self.n_jobs, self.verbose)
+        source, model = self._bind(X), self.model_
+        predictions = predict_source(model, source, self.n_jobs, self.verbose)
+        warn_if_broken(model, source)
+        return predictions
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """The nodes that each row passes.
@@ -270,7 +275,9 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         [[0.5, 0.5]]
         """
         source, model = self._bind(X), self.model_
-        return model.by_output(predictor_of(model).means(source, self.n_jobs, self.verbose))
+        means = predictor_of(model).means(source, self.n_jobs, self.verbose)
+        warn_if_broken(model, source)
+        return model.by_output(means)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`.
@@ -291,8 +298,34 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         [[0.0, -inf]]
         """
         shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return [np.log(part) for part in shares] if isinstance(shares, list) else np.log(shares)
+        return list(map(logs, shares)) if isinstance(shares, list) else logs(shares)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The true labels.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[1], [5]], ["a", "b"]).score([[0], [2]], ["a", "b"])
+        0.5
+        """
+        from sklearn.metrics import accuracy_score
+
+        predicted = decode_bytes(self.predict(X))
+        return accuracy_score(decode_bytes(y), predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin
 
+from treeforge.data.summary import merge, summarize
 from treeforge.estimators.draws import DrawingEstimator
 from treeforge.estimators.members import has_same_classes, shared_traits
 from treeforge.estimators.parameters import resolve_max_features
@@ -146,7 +147,7 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
         is_same_task = training.n_classes == earlier.forest.n_classes and has_same_classes(
             training, earlier
         )
-        if training.schema != earlier.schema or not is_same_task:
+        if training.schema != earlier.schema or earlier.schema.conventions or not is_same_task:
             require_known_columns(training.schema, earlier.schema)
             training = encode_like(earlier, X, y, training.n_threads)
         recipe, sampling = self.plan(training, sample_weight, groups)
@@ -159,7 +160,10 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
         if numbers:
             forest = join([forest, grow_forest(training, recipe, sampling, numbers, self.verbose)])
         record = self.complete(training, sampling, forest)
-        model = replace(record.model, **shared_traits([earlier, record.model]))
+        schema = earlier.schema
+        if schema.summary and not drawn_alike:
+            schema = replace(schema, summary=merge([schema.summary, summarize(training.source)]))
+        model = replace(record.model, schema=schema, **shared_traits([earlier, record.model]))
         return replace(record, model=model, draws=record.draws if drawn_alike else None)
 
     def _resume(

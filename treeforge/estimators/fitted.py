@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from treeforge.data.describing import columns_table
+from treeforge.estimators.display import columns_html
 from treeforge.estimators.pickling import record_from_pickle, record_to_pickle, take_old_record
 from treeforge.estimators.record import FitRecord, FittedAttribute, recorded
 from treeforge.model.fitted import Model
@@ -81,6 +83,11 @@ class RecordKeeper(BaseEstimator):
         """The number of targets."""
         return self.fit_record_.model.n_outputs
 
+    @property
+    def columns_(self) -> Any:
+        """A DataFrame of each column's `kind`, `categories`, `low`, `high` and `missing` share."""
+        return columns_table(self.model_.schema)
+
     target_name_ = recorded("target_name", "The target's column, if the command line fitted it.")
 
     def _threshold(self) -> Any:
@@ -98,6 +105,16 @@ class RecordKeeper(BaseEstimator):
         if name not in self._views:
             self._views[name] = derive()
         return self._views[name]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted estimator also shows its columns."""
+        bundle = self._picture(**options)
+        if "text/html" in bundle and hasattr(self, "model_"):
+            bundle["text/html"] += columns_html(self.model_.schema)
+        return bundle
+
+    def _picture(self, **options: Any) -> dict[str, str]:
+        return super()._repr_mimebundle_(**options)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._record is not None

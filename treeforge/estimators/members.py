@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.schema import Schema
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.forest import join
 from treeforge.model.weighting import Weighting
@@ -90,7 +89,7 @@ def merge_members(members: list[Any], hard_voting: bool) -> Model:
 
 def on_own_columns(model: Model, features: NDArray[Any]) -> Model:
     """A tree as if it had been fitted on `features` alone, which are in rising order."""
-    schema = Schema(tuple(model.schema.columns[k] for k in features), model.schema.named)
+    schema = model.schema.select(features.tolist())
     used = model.forest.arrays["feature"]
     if not np.isin(used[used >= 0], features).all() or (np.diff(features) < 0).any():
         raise ValueError("The recorded features do not belong to this model's trees.")

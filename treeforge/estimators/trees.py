@@ -118,10 +118,10 @@ class SingleTree(PrunableTree):
         """
         return self._leaves(X)[:, 0]
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+    def _picture(self, **options: Any) -> dict[str, str]:
         """In a notebook, a fitted tree shows its picture."""
         if self._record is None:
-            return super()._repr_mimebundle_(**options)
+            return super()._picture(**options)
         from treeforge.plot import tree_svg
 
         return {"text/plain": repr(self), "text/html": tree_svg(self)}

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from treeforge.data.targets import decode_bytes
 from treeforge.model.decisions import Classes, decide, split_outputs
 
 _PROBABILITY_PARAMETERS = {"y_score", "y_proba", "y_prob", "proba", "probabilities", "probas_pred"}
@@ -150,6 +151,8 @@ class Metric:
         if self._is_named:
             is_accuracy = scoring == "accuracy" and classes
             scoring = _accuracy if is_accuracy else _named_scorer(scoring, classes)
+        elif classes:
+            classes = tuple(map(decode_bytes, classes))
         self._function: Callable[..., Any] = scoring
         self._classes, self._is_scorer = classes, _is_scorer(scoring)
 

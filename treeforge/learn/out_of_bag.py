@@ -95,16 +95,21 @@ class OutOfBag:
         }
 
 
-def add_up_trees(model: Model, training: Training, sampling: Sampling) -> Iterator[OutOfBag]:
-    """The estimate after each tree. One object is updated and yielded every time."""
+def add_up_trees(
+    model: Model, training: Training, sampling: Sampling, first: int = 0
+) -> Iterator[OutOfBag]:
+    """The estimate after each tree. One object is updated and yielded every time.
+
+    Tree k of the model drew its rows as number `first + k` of `sampling`.
+    """
     predictor, source, n_trees = predictor_of(model), training.source, len(model.forest)
     size = max(2, min(_MAX_GROUP, _GROUP_CELLS // source.n_rows))
     tile_rows = max(256, _GROUP_CELLS // 8 // source.n_columns)
 
-    def walk(first: int) -> list[tuple[int, NDArray[np.int64], NDArray[np.int32]]]:
+    def walk(start: int) -> list[tuple[int, NDArray[np.int64], NDArray[np.int32]]]:
         walks = []
-        for tree in range(first, min(first + size, n_trees)):
-            rows = sampling.left_out(tree)
+        for tree in range(start, min(start + size, n_trees)):
+            rows = sampling.left_out(first + tree)
             walks.append((tree, rows, np.empty(len(rows), np.int32)))
         for tile in tiles(source, 0, source.n_rows, min_rows=tile_rows):
             for tree, rows, values in walks:

@@ -1,5 +1,6 @@
 """The data of one fit, encoded once for all its trees."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -60,6 +61,12 @@ class Training:
     def columns(self) -> Columns:
         """The features as ranks."""
         return rank_columns(self.schema, self.source, self.n_threads)
+
+    def with_targets(self, y: NDArray[Any]) -> "Training":
+        """The same rows and ranks with other targets, such as residuals, which go unchecked."""
+        other = copy(self)
+        vars(other).update(y=y, columns=self.columns)
+        return other
 
     def model(self, forest: Forest, weights: NDArray[np.float64] | None, **traits: Any) -> Model:
         """The model of trees grown on these rows. `traits` are further fields of `Model`."""
