@@ -61,18 +61,6 @@ class OutOfBag:
         votes = np.where(self.votes, self.votes, np.nan)
         return self.totals[:, : sum(self._training.n_classes)] / votes[:, None]
 
-    def by_output(self) -> NDArray[np.float64]:
-        """`means` in scikit-learn's shape, with the outputs last."""
-        means, n_classes = self.means(), np.array(self._training.n_classes)
-        if self._training.classes is None:
-            return means[:, 0] if len(n_classes) == 1 else means
-        if len(n_classes) == 1:
-            return means
-        padded = np.zeros((len(means), len(n_classes), n_classes.max()))
-        padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = means
-        padded[self.votes == 0] = np.nan
-        return padded.transpose(0, 2, 1)
-
     def score(self, metric: Metric) -> float:
         """The metric's value on the rows left out so far."""
         return metric(self._training.y, self.means(), None, self._threshold)
@@ -90,9 +78,22 @@ class OutOfBag:
         metric = Metric(scoring, self._training.classes) if has_metric else None
         return {
             "oob_score": self.score(metric) if metric else self.curve[-1],
-            "oob_predictions": self.by_output(),
+            "oob_predictions": by_output(self._training, self.means()),
             "oob_curve": np.array(self.curve),
         }
+
+
+def by_output(training: Training, means: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Out-of-bag means in scikit-learn's shape, with the outputs last."""
+    n_classes = np.array(training.n_classes)
+    if training.classes is None:
+        return means[:, 0] if len(n_classes) == 1 else means
+    if len(n_classes) == 1:
+        return means
+    padded = np.zeros((len(means), len(n_classes), n_classes.max()))
+    padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = means
+    padded[np.isnan(means[:, 0])] = np.nan
+    return padded.transpose(0, 2, 1)
 
 
 def add_up_trees(

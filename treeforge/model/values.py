@@ -16,7 +16,7 @@ def value_to_json(value: Any, members: dict[str, Any]) -> Any:
         members[name] = value
         return {"array": name}
     if isinstance(value, np.ndarray):
-        return {"objects": [scalar_to_json(cell) for cell in value.flat], "shape": value.shape}
+        return {"objects": [scalar_to_json(cell) for cell in value.flat], "shape": [*value.shape]}
     if isinstance(value, Mapping):
         items = value.items()
         return {"dict": [[scalar_to_json(k), value_to_json(v, members)] for k, v in items]}
