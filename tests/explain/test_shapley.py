@@ -1,11 +1,14 @@
 import dataclasses
 import itertools
 import math
+import pickle
 
 import numpy as np
 import pytest
 
+from tests.explain.loans import loans
 from tests.random_trees import as_frame, naive_child, random_model, random_rows
+from treeforge import RandomForestClassifier
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind
 from treeforge.explain import shap_values
@@ -16,16 +19,16 @@ from treeforge.model.tree import Tree
 from treeforge.predict.predictor import predict_source, predictor_of
 
 
-def answer_knowing(model, tree, node, row, known):
+def prediction_knowing(model, tree, node, row, known):
     weight, feature = tree.weighted_n_node_samples, tree.feature[node]
     if not tree.is_leaf[node]:
         if feature not in known or (model.forest.fractional and np.isnan(row[feature])):
             return sum(
-                weight[child] / weight[node] * answer_knowing(model, tree, child, row, known)
+                weight[child] / weight[node] * prediction_knowing(model, tree, child, row, known)
                 for child in tree.children_of(node)
             )
         if (child := naive_child(tree, node, row[feature])) != node:
-            return answer_knowing(model, tree, child, row, known)
+            return prediction_knowing(model, tree, child, row, known)
     answer = tree.answer[node]
     return np.eye(len(answer))[answer.argmax()] if model.hard_voting else answer
 
@@ -33,7 +36,9 @@ def answer_knowing(model, tree, node, row, known):
 def brute_force(model, trees, row):
     n = len(row)
     worth = {
-        frozenset(known): np.mean([answer_knowing(model, t, 0, row, known) for t in trees], axis=0)
+        frozenset(known): np.mean(
+            [prediction_knowing(model, t, 0, row, known) for t in trees], axis=0
+        )
         for size in range(n + 1)
         for known in itertools.combinations(range(n), size)
     }
@@ -139,3 +144,19 @@ def test_the_explanation_shows_categories_and_plots():
     texts = [label.get_text() for ax in axes.figure.axes for label in ax.get_yticklabels()]
     pyplot.close("all")
     assert "O'Brien = colour" in texts
+
+
+def test_dates_stay_dates_in_the_plots():
+    shap = pytest.importorskip("shap")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    X, late, _ = loans(60)
+    result = shap_values(RandomForestClassifier(3).fit(X, late), X)
+    explanation, known = result.to_explanation()[:, :, 1], X["opened"].notna().to_numpy()
+    column = pickle.loads(pickle.dumps(explanation))[:, "opened"]
+    assert column.display_data[known].tolist() == X["opened"][known].dt.date.tolist()
+    axes = shap.plots.scatter(column, show=False)
+    ticks = {label.get_text(): label.get_position()[0] for label in axes.get_xticklabels()}
+    pyplot.close("all")
+    assert len(ticks) < 8
+    after_new_year = (X["opened"] >= "2021-01-01").sum()
+    assert (axes.collections[0].get_offsets()[:, 0] >= ticks["2021"]).sum() == after_new_year

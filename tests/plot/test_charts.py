@@ -6,7 +6,10 @@ import pytest
 from matplotlib.colors import to_rgba
 from sklearn.utils import Bunch
 
+from tests.explain.loans import loans
 from tests.export.models import case, predictions
+from treeforge import RandomForestClassifier
+from treeforge.explain import oob_permutation_importance
 from treeforge.export.colours import class_colour, tint
 from treeforge.plot import plot_importances, plot_oob_curve, plot_pruning_path, plot_regions
 
@@ -68,3 +71,21 @@ def test_regions_show_what_predict_says(name):
 def test_regions_need_two_columns(features):
     with pytest.raises(ValueError, match="features"):
         plot_regions(*case("tree"), features=features)
+
+
+def test_importances_name_their_measure_and_show_noise():
+    X, late, _ = loans(400)
+    forest = RandomForestClassifier(20).fit(X, late)
+    assert plot_importances(forest).get_xlabel() == "share of the impurity removed"
+    ax = plot_importances(forest, X, late, n_repeats=1)
+    table = oob_permutation_importance(forest, X, late, n_repeats=1).table
+    assert ax.get_xlabel() == "out-of-bag fall in AUC when shuffled"
+    assert bars(ax) == list(table["importance"].items())
+    np.testing.assert_allclose(
+        np.array(ax.collections[0].get_segments())[..., 0], table[["low", "high"]]
+    )
+    colours = [bar.get_facecolor() for bar in ax.patches]
+    assert [colour == colours[0] for colour in colours] == table["above_noise"].tolist()
+    assert not table["above_noise"].all()
+    with pytest.raises(TypeError, match="both"):
+        plot_importances(forest, X)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from treeforge.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from treeforge.explain.checking import check_data
     from treeforge.explain.dependence import partial_dependence
     from treeforge.explain.permutation import oob_permutation_importance
     from treeforge.explain.proximity import SimilarRows, similar_rows
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ShapValues": "shapley",
     "SimilarRows": "proximity",
+    "check_data": "checking",
     "oob_permutation_importance": "permutation",
     "partial_dependence": "dependence",
     "shap_values": "shapley",

@@ -1,46 +1,41 @@
-"""Permutation importance on the rows that each tree never drew (Breiman, 2001)."""
+"""Permutation importance, on each row's prediction by the trees that never drew it."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from treeforge.data.source import Source
-from treeforge.kernels.analysis.out_of_bag import Shuffling, add_shuffled_losses
-from treeforge.kernels.predict.descent import LOW_HALF
-from treeforge.model.fitted import Model, model_of
-from treeforge.predict.predictor import Predictor, predictor_of
+from treeforge.data.schema import Schema
+from treeforge.explain.arguments import column_position, require_count, threads_for
+from treeforge.explain.judging import ByInfluence, Judge, Scored, margin
+from treeforge.explain.shuffling import Shuffler
+from treeforge.model.fitted import model_of
 from treeforge.progress import Progress, Verbose
-from treeforge.threads import ordered_map, thread_count
 
 
-def _predictions(model: Model, predictor: Predictor) -> NDArray[np.float64]:
-    """Each answer's class code or number for each output."""
-    outputs, lowered = predictor.outputs, predictor.lowered
-    n_classes = np.array(model.forest.n_classes)
-    last_tree = lowered.words[2 * lowered.start[-2] : 2 * lowered.start[-1] : 2]
-    last_answer = outputs.first_row[-1] + (last_tree.max() & LOW_HALF)  # leaves have the top words
-    starts = outputs.row_start[: last_answer + 2]
-    columns = outputs.column[: starts[-1]]
-    output = np.repeat(np.arange(len(n_classes)), n_classes)[columns]
-    first_column = np.cumsum(n_classes) - n_classes
-    table = np.zeros((len(starts) - 1, len(n_classes)))
-    table[np.repeat(np.arange(len(table)), np.diff(starts)), output] = (
-        outputs.value[: starts[-1]] if model.classes is None else columns - first_column[output]
-    )
-    return table
-
-
-def _table(source: Source) -> dict[str, NDArray[Any]]:
-    if not source.is_sparse:
-        row_start, columns = np.empty(0, np.int64), np.empty(0, np.int32)
-        return {"cells": source.dense(), "row_start": row_start, "columns": columns}
-    return {
-        "cells": np.ascontiguousarray(source.matrix.data),
-        "row_start": np.ascontiguousarray(source.matrix.indptr, np.int64),
-        "columns": np.ascontiguousarray(source.matrix.indices, np.int32),
-    }
+def _grouped(schema: Schema, column_groups: Any) -> tuple[list[Any], NDArray[np.intp]]:
+    """The groups' names and each column's group. A group stands where its first column does."""
+    if not isinstance(column_groups, Mapping | None):
+        raise TypeError("column_groups must be a dict from a name to a list of columns.")
+    named: dict[int, Any] = {}
+    for name, columns in (column_groups or {}).items():
+        if not pd.api.types.is_list_like(columns) or not (columns := list(columns)):
+            raise ValueError(f"column_groups needs a list of columns for {name!r}.")
+        for column in columns:
+            position = column_position(schema, column, "column_groups")
+            if named.setdefault(position, name) != name:
+                raise ValueError(f"column_groups has the column {column!r} in two groups.")
+    numbers: dict[Any, int] = {}
+    groups = []
+    for position, name in enumerate(schema.names):
+        if position not in named and name in (column_groups or ()):
+            raise ValueError(f"column_groups has a group {name!r}, but so is a column outside it.")
+        groups.append(numbers.setdefault(named.get(position, name), len(numbers)))
+    return list(numbers), np.array(groups)
 
 
 def oob_permutation_importance(
@@ -48,65 +43,122 @@ def oob_permutation_importance(
     X: Any,
     y: Any,
     *,
-    n_repeats: int = 1,
+    scoring: Any = None,
+    column_groups: Mapping[Any, Any] | None = None,
+    n_repeats: int = 5,
+    confidence_level: float = 0.95,
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: Verbose = "auto",
 ) -> Bunch:
-    """How much worse a tree gets on its out-of-bag rows when one feature is shuffled among them.
+    """How much worse the forest's out-of-bag predictions get when a column is shuffled.
 
-    `model` is a forest or a bag of treeforge trees, and `X` and `y` are the rows it was fitted on,
-    in the same order. The measure is the rise in the error rate or the mean squared error.
+    Each row is predicted by all the trees that left it out, so no rows need to be held back.
 
-    The result has `importances`, with a row for each feature and a column for each tree that left
-    out two rows or more; their `importances_mean` and `importances_std`; and `feature_names`.
-    `n_jobs` defaults to the estimator's own.
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, or bag of treeforge trees, that left rows out.
+    X, y : as for `fit`
+        The rows of the fit, in the same order.
+    scoring : str or callable, optional
+        A scikit-learn scorer's name, a scorer or a metric function, judged as for `oob_score`.
+        By default, the area under the ROC curve (of more than two classes, the mean of each
+        against the rest) or the mean squared error, with the weights of the fit.
+    column_groups : dict, optional
+        From a name to columns that are shuffled together, and reported under that name. The other
+        columns are shuffled one by one.
+    n_repeats : int, default=5
+        The number of shuffles.
+    confidence_level : float, default=0.95
+        That of the intervals.
+    random_state : int, Generator or None, default=0
+        Seeds the shuffles.
+    n_jobs : int, optional
+        The number of threads, by default the estimator's own. The result does not depend on it.
+    verbose : bool or "auto", default="auto"
+        Whether to show progress; "auto" does so for long work on a terminal or in a notebook.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        table : pandas.DataFrame
+            A row for each column or group, most important first: its "importance", the interval
+            from "low" to "high", and "above_noise", which is whether "low" is above zero.
+        measure : str
+            What an importance is, such as "fall in AUC". More always means more important.
+        baseline : float
+            The metric's out-of-bag value with nothing shuffled.
+        confidence_level : float
+            As given.
+        feature_names : list
+            The columns and groups, in the order of `X` and of the arrays below.
+        importances : ndarray of shape (features, n_repeats)
+            The result of each shuffle.
+        importances_mean, importances_std : ndarray of shape (features,)
+            Their mean and standard deviation, as in scikit-learn's `permutation_importance`.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> from treeforge import RandomForestClassifier
+    >>> from treeforge.explain import oob_permutation_importance
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["noise", "debt"])
+    >>> y = X["debt"] > 0.9
+    >>> forest = RandomForestClassifier(30).fit(X, y)
+    >>> found = oob_permutation_importance(forest, X, y)
+    >>> found.measure
+    'fall in AUC'
+    >>> found.table["above_noise"].to_dict()
+    {'debt': True, 'noise': False}
     """
-    n_jobs = getattr(model, "n_jobs", None) if n_jobs is None else n_jobs
-    fitted = model_of(model)
-    if not hasattr(model, "_own_training"):
+    fitted, n_threads = model_of(model), threads_for(model, n_jobs)
+    if not hasattr(model, "drawn_rows"):
         raise TypeError(
             f"A {type(model).__name__} has no out-of-bag rows; pass a forest or bagged trees."
         )
-    if not isinstance(n_repeats, int | np.integer) or n_repeats < 1:
-        raise ValueError(f"n_repeats must be an integer from 1, not {n_repeats!r}.")
-    training, sampling = model._own_training(X, y)
-    n_trees, n_features = len(fitted.forest), training.source.n_columns
-    predictor = predictor_of(fitted) if fitted.classes is None else Predictor(fitted.forest, True)
-    table = Shuffling(
-        n_columns=n_features,
-        n_outputs=fitted.n_outputs,
-        is_classification=int(fitted.classes is not None),
-        y=np.ascontiguousarray(training.y, np.float64),
-        predictions=_predictions(fitted, predictor),
-        first_answer=predictor.outputs.first_row,
-        **_table(training.source),
-    )
-    seeds = np.random.default_rng(random_state).integers(2**63, size=n_trees)
+    require_count(n_repeats, "n_repeats")
+    if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
+        raise ValueError(f"confidence_level must lie between 0 and 1, not {confidence_level!r}.")
+    names, group_of_column = _grouped(fitted.schema, column_groups)
+    training, sampling = model.drawn_rows(X, y)
+    random = np.random.default_rng(random_state)
+    donors = np.array([random.permutation(sampling.n_rows) for _ in range(n_repeats)], np.int32)
+    shuffler = Shuffler(fitted, training.source, sampling, donors, n_threads)
+    if len(rows := shuffler.rows) < 2:
+        raise ValueError("The trees left out fewer than two rows, so there is nothing to judge.")
 
-    def measure(tree: int) -> NDArray[np.float64] | None:
-        rows, generator = sampling.left_out(tree), np.random.default_rng(seeds[tree])
-        if len(rows) < 2:
-            return None
-        increases = np.zeros(n_features)
-        for _ in range(n_repeats):
-            generator.shuffle(rows)
-            shifts, unmarked = generator.integers(1, len(rows), n_features), np.full(n_features, -1)
-            add_shuffled_losses(table, predictor.lowered, tree, rows, shifts, unmarked, increases)
-        return increases / (len(rows) * n_repeats)
-
-    columns = []
-    with Progress(n_trees, "trees", verbose) as progress:
-        for column in ordered_map(measure, range(n_trees), thread_count(n_jobs)):
+    units = rows if sampling.groups is None else sampling.groups[rows]
+    judged = fitted, training.y[rows], shuffler.plain(), np.unique(units, return_inverse=True)[1]
+    if scoring is None:
+        weights = sampling.given_weights
+        judge: Judge = ByInfluence(*judged, None if weights is None else weights[rows])
+    else:
+        judge = Scored(*judged, scoring, random)
+    importances, errors = np.zeros((len(names), n_repeats)), np.zeros(len(names))
+    used = shuffler.used(group_of_column)
+    with Progress(len(used), "columns", verbose) as progress:
+        for group, shuffled in zip(used, shuffler.shuffled(group_of_column, used), strict=True):
+            importances[group], errors[group] = judge.judge(shuffled)
             progress.advance(1)
-            if column is not None:
-                columns.append(column)
-    if not columns:
-        raise ValueError("No tree left out two rows or more, so there is nothing to shuffle.")
-    importances = np.stack(columns, axis=1)
+
+    means, half = importances.mean(axis=1), margin(errors, judge.n_parts, confidence_level)
+    table = pd.DataFrame(
+        {
+            "importance": means,
+            "low": means - half,
+            "high": means + half,
+            "above_noise": means > half,
+        },
+        pd.Index(names, name="feature", tupleize_cols=False),
+    )
     return Bunch(
-        importances_mean=importances.mean(axis=1),
-        importances_std=importances.std(axis=1),
+        table=table.sort_values("importance", ascending=False, kind="stable"),
+        measure=judge.measure,
+        baseline=judge.baseline,
+        confidence_level=confidence_level,
+        feature_names=names,
         importances=importances,
-        feature_names=list(fitted.schema.names),
+        importances_mean=means,
+        importances_std=importances.std(axis=1),
     )

@@ -52,7 +52,8 @@ class _DatedExplanation(shap.Explanation):
 
     def __getitem__(self, index: Any) -> Any:
         part = super().__getitem__(index)
-        if isinstance(part, _DatedExplanation):
+        if isinstance(part, shap.Explanation):
+            part.__class__ = _DatedExplanation  # shap's copies are of its own class
             part.date_names, name = self.date_names, part.feature_names
             if isinstance(name, str) and name in self.date_names and np.ndim(part.data) == 1:
                 with suppress(ImportError):  # shap works without Matplotlib

@@ -1,6 +1,7 @@
 """Pictures of a model. `tree_svg` needs nothing more; the others import Matplotlib when called."""
 
 from treeforge.plot.charts import plot_importances, plot_oob_curve, plot_pruning_path
+from treeforge.plot.dependence import plot_partial_dependence
 from treeforge.plot.regions import plot_regions
 from treeforge.plot.svg import tree_svg
 from treeforge.plot.tree import plot_tree
@@ -8,6 +9,7 @@ from treeforge.plot.tree import plot_tree
 __all__ = [
     "plot_importances",
     "plot_oob_curve",
+    "plot_partial_dependence",
     "plot_pruning_path",
     "plot_regions",
     "plot_tree",

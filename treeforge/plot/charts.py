@@ -1,12 +1,13 @@
 """Charts of what a fit found: importances, the pruning path and the out-of-bag curve."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from treeforge import explain
 from treeforge.data.containers import is_instance
-from treeforge.export.colours import ACCENT, SECOND
+from treeforge.export.colours import ACCENT, GREY, SECOND, tint
 from treeforge.export.view import is_index
 from treeforge.export.wording import counted
 from treeforge.model.fitted import model_of
@@ -15,47 +16,137 @@ from treeforge.plot.lettering import wrapped
 from treeforge.plot.shapes import INK, MUTED
 
 
-def _importances(source: Any) -> tuple[Any, Any, Any, str]:
-    """Names, values, standard deviations if known, and what the values measure."""
+class _Bars(NamedTuple):
+    names: Any
+    values: Any
+    measure: str
+    margins: Any = None
+    note: str = ""
+    is_clear: Any = True
+
+
+def _shuffled_bars(result: Mapping[str, Any]) -> _Bars:
+    if "table" not in result:  # scikit-learn's
+        means, note = result["importances_mean"], "lines: ± one standard deviation"
+        names = result.get("feature_names", [f"x{i}" for i in range(len(means))])
+        return _Bars(names, means, "loss of score when shuffled", result["importances_std"], note)
+    table = result["table"]
+    return _Bars(
+        table.index,
+        table["importance"],
+        f"out-of-bag {result['measure']} when shuffled",
+        table["high"] - table["importance"],
+        f"lines: {100 * result['confidence_level']:g}% intervals",
+        table["above_noise"],
+    )
+
+
+def _bars(source: Any) -> _Bars:
     if is_instance(source, "pandas", "Series"):
-        return source.index, source.to_numpy(float), None, str(source.name or "importance")
+        return _Bars(source.index, source.to_numpy(float), str(source.name or "importance"))
     if isinstance(source, Mapping) and "importances_mean" in source:
-        means = source["importances_mean"]
-        names = source.get("feature_names", [f"x{i}" for i in range(len(means))])
-        return names, means, source["importances_std"], "loss of score when shuffled"
+        return _shuffled_bars(source)
     names = model_of(source).schema.names
     if not hasattr(source, "feature_importances_"):
         raise TypeError(f"A {type(source).__name__} has no feature_importances_ to plot.")
-    return names, source.feature_importances_, None, "share of the impurity removed"
+    note = "on the training rows, which favours columns with many values"
+    return _Bars(names, source.feature_importances_, "share of the impurity removed", None, note)
 
 
-def plot_importances(source: Any, *, top: int | None = 20, ax: Any = None) -> Any:
-    """Draw a bar for each of the `top` columns, and return the axes.
+def plot_importances(
+    source: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    top: int | None = 20,
+    ax: Any = None,
+    **options: Any,
+) -> Any:
+    """Draw a bar for each of the most important columns. The axis names the measure.
 
-    `source` is a fitted estimator, a result of `oob_permutation_importance` or a Series.
+    Parameters
+    ----------
+    source : estimator, result of a permutation importance, or pandas.Series
+        An estimator without `X` and `y` shows its `feature_importances_`.
+    X, y : as for `fit`, optional
+        The rows of a forest's fit. With them, its `oob_permutation_importance` is drawn, with
+        intervals. Columns that are no better than noise are grey.
+    top : int or None, default=20
+        The number of bars; None for all.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    **options
+        For `treeforge.explain.oob_permutation_importance`, such as `scoring`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treeforge import RandomForestClassifier
+    >>> from treeforge.plot import plot_importances
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> plot_importances(RandomForestClassifier(30).fit(X, y), X, y).get_xlabel()
+    'out-of-bag fall in AUC when shuffled'
     """
     if top is not None and not (is_index(top, np.inf) and top > 0):
         raise ValueError(f"top must be None or a whole number >= 1, not {top!r}.")
-    names, values, errors, meaning = _importances(source)
-    order = np.argsort(-np.asarray(values), kind="stable")[:top]
-    if len(order) < len(values):
-        meaning += f" (top {len(order)} of {len(values):,} columns)"
-    ax = chart_axes(ax, meaning, "", (6.4, 0.9 + 0.3 * len(order)))
-    spread = None if errors is None else np.asarray(errors)[order]
-    places = np.arange(len(order))
-    ax.barh(places, np.asarray(values)[order], 0.7, xerr=spread, color=ACCENT, ecolor=INK)
-    labels = ["\n".join(wrapped(str(names[i]), 36, 2)) for i in order]
+    if X is not None or y is not None or options:
+        if X is None or y is None:
+            raise TypeError("Permutation importance needs both the X and the y of the fit.")
+        source = explain.oob_permutation_importance(source, X, y, **options)
+    bars = _bars(source)
+    values = np.asarray(bars.values)
+    order = np.argsort(-values, kind="stable")[:top]
+    is_clear = np.broadcast_to(bars.is_clear, len(values))[order]
+    notes = [
+        f"top {len(order)} of {len(values):,}" * (len(order) < len(values)),
+        bars.note,
+        "grey: no better than noise" * (not is_clear.all()),
+    ]
+    ax = chart_axes(ax, bars.measure, "", (6.4, 1.1 + 0.26 * len(order)))
+    ax.set_title("; ".join(filter(None, notes)), size=9, loc="right", color=MUTED)
+    places, colours = np.arange(len(order)), np.where(is_clear, tint(ACCENT, 0.85), tint(GREY, 0.7))
+    margins = None if bars.margins is None else np.asarray(bars.margins)[order]
+    lines = {"ecolor": INK, "elinewidth": 1}
+    ax.barh(places, values[order], 0.7, xerr=margins, color=colours.tolist(), error_kw=lines)
+    ax.axvline(0, color=MUTED, lw=0.8)
+    labels = ["\n".join(wrapped(str(bars.names[i]), 36, 2)) for i in order]
     ax.set_yticks(places, labels, size=9, linespacing=0.95, **LITERAL)
     ax.set_ylim(len(order) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=5)
     return ax
 
 
 def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) -> Any:
-    """Draw the cost of each nested subtree against its leaves, and return the axes.
+    """Draw the cost of each nested subtree against its leaves.
 
-    `source` is a result of `pruning_path`, or a fitted tree, whose `pruning_path` is then called
-    with the other arguments. A validated path also shows its error and the chosen subtree.
+    A validated path also shows its error and the chosen subtree.
+
+    Parameters
+    ----------
+    source : pandas.DataFrame or estimator
+        A result of `pruning_path`, or a fitted tree.
+    *args, **kwargs
+        For the tree's `pruning_path`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treeforge import DecisionTreeClassifier
+    >>> from treeforge.plot import plot_pruning_path
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plot_pruning_path(DecisionTreeClassifier().fit(X, y), X, y).get_xlabel()
+    'leaves'
     """
     path = _result(source, "DataFrame", "pruning_path", args, kwargs).sort_values("n_leaves")
     leaves, is_validated = path["n_leaves"].to_numpy(), "error" in path
@@ -83,13 +174,32 @@ def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) ->
 
 
 def plot_oob_curve(source: Any, *args: Any, ax: Any = None, **kwargs: Any) -> Any:
-    """Draw the out-of-bag score against the number of trees, and return the axes.
+    """Draw the out-of-bag score against the number of trees. The axis names the metric.
 
-    `source` is a result of `oob_curve`, or a fitted forest, whose `oob_curve` is then called with
-    the other arguments.
+    Parameters
+    ----------
+    source : pandas.Series or estimator
+        A result of `oob_curve`, or a fitted forest.
+    *args, **kwargs
+        For the forest's `oob_curve`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treeforge import RandomForestClassifier
+    >>> from treeforge.plot import plot_oob_curve
+    >>> forest = RandomForestClassifier(30, oob_score=True).fit(*load_iris(return_X_y=True))
+    >>> plot_oob_curve(forest).get_ylabel()
+    'out-of-bag accuracy'
     """
     curve = _result(source, "Series", "oob_curve", args, kwargs)
-    ax = chart_axes(ax, "trees", "out-of-bag score")
+    ax = chart_axes(ax, "trees", f"out-of-bag {curve.name or 'score'}")
     ax.plot(curve.index, curve.to_numpy(), color=ACCENT, marker="o", ms=4, markevery=[-1])
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.grid(axis="y", alpha=0.3)

@@ -1,0 +1,101 @@
+"""A forest's out-of-bag predictions, plain and with each group of columns shuffled."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+from treeforge.explain.grids import Floats
+from treeforge.kernels.analysis.permutation import Shuffling, add_shuffled
+from treeforge.kernels.trees import KIND, LEAF
+from treeforge.learn.sampling import Sampling
+from treeforge.model.fitted import Model
+from treeforge.predict.values import tabulate_values
+from treeforge.threads import ordered_map
+
+_HELD_CELLS = 1 << 24  # predictions held at once, unless one group alone has more
+_TASK_ROWS = 1024
+_SHARE_DIGITS = 12  # a sum of changes is rounded otherwise than a plain sum, which would break ties
+
+
+def _table(source: Source) -> dict[str, NDArray[Any]]:
+    if not source.is_sparse:
+        row_start, columns = np.empty(0, np.int64), np.empty(0, np.int32)
+        return {"cells": source.dense(), "row_start": row_start, "columns": columns}
+    return {
+        "cells": np.ascontiguousarray(source.matrix.data),
+        "row_start": np.ascontiguousarray(source.matrix.indptr, np.int64),
+        "columns": np.ascontiguousarray(source.matrix.indices, np.int32),
+    }
+
+
+class Shuffler:
+    """`donors[repeat]` is a permutation of the rows, the same for all trees and columns."""
+
+    def __init__(
+        self, model: Model, source: Source, sampling: Sampling, donors: NDArray[Any], n_threads: int
+    ) -> None:
+        self._model, self._n_threads, self._n_repeats = model, n_threads, len(donors)
+        forest, n_rows = model.forest, source.n_rows
+        self._votes = np.zeros(n_rows, np.int32)
+        left_out = np.empty((len(forest), -(-n_rows // 8)), np.uint8)
+        for tree, bits in enumerate(left_out):
+            is_out = np.zeros(n_rows, bool)
+            is_out[sampling.left_out(tree)] = True
+            bits[:] = np.packbits(is_out, bitorder="little")
+            self._votes += is_out
+        self.rows = np.flatnonzero(self._votes)
+        """Those that some tree left out. All predictions are for them."""
+        outputs, value_of_node = tabulate_values(forest, model.hard_voting)
+        self._table = Shuffling(
+            trees=forest.native,
+            outputs=outputs,
+            value_of_node=value_of_node,
+            left_out=left_out,
+            n_columns=source.n_columns,
+            n_repeats=len(donors),
+            donors=np.ascontiguousarray(donors.T, np.int32),
+            **_table(source),
+        )
+
+    def _totals(self, slots: NDArray[np.int32]) -> Floats:
+        n_rows, n_variants = len(self._votes), (slots.max() + 1) * self._n_repeats
+        totals = np.zeros((n_rows, 1 + n_variants, self._model.forest.width))
+
+        def run(start: int) -> None:
+            marks = np.zeros(n_variants, np.int64)
+            add_shuffled(self._table, start, min(start + _TASK_ROWS, n_rows), slots, marks, totals)
+
+        list(ordered_map(run, range(0, n_rows, _TASK_ROWS), self._n_threads))
+        return totals
+
+    def _means(self, totals: Floats) -> Floats:
+        means = totals / self._votes[self.rows, None]
+        return means if self._model.classes is None else np.abs(means.round(_SHARE_DIGITS))
+
+    def plain(self) -> Floats:
+        """The predictions with nothing shuffled, of shape (rows, `forest.width`)."""
+        nothing = np.full(self._model.forest.n_features, -1, np.int32)
+        return self._means(self._totals(nothing)[self.rows, 0])
+
+    def used(self, group_of_column: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The groups that some node tests. Shuffling another changes nothing."""
+        arrays = self._model.forest.arrays
+        counts = np.bincount(arrays["feature"][arrays["flags"] & KIND != LEAF])
+        return np.unique(group_of_column[np.flatnonzero(counts)])
+
+    def shuffled(self, group_of_column: NDArray[np.intp], groups: NDArray[Any]) -> Iterator[Floats]:
+        """For each of `groups` in turn, predictions of shape (repeats, rows, `forest.width`)."""
+        n_repeats = self._n_repeats
+        size = max(1, _HELD_CELLS // (len(self._votes) * n_repeats * self._model.forest.width))
+        for start in range(0, len(groups), size):
+            held = groups[start : start + size]
+            slot_of_group = np.full(group_of_column.max() + 1, -1, np.int32)
+            slot_of_group[held] = np.arange(len(held))
+            totals = self._totals(slot_of_group[group_of_column])
+            plain = totals[self.rows, 0]
+            for first in range(1, totals.shape[1], n_repeats):
+                changes = totals[self.rows, first : first + n_repeats].transpose(1, 0, 2)
+                yield self._means(np.add(plain, changes, order="C"))
