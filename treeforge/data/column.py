@@ -90,7 +90,8 @@ class Column(Record):
     @cached_property
     def codes(self) -> dict[Any, float]:
         """The code of each category."""
-        return {match_key(value): float(code) for code, value in enumerate(self.categories)}
+        keys = self.categories if self.is_text else map(match_key, self.categories)
+        return {key: float(code) for code, key in enumerate(keys)}
 
     @cached_property
     def folded_codes(self) -> dict[str, float]:
@@ -109,7 +110,12 @@ class Column(Record):
     @cached_property
     def families(self) -> frozenset[str]:
         """The sorts of value among the categories, such as "text" and "number"."""
-        return frozenset(map(family, self.categories))
+        return frozenset(["text"] if self.is_text else map(family, self.categories))
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Whether it has categories, and all of them are text."""
+        return set(map(type, self.categories)) == {str}
 
     @cached_property
     def cache(self) -> dict[str, Any]:
@@ -128,6 +134,8 @@ class Column(Record):
         exact_type = type(value)
         if self.is_coded:
             code = self.codes.get(value) if exact_type is str or exact_type is int else None
+            if code is None and exact_type is str and self.is_text:
+                return self.folded_codes.get(fold(value), self.unseen)
             return self._encode_category(value) if code is None else code
         if exact_type is float and self.is_plain:
             return value

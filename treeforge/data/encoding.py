@@ -1,9 +1,10 @@
 """Encode many cells of one column at once: the batch twin of `Column.encode_value`.
 
 Only cells whose type fits the column take a vectorised route. All else, and so every error, goes
-through `encode_value`, once for each distinct value.
+through `encode_value`, once for each distinct value. Text that matches exactly is never folded.
 """
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from treeforge.data.cells import (
 from treeforge.data.containers import is_kernel_ready, to_floats
 from treeforge.data.scalars import ticks_to_microseconds
 from treeforge.data.schema import Column
+from treeforge.data.spelling import fold
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}
 
@@ -43,16 +45,20 @@ def encode_cells(column: Column, cells: Any) -> np.ndarray:
             return _without_markers(column, values) if column.marker_numbers else values
     if len(cells) <= FEW_CELLS:
         return _encode_each(column, cells)
-    if is_text(cells) and column.families == {"text"}:
+    if is_text(cells) and column.is_text:
         return _encode_text(column, cells)
     coded = factorize(cells)
     return spread(column, _encode_each(column, coded.levels), coded.codes)
 
 
+def code_dtype(column: Column) -> type:
+    """The narrowest float type that holds every encoded value of `column`."""
+    return np.float32 if column.is_coded and len(column.categories) <= 2**24 else np.float64
+
+
 def spread(column: Column, level_values: Any, codes: np.ndarray) -> np.ndarray:
     """The value of each cell's level; NaN where the code is -1."""
-    is_narrow = column.is_coded and len(column.categories) <= 2**24
-    table = np.empty(len(level_values) + 1, dtype=np.float32 if is_narrow else np.float64)
+    table = np.empty(len(level_values) + 1, code_dtype(column))
     table[:-1] = level_values
     table[-1] = np.nan
     return table.take(codes)
@@ -122,6 +128,7 @@ def _encode_text(column: Column, cells: Any) -> np.ndarray:
     is_inexact = positions.is_null()
     encoded = spread(column, values, positions.fill_null(-1).to_numpy())
     inexact = factorize(cells.filter(is_inexact))
-    codes = spread(column, _encode_each(column, inexact.levels), inexact.codes)
-    encoded[is_inexact.to_numpy(zero_copy_only=False)] = codes
+    folded = map(fold, inexact.levels.to_pylist())
+    codes = np.fromiter(map(column.folded_codes.get, folded, repeat(column.unseen)), np.float64)
+    encoded[is_inexact.to_numpy(zero_copy_only=False)] = codes.take(inexact.codes)
     return encoded

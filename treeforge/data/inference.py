@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain_levels, time_zone
 from treeforge.data.containers import Table
-from treeforge.data.encoding import are_plain_numbers, encode_cells, spread
+from treeforge.data.encoding import are_plain_numbers, code_dtype, encode_cells
 from treeforge.data.names import refuse_other_order
 from treeforge.data.quantities import refuse_text_column
 from treeforge.data.scalars import family, is_missing, is_period, match_key, sort_key
@@ -57,17 +58,30 @@ def learn_column(
         column = _from_periods(name, coded.levels) or _from_values(name, present)
     if column is not None:
         return column, encode_cells(column, coded)
-    if set(map(type, present)) == {str}:
-        distinct = list(dict.fromkeys(present))
-        categories = distinct if keeps_levels else sorted(distinct)
-    else:
-        distinct = list({match_key(value): value for value in present}.values())
-        categories = distinct if keeps_levels else sorted(distinct, key=sort_key)
     kind: Kind = "ordered" if keeps_levels and not declared_levels else "category"
-    code_of = {match_key(value): code for code, value in enumerate(categories)}
-    codes = np.array([code_of.get(match_key(level), np.nan) for level in levels], np.float64)
-    column = Column(name, kind, tuple(categories), counts=_counts(coded, codes, len(categories)))
-    return column, spread(column, codes, coded.codes)
+    return _learn_categories(name, kind, coded.codes, levels, keeps_levels)
+
+
+def _learn_categories(
+    name: Any, kind: Kind, positions: np.ndarray, values: list[Any], keeps_order: bool
+) -> tuple[Column, np.ndarray]:
+    """`positions` are those of each cell in `values`, or -1. Values may be None, or repeat."""
+    is_text = set(map(type, values)) <= {str, type(None)}
+    keys = values if is_text else list(map(match_key, values))
+    value_of = dict(zip(keys, values, strict=True))
+    value_of.pop(None, None)
+    order = list(value_of) if keeps_order else sorted(value_of, key=None if is_text else sort_key)
+    code_of = dict(zip(order, range(len(order)), strict=True))
+    missing = len(order)
+    codes = np.fromiter(map(code_of.get, [None, *keys], repeat(missing)), np.intp)
+    places = np.add(positions, 1, dtype=np.intp)  # both uses would cast them
+    counts = np.zeros(missing + 1, np.int64)
+    np.add.at(counts, codes, np.bincount(places, minlength=len(codes)))
+    categories = tuple(order if is_text else map(value_of.get, order))
+    column = Column(name, kind, categories, counts=tuple(counts[:-1].tolist()))
+    table = codes.astype(code_dtype(column))
+    table[codes == missing] = np.nan
+    return column, table.take(places)
 
 
 def is_declared(data: Any) -> bool:
@@ -78,14 +92,6 @@ def is_declared(data: Any) -> bool:
     if arrow_type is not None:
         return pa.types.is_dictionary(arrow_type)
     return type(data.dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
-
-
-def _counts(cells: Coded, codes: np.ndarray, n_categories: int) -> tuple[int, ...]:
-    """The rows of each category. `codes` has the category of each distinct value, or NaN."""
-    rows = np.bincount(np.add(cells.codes, 1, dtype=np.intp), minlength=len(codes) + 1)[1:]
-    is_present = codes == codes
-    counts = np.bincount(codes[is_present].astype(np.intp), rows[is_present], n_categories)
-    return tuple(counts.astype(np.int64).tolist())
 
 
 def _from_dtype(name: Any, cells: Any) -> Column | None:

@@ -52,9 +52,9 @@ class QuantityError(ValueError):
 
 def refuse_text_column(column: Column) -> None:
     """Refuse a column that became categories for its text, if that is meant as quantities."""
-    if "text" in column.families:
+    if len(column.categories) > _FEW_VALUES and "text" in column.families:
         values = column.categories
-        refuse_quantities(column.name, values if len(column.families) == 1 else [*map(str, values)])
+        refuse_quantities(column.name, values if column.is_text else [*map(str, values)])
 
 
 def refuse_quantities(name: Any, texts: Sequence[str], remedy: str | None = None) -> None:

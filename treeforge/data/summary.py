@@ -1,6 +1,6 @@
 """The range and the missing values of each training column, in encoded numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -89,9 +89,8 @@ def summarize(source: "Source") -> Summary:
         return Summary(source.n_rows, _measure_matrix(block))
     step = _CACHED_CELLS // source.n_rows
     if step < 16:  # long columns are measured in place
-        groups: Iterable[Any] = (cells[None] for cells in block)
-    else:
-        groups = (np.array(block[at : at + step], np.float64) for at in range(0, len(block), step))
+        return Summary(source.n_rows, np.array(list(map(_measure_column, block)), np.float64).T)
+    groups = (np.array(block[at : at + step], np.float64) for at in range(0, len(block), step))
     return Summary(source.n_rows, np.hstack([_measure(group.T) for group in groups]))
 
 
@@ -113,6 +112,13 @@ def _measure(cells: NDArray[Any]) -> NDArray[np.float64]:
         figures[0], figures[1] = np.fmin.reduce(cells), np.fmax.reduce(cells)
         figures[2] = np.count_nonzero(np.isnan(cells), axis=0)
     return figures
+
+
+def _measure_column(cells: NDArray[Any]) -> tuple[Any, Any, int]:
+    low = cells.min()
+    if low == low:
+        return low, cells.max(), 0
+    return np.fmin.reduce(cells), np.fmax.reduce(cells), int(np.count_nonzero(np.isnan(cells)))
 
 
 def _measure_matrix(cells: NDArray[Any]) -> NDArray[np.float64]:
