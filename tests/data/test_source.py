@@ -123,7 +123,7 @@ def test_single_times_agree_with_the_batch_bit_for_bit(dtype):
         (Column("a", "duration"), datetime(2024, 1, 1)),
     ],
 )
-def test_a_changed_type_is_an_error_but_gaps_of_any_type_pass(column, value, repeats):
+def test_a_changed_type_is_an_error_but_missing_values_of_any_type_pass(column, value, repeats):
     schema = Schema((column,), named=True)
     with pytest.raises(ValueError, match="Column 'a' was fitted on"):
         column.encode_value(value)
@@ -146,9 +146,9 @@ def test_categories_match_by_value(repeats):
 @pytest.mark.parametrize(
     "make", [pandas_as(pd.CategoricalDtype(list("zyx"), True)), polars_as(pl.Enum(list("zyx")))]
 )
-def test_ordered_and_declared_levels(make):
+def test_ordered_and_declared_categories(make):
     for declared, kind in [(False, "ordered"), (True, "category")]:
-        schema, source = encode_training(make(["x", "z", None]), declared_levels=declared)
+        schema, source = encode_training(make(["x", "z", None]), keep_declared=declared)
         assert schema.columns == (Column("a", kind, tuple("zyx")),)
         assert_array_equal(source.dense()[:, 0], [2, 0, NAN])
 

@@ -1,14 +1,48 @@
-"""The other forms that a category takes on its way through pandas, a file or JSON."""
+"""The other forms that a value takes on its way through pandas, a file or JSON."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from treeforge.data.scalars import is_period
+
+EXACT_INTEGERS = 2**53
+"""Up to here, float64 tells all integers apart."""
 _END = r"(-?(?:inf|\d+(?:\.\d+)?))"
 _INTERVAL = re.compile(rf"([(\[]){_END}, {_END}([)\]])")
+
+
+def as_datetime(value: Any) -> Any:
+    """ISO text as its datetime, and a period as its start. All else stays as it is."""
+    if isinstance(value, str):
+        text = value.strip()
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{text}-01" if text[4:-2] == "-" else text)
+    return value.start_time if is_period(value) else value
+
+
+def as_time(value: Any) -> Any:
+    """ISO text as its time of day. All else stays as it is."""
+    if isinstance(value, str) and ":" in value:
+        with suppress(ValueError):
+            return time.fromisoformat(value.strip())
+    return value
+
+
+def with_float32_forms(numbers: list[float]) -> list[float]:
+    """`numbers`, and what float32 makes of them, unless that is just another whole number."""
+    with np.errstate(over="ignore"):
+        narrow = np.array(numbers, np.float32).tolist()
+    return numbers + [
+        rounded
+        for number, rounded in zip(numbers, narrow, strict=True)
+        if 0 < abs(rounded - number) < abs(number) and (number % 1 or abs(number) > EXACT_INTEGERS)
+    ]
 
 
 def interval_spellings(text: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import zlib
 from functools import cache, cached_property
+from itertools import chain, compress
 from math import isnan
 from typing import Any
 
@@ -49,8 +50,8 @@ class Source:
         """A column of categories as the caller gave it."""
         raise NotImplementedError
 
-    def glimpses(self) -> dict[int, list[float]]:
-        """A few encoded cells of each column that may hold missing or unseen values.
+    def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
+        """A few encoded cells of those columns at `positions` that show missing or unseen values.
 
         They are spread evenly over the rows. Nothing is encoded for their sake, so read first.
         """
@@ -127,13 +128,13 @@ class MatrixSource(Source):
             return rows
         return to_floats(rows)
 
-    def glimpses(self) -> dict[int, list[float]]:
+    def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
         rows = self._values[:: self.n_rows // _GLIMPSED_ROWS | 1]
         if not isnan(np.minimum.reduce(rows, None)):
             return {}
         columns = rows.T if self._positions is None else rows.T[self._positions]
-        has_many = np.count_nonzero(np.isnan(columns), axis=1) > len(rows) // 4
-        return {at: columns[at].tolist() for at in np.flatnonzero(has_many).tolist()}
+        has_many = np.isnan(columns[positions]).sum(axis=1) > len(rows) // 4
+        return {at: columns[at].tolist() for at in compress(positions, has_many.tolist())}
 
     def select(self, positions: list[int]) -> Source:
         own = self._positions
@@ -147,7 +148,7 @@ class ColumnSource(Source):
         self._data, self._pending = data, pending
         self.n_rows, self.n_columns = n_rows, len(data)
         self._step = n_rows // _GLIMPSED_ROWS | 1
-        self._glimpsed: dict[tuple[int, int], list[float]] = {}
+        self._glimpsed: dict[int, dict[int, list[float]]] = {}
 
     def block(self, start: int, stop: int) -> list[np.ndarray]:
         pending = self._pending
@@ -159,7 +160,8 @@ class ColumnSource(Source):
     def _encode(self, position: int, start: int, stop: int) -> np.ndarray:
         values = _encoder()(self._pending[position], self._data[position], start, stop)
         if self.n_rows >= FEWEST_JUDGED and values.dtype.kind == "f":  # integers are all known
-            self._glimpsed[position, start] = values[-start % self._step :: self._step].tolist()
+            cells = values[-start % self._step :: self._step].tolist()
+            self._glimpsed.setdefault(position, {})[start] = cells
         return values
 
     def encoded(self) -> Source:
@@ -168,15 +170,16 @@ class ColumnSource(Source):
     def cells(self, position: int) -> Any:
         return self._data[position]
 
-    def glimpses(self) -> dict[int, list[float]]:
-        found = {
-            position: data[:: self._step].tolist()
-            for position, data in enumerate(self._data)
-            if position not in self._pending and data.dtype.kind == "f"
-        }
-        for (position, _), cells in self._glimpsed.items():
-            found.setdefault(position, []).extend(cells)
-        return {at: cells for at, cells in found.items() if isnan(sum(cells)) or UNSEEN in cells}
+    def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
+        found = {}
+        for position in positions:
+            if position in self._pending:
+                cells = [*chain.from_iterable(self._glimpsed.get(position, {}).values())]
+            else:
+                cells = self._data[position][:: self._step].tolist()
+            if isnan(sum(cells)) or UNSEEN in cells:
+                found[position] = cells
+        return found
 
     def select(self, positions: list[int]) -> Source:
         pending = {

@@ -19,13 +19,13 @@ _NUMBER_TYPES = {pa.float32(), pa.float64(), pa.bool_()} | {
 
 
 class Coded(NamedTuple):
-    """Cells as positions in `levels`, an ndarray or Arrow array; -1 is a gap.
+    """Cells as positions in `distinct`, an ndarray or Arrow array; -1 is missing.
 
-    `declared` marks a categorical dtype, whose levels the user chose.
+    `declared` marks a categorical dtype, whose categories the user chose.
     """
 
     codes: np.ndarray
-    levels: Any
+    distinct: Any
     ordered: bool = False
     declared: bool = False
 
@@ -36,8 +36,8 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
         cells = column[start:stop]
         return _from_objects(cells) if cells.dtype.kind == "O" and len(cells) > FEW_CELLS else cells
     if is_instance(column, "pandas", "Categorical"):
-        levels = _flat(cells_of(column.categories._values))
-        return Coded(column.codes[start:stop], levels, column.ordered, declared=True)
+        distinct = _flat(cells_of(column.categories._values))
+        return Coded(column.codes[start:stop], distinct, column.ordered, declared=True)
     if start or (stop is not None and stop < len(column)):
         column = column[start:stop]
     if isinstance(column, (pa.Array, pa.ChunkedArray)):
@@ -58,7 +58,7 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
 
 def _flat(cells: Any) -> Any:
     """Distinct values, of which none is missing, as an array."""
-    return cells.levels.take(cells.codes) if isinstance(cells, Coded) else cells
+    return cells.distinct.take(cells.codes) if isinstance(cells, Coded) else cells
 
 
 def _from_objects(cells: np.ndarray) -> Any:
@@ -81,8 +81,8 @@ def _from_arrow(column: Any) -> Any:
             ).combine_chunks()
     kind = column.type
     if pa.types.is_dictionary(kind):
-        levels = _flat(_from_arrow(column.dictionary))
-        return Coded(_codes(column.indices), levels, kind.ordered, declared=True)
+        distinct = _flat(_from_arrow(column.dictionary))
+        return Coded(_codes(column.indices), distinct, kind.ordered, declared=True)
     if getattr(kind, "extension_name", "") in ("pandas.interval", "pandas.period"):
         return cells_of(kind.to_pandas_dtype().__from_arrow__(column))
     if pa.types.is_string_view(kind):
@@ -96,7 +96,7 @@ def _from_polars(column: Any) -> Any:
     dtype = type(column.dtype).__name__
     if dtype in ("Object", "Int128", "UInt128"):
         return objects(column.to_list())
-    if dtype == "Categorical":  # its levels are shared by the process, not declared by the user
+    if dtype == "Categorical":  # its categories are shared by the process, not declared by the user
         column = column.cast(str)
     cells = _from_arrow(column.to_arrow())
     return cells._replace(ordered=True) if dtype == "Enum" else cells
@@ -156,15 +156,15 @@ def to_list(cells: Any) -> list[Any]:
 
 
 def factorize(cells: Any) -> Coded:
-    """Cells as codes into their distinct values. Gaps may be among those values."""
+    """Cells as codes into their distinct values. Missing values may be among them."""
     if isinstance(cells, Coded):
         return drop_unused(cells)
     if isinstance(cells, np.ndarray):
         if cells.dtype.kind in "iubf" and cells.dtype.isnative and cells.dtype.char not in "eg":
             cells = pa.array(cells)
         elif cells.dtype.kind in "iufMm":
-            levels, codes = np.unique(cells, return_inverse=True)
-            return Coded(codes, levels)
+            distinct, codes = np.unique(cells, return_inverse=True)
+            return Coded(codes, distinct)
         else:
             return _factorize_objects(cells.tolist())
     try:
@@ -176,31 +176,31 @@ def factorize(cells: Any) -> Coded:
 
 def _factorize_objects(values: list[Any]) -> Coded:
     try:
-        levels = dict.fromkeys(values)
-    except TypeError:  # an unhashable cell; whoever reads the levels says which
+        distinct = dict.fromkeys(values)
+    except TypeError:  # an unhashable cell; whoever reads the distinct says which
         return Coded(np.arange(len(values)), objects(values))
-    code_of = dict(zip(levels, range(len(levels)), strict=True))
+    code_of = dict(zip(distinct, range(len(distinct)), strict=True))
     codes = np.fromiter(map(code_of.__getitem__, values), dtype=np.int32, count=len(values))
-    return Coded(codes, objects(levels))
+    return Coded(codes, objects(distinct))
 
 
 def drop_unused(cells: Coded) -> Coded:
-    """The same cells, with only the levels that occur."""
-    used = np.zeros(len(cells.levels) + 1, dtype=bool)
+    """The same cells, with only the distinct values that occur."""
+    used = np.zeros(len(cells.distinct) + 1, dtype=bool)
     used[cells.codes] = True
     kept = np.flatnonzero(used[:-1])
-    if len(kept) == len(cells.levels):
+    if len(kept) == len(cells.distinct):
         return cells
     new_codes = np.full(len(used), -1, dtype=np.int32)
     new_codes[kept] = np.arange(len(kept))
-    return cells._replace(codes=new_codes.take(cells.codes), levels=cells.levels.take(kept))
+    return cells._replace(codes=new_codes.take(cells.codes), distinct=cells.distinct.take(kept))
 
 
 def plain_levels(cells: Coded, subject: str) -> list[Any]:
-    """The levels as built-in values, None for gaps. Errors begin with `subject`."""
-    if is_text(cells.levels):
-        return cells.levels.to_pylist()
+    """The distinct values as built-in values, None if missing. Errors begin with `subject`."""
+    if is_text(cells.distinct):
+        return cells.distinct.to_pylist()
     try:
-        return [plain(value) for value in to_list(cells.levels)]
+        return [plain(value) for value in to_list(cells.distinct)]
     except (TypeError, ValueError) as error:
         raise type(error)(f"{subject}: {error}.") from None

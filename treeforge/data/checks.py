@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from math import nan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
@@ -125,12 +125,12 @@ class DataCheck:
 
         column, cells = self.schema.columns[position], factorize(cells_of(data))
         codes = cells.codes[is_suspect]
-        rows = np.bincount(codes[codes >= 0], minlength=len(cells.levels))
+        rows = np.bincount(codes[codes >= 0], minlength=len(cells.distinct))
         if column.kind == "ordered":  # in which unseen and missing values have one code
             unordered = replace(column, kind="category")
-            rows[[unordered.encode_value(v) != UNSEEN for v in to_list(cells.levels)]] = 0
+            rows[[unordered.encode_value(v) != UNSEEN for v in to_list(cells.distinct)]] = 0
         commonest = np.argsort(-rows, kind="stable")[: min(_VALUES_KEPT, np.count_nonzero(rows))]
-        values = map(column.plain, to_list(cells.levels.take(commonest)))
+        values = map(column.plain, to_list(cells.distinct.take(commonest)))
         self._keep(position, Counter(dict(zip(values, rows[commonest].tolist(), strict=True))))
         self._n_unseen[position] += rows.sum()
         return int(rows.sum())
@@ -152,16 +152,22 @@ class DataCheck:
         return [column.decode_value(end) for end in dict.fromkeys(ends) if not low <= end <= high]
 
 
-def doubtful_columns(schema: Schema, source: Source) -> list[int]:
-    """The positions worth a `DataCheck`, judged by a few rows of a source that has been read."""
+def watched_columns(schema: Schema, used: NDArray[np.bool_]) -> list[int]:
+    """The positions of the `used` columns of which enough is known to call them broken."""
+    positions = np.flatnonzero(used).tolist()
+    return [at for at in positions if _missing_limit(schema, at) < 1 or _is_closed(schema, at)]
+
+
+def doubtful_columns(schema: Schema, source: Source, watched: list[int]) -> list[int]:
+    """Those worth a `DataCheck`, judged by a few rows of a source that has been read."""
     positions = []
-    for position, cells in source.glimpses().items():
-        n_missing = sum(cell != cell for cell in cells)
-        column, fewest = schema.columns[position], _DOUBTFUL_SHARE * len(cells)
-        n_unseen = n_missing if column.kind == "ordered" else cells.count(UNSEEN) * column.is_coded
-        if (n_missing > fewest and _missing_limit(schema, position) < 1) or (
-            n_unseen > _DOUBTFUL_SHARE * (len(cells) - n_missing * (column.kind != "ordered"))
-            and _is_closed(schema, position)
+    for position, cells in source.glimpses(watched).items():
+        column, n_missing = schema.columns[position], sum(map(isnan, cells))
+        n_present = len(cells) - n_missing
+        is_empty = n_missing > _DOUBTFUL_SHARE * len(cells)
+        is_foreign = column.is_coded and cells.count(UNSEEN) > _DOUBTFUL_SHARE * n_present
+        if (is_empty and _missing_limit(schema, position) < 1) or (
+            (is_empty if column.kind == "ordered" else is_foreign) and _is_closed(schema, position)
         ):
             positions.append(position)
     return positions

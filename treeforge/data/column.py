@@ -6,7 +6,7 @@ when they have a zone), durations are microseconds, categories are their index, 
 
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from functools import cached_property
 from math import nan
 from typing import Any, Literal
@@ -14,14 +14,20 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from treeforge.data.aliases import float_aliases, interval_spellings
+from treeforge.data.aliases import (
+    EXACT_INTEGERS,
+    as_datetime,
+    as_time,
+    float_aliases,
+    interval_spellings,
+    with_float32_forms,
+)
 from treeforge.data.scalars import (
     EPOCH,
     EPOCH_UTC,
     NUMBER_TYPES,
     family,
     is_missing,
-    is_period,
     is_zoned,
     match_key,
     plain,
@@ -32,7 +38,6 @@ from treeforge.data.spelling import fold
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 UNSEEN = -1.0
 """The code of a value that a "category" column did not hold at the fit."""
-_EXACT_INTEGERS = 2**53
 
 
 class Record:
@@ -80,7 +85,8 @@ class Column(Record):
     @cached_property
     def marker_numbers(self) -> tuple[float, ...]:
         """The numbers that mean "missing", such as -999; for dates, in microseconds."""
-        return tuple(marker for marker in self.markers if not isinstance(marker, str))
+        numbers = [marker for marker in self.markers if not isinstance(marker, str)]
+        return tuple(with_float32_forms(numbers) if numbers and self.is_numeric else numbers)
 
     @cached_property
     def unseen(self) -> float:
@@ -146,7 +152,7 @@ class Column(Record):
                 with suppress(OverflowError):
                     return nan if float(value) in self.marker_numbers else float(value)
                 raise ValueError(f"Column {self.name!r} holds a number too large for float64.")
-        elif self._fits(moment := self._as_moment(value)):
+        elif (moment := self._as_moment(value)) is not None:
             number = to_microseconds(moment)
             return nan if number in self.marker_numbers else number
         if isinstance(value, str) and fold(value) in self.folded_codes:
@@ -186,22 +192,14 @@ class Column(Record):
             raise type(error)(f"Column {self.name!r}: {error}.") from None
 
     def _as_moment(self, value: Any) -> Any:
-        """ISO text as its datetime or time, and a period as its start."""
-        if isinstance(value, str):
-            text = value.strip()
-            with suppress(ValueError):
-                if self.kind != "duration":
-                    return datetime.fromisoformat(f"{text}-01" if text[4:-2] == "-" else text)
-                if ":" in text:
-                    return time.fromisoformat(text)
-        return value.start_time if is_period(value) else value
-
-    def _fits(self, value: Any) -> bool:
+        """`value` as a date or duration that fits this column; else None."""
         if self.kind == "datetime":
+            value = as_datetime(value)
             is_date = isinstance(value, (date, np.datetime64))
-            return is_date and is_zoned(value) == bool(self.time_zone)
+            return value if is_date and is_zoned(value) == bool(self.time_zone) else None
+        value = as_time(value)
         is_time = isinstance(value, time) and value.tzinfo is None
-        return is_time or isinstance(value, (timedelta, np.timedelta64))
+        return value if is_time or isinstance(value, (timedelta, np.timedelta64)) else None
 
     def _encode_category(self, value: Any) -> float:
         value = self.plain(value)
@@ -226,18 +224,18 @@ class Column(Record):
         if type(value) is str:
             code = self.folded_codes.get(fold(value))
             if code is None and self.families in ({"datetime"}, {"zoned datetime"}):
-                moment = self._as_moment(value)
+                moment = as_datetime(value)
                 if family(moment) in self.families:
                     return self.codes.get(match_key(moment), self.unseen)
             return code
         if type(value) is float:
             return self._float_aliases.get(value)
-        if type(value) is int and _EXACT_INTEGERS < abs(value) < 2**64:  # rounded before the fit
+        if type(value) is int and EXACT_INTEGERS < abs(value) < 2**64:  # rounded before the fit
             return self._float_aliases.get(float(value))
         return None
 
     def _refuse_rounded(self, value: float) -> None:
-        if abs(value) >= _EXACT_INTEGERS and value in self._rounded_integers:
+        if abs(value) >= EXACT_INTEGERS and value in self._rounded_integers:
             raise ValueError(
                 f"Column {self.name!r} was fitted on integers too large for a float to tell apart, "
                 f"but holds the float {value!r}. Read it as integers, such as pandas' 'Int64'."
@@ -261,7 +259,7 @@ class Column(Record):
             fitted = " and ".join(sorted(self.families)) + " categories"
         else:
             fitted = f"{'zoned ' if self.time_zone else ''}{self.kind} values"
-            if self.kind == "datetime" and family(moment := self._as_moment(value)) != "text":
+            if self.kind == "datetime" and family(moment := as_datetime(value)) != "text":
                 value = moment
         return ValueError(
             f"Column {self.name!r} was fitted on {fitted}, but holds the {family(value)} "

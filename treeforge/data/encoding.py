@@ -48,7 +48,7 @@ def encode_cells(column: Column, cells: Any) -> np.ndarray:
     if is_text(cells) and column.is_text:
         return _encode_text(column, cells)
     coded = factorize(cells)
-    return spread(column, _encode_each(column, coded.levels), coded.codes)
+    return spread(column, _encode_each(column, coded.distinct), coded.codes)
 
 
 def code_dtype(column: Column) -> type:
@@ -56,10 +56,10 @@ def code_dtype(column: Column) -> type:
     return np.float32 if column.is_coded and len(column.categories) <= 2**24 else np.float64
 
 
-def spread(column: Column, level_values: Any, codes: np.ndarray) -> np.ndarray:
-    """The value of each cell's level; NaN where the code is -1."""
-    table = np.empty(len(level_values) + 1, code_dtype(column))
-    table[:-1] = level_values
+def spread(column: Column, values: Any, codes: np.ndarray) -> np.ndarray:
+    """The value of each cell's code; NaN where the code is -1."""
+    table = np.empty(len(values) + 1, code_dtype(column))
+    table[:-1] = values
     table[-1] = np.nan
     return table.take(codes)
 
@@ -100,14 +100,14 @@ def _encode_native(column: Column, cells: Any) -> np.ndarray | None:
 
 
 def _encode_coded(column: Column, cells: Coded) -> np.ndarray:
-    if len(cells.levels) > max(len(cells.codes), FEW_CELLS):
+    if len(cells.distinct) > max(len(cells.codes), FEW_CELLS):
         cells = drop_unused(cells)
     try:
-        level_values = encode_cells(column, cells.levels)
-    except (TypeError, ValueError):  # a level of the wrong type matters only if a row holds it
+        values = encode_cells(column, cells.distinct)
+    except (TypeError, ValueError):  # a category of the wrong type matters only if a row holds it
         cells = drop_unused(cells)
-        level_values = encode_cells(column, cells.levels)
-    return spread(column, level_values, cells.codes)
+        values = encode_cells(column, cells.distinct)
+    return spread(column, values, cells.codes)
 
 
 def _encode_text(column: Column, cells: Any) -> np.ndarray:
@@ -128,7 +128,7 @@ def _encode_text(column: Column, cells: Any) -> np.ndarray:
     is_inexact = positions.is_null()
     encoded = spread(column, values, positions.fill_null(-1).to_numpy())
     inexact = factorize(cells.filter(is_inexact))
-    folded = map(fold, inexact.levels.to_pylist())
+    folded = map(fold, inexact.distinct.to_pylist())
     codes = np.fromiter(map(column.folded_codes.get, folded, repeat(column.unseen)), np.float64)
     encoded[is_inexact.to_numpy(zero_copy_only=False)] = codes.take(inexact.codes)
     return encoded

@@ -18,14 +18,14 @@ from treeforge.data.schema import Column, Kind, numeric_column
 
 
 def learn_columns(
-    table: Table, names: tuple[Any, ...], categorical_features: Any, declared_levels: bool
+    table: Table, names: tuple[Any, ...], categorical_features: Any, keep_declared: bool
 ) -> tuple[tuple[Column, ...], dict[int, np.ndarray]]:
     """Describe each column. Also return, by position, those that were encoded on the way."""
     chosen = categorical_positions(categorical_features, names)
     columns, encoded = [], {}
     for position, name in enumerate(names):
         data = table.column(position)
-        column, values = learn_column(name, data, position in chosen, declared_levels)
+        column, values = learn_column(name, data, position in chosen, keep_declared)
         if column.is_coded and position not in chosen and not is_declared(data):
             refuse_text_column(column)
         columns.append(column)
@@ -35,7 +35,7 @@ def learn_columns(
 
 
 def learn_column(
-    name: Any, data: Any, as_category: bool, declared_levels: bool
+    name: Any, data: Any, as_category: bool, keep_declared: bool
 ) -> tuple[Column, np.ndarray | None]:
     """Describe a column. If that took reading its values, also return them encoded."""
     cells = cells_of(data)
@@ -49,17 +49,17 @@ def learn_column(
             values = encode_cells(column, cells)
             if not np.isnan(values).all():
                 return column, values
-    keeps_levels = has_dtype and (declared_levels or cells.ordered)
-    coded = cells if keeps_levels else factorize(cells)
-    levels = plain_levels(coded, f"Column {name!r}")
-    present = [level for level in levels if level is not None]
+    keeps_order = has_dtype and (keep_declared or cells.ordered)
+    coded = cells if keeps_order else factorize(cells)
+    values = plain_levels(coded, f"Column {name!r}")
+    present = [value for value in values if value is not None]
     column = None
     if not (as_category or has_dtype):
-        column = _from_periods(name, coded.levels) or _from_values(name, present)
+        column = _from_periods(name, coded.distinct) or _from_values(name, present)
     if column is not None:
         return column, encode_cells(column, coded)
-    kind: Kind = "ordered" if keeps_levels and not declared_levels else "category"
-    return _learn_categories(name, kind, coded.codes, levels, keeps_levels)
+    kind: Kind = "ordered" if keeps_order and not keep_declared else "category"
+    return _learn_categories(name, kind, coded.codes, values, keeps_order)
 
 
 def _learn_categories(

@@ -8,6 +8,7 @@ from typing import Any
 from treeforge.data.containers import Table, is_instance
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Schema
+from treeforge.data.spelling import untypeset
 
 _NAMES_SHOWN = 5
 
@@ -69,13 +70,22 @@ def match_columns(schema: Schema, table: Table, owner: str) -> list[int] | None:
 
 
 def find_names(wanted: tuple[Any, ...], names: tuple[Any, ...]) -> dict[Any, int]:
-    """The position of each of `wanted` that is among `names`. Files and JSON make "0" of 0."""
+    """The position of each of `wanted` that is among `names`, exactly or else by spelling.
+
+    Files and JSON make "0" of 0, and pandas keeps the space after the comma in a header.
+    """
     position_of = {name: position for position, name in enumerate(names)}
     if not all(name in position_of for name in wanted):
-        taken = set(wanted)
-        spelled = {str(name): at for name, at in position_of.items() if name not in taken}
-        position_of = {w: spelled[str(w)] for w in wanted if str(w) in spelled} | position_of
+        spare, sought = _by_spelling(names, set(wanted)), _by_spelling(wanted, set(names))
+        position_of |= {wanted[at]: spare[key] for key, at in sought.items() if key in spare}
     return {name: position_of[name] for name in wanted if name in position_of}
+
+
+def _by_spelling(names: tuple[Any, ...], taken: set[Any]) -> dict[str, int]:
+    """The position of each name that is not `taken`, and that no other such name is like."""
+    free = [(untypeset(str(name)), at) for at, name in enumerate(names) if name not in taken]
+    counts = Counter(key for key, _ in free)
+    return {key: at for key, at in free if counts[key] == 1}
 
 
 def is_by_position(wanted: tuple[Any, ...], names: tuple[Any, ...], found: dict[Any, int]) -> bool:

@@ -52,12 +52,12 @@ def bind(schema: Schema, X: Any, owner: str = "the model") -> Source:
 
 
 def encode_training(
-    X: Any, categorical_features: Any = "from_dtype", declared_levels: bool = False
+    X: Any, categorical_features: Any = "from_dtype", keep_declared: bool = False
 ) -> tuple[Schema, Source]:
     """The schema of `X` and `X` bound to it, reading each text column once.
 
     `categorical_features` lists further columns to treat as categories, by name, position or
-    boolean mask. Unordered categories are the values present, sorted. With `declared_levels`, a
+    boolean mask. Unordered categories are the values present, sorted. With `keep_declared`, a
     categorical dtype keeps all its categories in their order and, ordered or not, is a "category".
     """
     table = open_table(X)
@@ -72,7 +72,7 @@ def encode_training(
 
     from treeforge.data.inference import learn_columns
 
-    columns, encoded = learn_columns(table, names, categorical_features, declared_levels)
+    columns, encoded = learn_columns(table, names, categorical_features, keep_declared)
     source = open_source(columns, table, None, encoded)
     return Schema(columns, named, summarize(source)), source
 
@@ -84,7 +84,7 @@ def outline(X: Any) -> tuple[Schema, Source]:
 
 
 def infer_schema(
-    X: Any, categorical_features: Any = "from_dtype", declared_levels: bool = False
+    X: Any, categorical_features: Any = "from_dtype", keep_declared: bool = False
 ) -> Schema:
     """What a fit would make of each column of a table.
 
@@ -94,7 +94,7 @@ def infer_schema(
         Rows in any form that `fit` takes.
     categorical_features : "from_dtype" or list, default="from_dtype"
         Further columns to treat as categories, by name, by position or as a boolean mask.
-    declared_levels : bool, default=False
+    keep_declared : bool, default=False
         Keep all the categories of a categorical dtype, in their order, as multiway splits do.
 
     Returns
@@ -109,7 +109,7 @@ def infer_schema(
     >>> [(column.name, column.kind, column.categories) for column in schema.columns]
     [('age', 'number', ()), ('plan', 'category', ('basic', 'pro'))]
     """
-    return encode_training(X, categorical_features, declared_levels)[0]
+    return encode_training(X, categorical_features, keep_declared)[0]
 
 
 def open_source(

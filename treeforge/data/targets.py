@@ -188,21 +188,21 @@ def _other_classes(labels: Any) -> tuple[np.ndarray, np.ndarray]:
     from treeforge.data.cells import cells_of, factorize, objects, plain_levels
 
     coded = factorize(cells_of(labels))
-    levels = plain_levels(coded, "Unknown label type in y")
-    if None in levels or coded.codes.min() < 0:
-        _refuse_missing(np.array([level is None for level in levels] + [True])[coded.codes], "y")
-    distinct = list({match_key(level): level for level in levels}.values())
+    values = plain_levels(coded, "Unknown label type in y")
+    if None in values or coded.codes.min() < 0:
+        _refuse_missing(np.array([value is None for value in values] + [True])[coded.codes], "y")
+    distinct = list({match_key(value): value for value in values}.values())
     families = set(map(family, distinct))
     if families == {"number"}:
-        for level in distinct:
-            if abs(level) == np.inf:
+        for value in distinct:
+            if abs(value) == np.inf:
                 raise ValueError("Input y contains infinity.")
-            if level != int(level) and not coded.declared:
-                _refuse_continuous(level)
+            if value != int(value) and not coded.declared:
+                _refuse_continuous(value)
     _limit_classes(len(distinct))
     distinct.sort(key=sort_key)
     code_of = {match_key(label): code for code, label in enumerate(distinct)}
-    codes = np.array([code_of[match_key(level)] for level in levels], np.int32).take(coded.codes)
+    codes = np.array([code_of[match_key(value)] for value in values], np.int32).take(coded.codes)
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "US":
         return np.array(distinct, dtype=labels.dtype), codes
     types = set(map(type, distinct))

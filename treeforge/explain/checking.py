@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.blocks import FEWEST_JUDGED, Source
-from treeforge.data.checks import DataCheck, doubtful_columns
+from treeforge.data.checks import DataCheck, doubtful_columns, watched_columns
 from treeforge.data.describing import as_frame
 from treeforge.data.source import bind
 from treeforge.model.fitted import Model, model_of
@@ -83,8 +83,11 @@ def warn_if_broken(model: Model, source: Source, stacklevel: int = 3) -> None:
     """Give one warning for all broken columns of `source`, which has just been predicted."""
     if source.n_rows < FEWEST_JUDGED:
         return
-    doubtful = [at for at in doubtful_columns(model.schema, source) if _used_columns(model)[at]]
-    if doubtful:
+    watched = model.derived.get("watched_columns")
+    if watched is None:
+        watched = watched_columns(model.schema, _used_columns(model))
+        model.derived["watched_columns"] = watched
+    if watched and (doubtful := doubtful_columns(model.schema, source, watched)):
         check = DataCheck(model.schema.select(doubtful))
         check.add(source.select(doubtful))
         if faults := list(check.faults().values()):
