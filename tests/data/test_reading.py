@@ -185,7 +185,8 @@ def test_one_record_and_a_record_batch_reader_are_tables():
     table = pa.table({"a": [1, 2], "b": ["x", "y"]})
     model = DecisionTreeClassifier().fit(table.to_reader(), [5, 6])
     assert model.predict({"b": "y", "a": 2}).tolist() == [6]
-    assert model.predict(reader := table.to_reader(1)).tolist() == [5, 6]
+    reader = table.to_reader(1)
+    assert model.predict(reader).tolist() == [5, 6]
     with pytest.raises(ValueError, match="no rows left"):
         model.predict(reader)
     with pytest.raises(TypeError, match=r"pass list\(X\)"):
