@@ -12,7 +12,7 @@ from bench.measure import OURS, Job, LeftOut, Reading, Row, Runner
 from bench.processes import ROOT
 
 AVX512 = f"{OURS}, AVX-512"
-AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"}
+AVX2_ONLY = {"TREEFORGE_TARGET": "avx2"}
 CASES = (
     "forest-fit/adult",
     "forest-fit/diamonds",
@@ -59,7 +59,7 @@ def _row(name: str) -> Row:
 
         return Job(run)
 
-    about = f"{name}, compiled for Haswell"
+    about = f"{name}, compiled for AVX2"
     return Row(f"avx2/{name.replace('/', '-')}", about, job, [AVX512], threads="one")
 
 

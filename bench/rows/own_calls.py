@@ -71,7 +71,6 @@ ROWS = [
     _function("export.to_onnx", SHALLOW),
     _function("export.onnx_inputs", SHALLOW, lambda split: (split.X,)),
     _function("explain.split_table", TREE, _training),
-    _function("explain.oob_permutation_importance", FULL, _training),
     _function("plot.tree_svg", SMALL_TREE),
     _function("plot.plot_importances", FULL, draws=True),
     _function("plot.plot_pruning_path", TREE, _training, draws=True),

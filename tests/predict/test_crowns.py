@@ -8,14 +8,14 @@ from numpy.testing import assert_array_equal
 from tests.random_trees import as_frame, naive_leaf, random_model, random_rows
 from treeforge import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.source import bind
-from treeforge.predict import crowns, predictor
+from treeforge.predict import crowns, layouts
 from treeforge.predict.predictor import predict_source, predictor_of
 
 
 @pytest.fixture(autouse=True)
 def crowns_at_once(monkeypatch):
-    for name in ("_ROWS_TO_BUILD_CROWN", "_ROWS_PER_NODE", "_MIN_CROWN_ROWS"):
-        monkeypatch.setattr(predictor, name, 0)
+    for name in ("_ROWS_TO_CROWN", "_ROWS_PER_NODE_TO_CROWN", "_MIN_CROWN_ROWS"):
+        monkeypatch.setattr(layouts, name, 0)
 
 
 def assert_crowned_like_leaves(model, X, leaves=None, n_jobs=1):
@@ -25,9 +25,7 @@ def assert_crowned_like_leaves(model, X, leaves=None, n_jobs=1):
     expected = sum(model.tree(tree).answer[leaves[:, tree]] for tree in trees) / len(trees)
     assert_array_equal(predictor_of(model).means(source, n_jobs), expected)
     assert_array_equal(predict_source(model, source, n_jobs), model.decide(expected))
-    crown = vars(predictor_of(model))["_crown"]
-    assert crown is not None
-    return crown
+    return predictor_of(model).layouts.for_values(source, 1).crown
 
 
 @pytest.mark.parametrize("n_rows", [1, 9, 65, 513])
@@ -39,21 +37,25 @@ def test_every_kind_of_node_equals_a_naive_walk(n_classes, n_splits, n_rows, see
     assert_crowned_like_leaves(model, as_frame(rows), leaves)
 
 
-def gappy_table(rng, n_rows):
+def table_with_missing(rng, n_rows):
     table = pd.DataFrame(rng.normal(size=(n_rows, 2)), columns=["a", "b"])
     table = table.assign(few=rng.integers(9, size=n_rows), shop=rng.integers(300, size=n_rows))
-    return table.assign(shop=table["shop"].astype(str)).mask(rng.random(table.shape) < 0.1)
+    return table.assign(shop="shop " + table["shop"].map("{:x}x".format)).mask(
+        rng.random(table.shape) < 0.1
+    )
 
 
 @pytest.mark.parametrize("missing", ["random", "learn"])
 @pytest.mark.parametrize(("max_depth", "n_classes"), [(9, 2), (9, 30), (None, 2), (None, 30)])
-def test_fitted_forests_with_gaps_and_unseen_levels(max_depth, n_classes, missing, seed):
+def test_fitted_forests_with_missing_values_and_unseen_categories(
+    max_depth, n_classes, missing, seed
+):
     rng = np.random.default_rng(seed)
     forest = RandomForestClassifier(19, max_depth=max_depth, missing=missing)
-    forest.fit(gappy_table(rng, 8000), rng.integers(n_classes, size=8000))
-    X = gappy_table(rng, 30_001).replace({"shop": {"7": "new"}})
+    forest.fit(table_with_missing(rng, 8000), rng.integers(n_classes, size=8000))
+    X = table_with_missing(rng, 30_001).replace({"shop": {"shop 7x": "new"}})
     crown = assert_crowned_like_leaves(forest.model_, X, n_jobs=2)
-    assert bool(crown.n_key_columns) == (max_depth is None)
+    assert bool(crown.n_rounded_columns) == (max_depth is None)
 
 
 def near_thresholds(forest, X, rng):
@@ -80,4 +82,4 @@ def test_crowns_shrink_when_two_digits_cannot_rank_their_thresholds(n_trees, is_
     forest = ExtraTreesRegressor(n_trees).fit(X, rng.normal(size=1000))
     assert (999 * n_trees <= crowns._MAX_RANK) == is_whole
     crown = assert_crowned_like_leaves(forest.model_, near_thresholds(forest, X, rng))
-    assert (not crown.n_key_columns) == is_whole
+    assert (not crown.n_rounded_columns) == is_whole

@@ -11,6 +11,8 @@ COUNTS = np.arange(200_000) % 7
 @pytest.mark.parametrize(
     ("array", "held_bytes"),
     [
+        (COUNTS * 0 + 0.1, 8 / len(COUNTS)),
+        (np.append(COUNTS * 0, -0.0), 4),
         (COUNTS.astype(float), 1),
         (COUNTS.astype(np.int32) - 2, 1),
         (np.append(COUNTS, 300).astype(np.int32), 2),

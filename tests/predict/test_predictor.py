@@ -15,8 +15,8 @@ def trees_of(model):
 def naive_means(model, rows):
     totals = np.zeros((len(rows), model.forest.width))
     for tree in trees_of(model):
-        answers = tree.answer[[naive_leaf(tree, row) for row in rows]]
-        totals += np.eye(model.forest.width)[answers.argmax(1)] if model.hard_voting else answers
+        values = tree.answer[[naive_leaf(tree, row) for row in rows]]
+        totals += np.eye(model.forest.width)[values.argmax(1)] if model.hard_voting else values
     return totals / len(model.forest)
 
 
@@ -24,7 +24,7 @@ def naive_means(model, rows):
 @pytest.mark.parametrize(
     ("n_classes", "hard"), [(None, False), (2, False), (3, False), (9, False), (3, True), (9, True)]
 )
-def test_answers_equal_a_naive_walk(n_classes, hard, n_rows):
+def test_values_equal_a_naive_walk(n_classes, hard, n_rows):
     model = random_model(n_rows, n_trees=5, n_splits=25, n_classes=n_classes, hard_voting=hard)
     rows = random_rows(1, n_rows)
     source = bind(model.schema, as_frame(rows))

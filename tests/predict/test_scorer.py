@@ -7,6 +7,7 @@ import gc
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,6 +20,7 @@ from treeforge.data.source import bind
 from treeforge.model.file import write_model
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
+from treeforge.model.validation import validate
 from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.predict.scorer import Scorer
 
@@ -37,8 +39,7 @@ def numeric_model(**options):
     return dataclasses.replace(random_model(1, n_trees=9, **options), schema=schema)
 
 
-@pytest.mark.parametrize("asks_is_missing", [False, True])
-@pytest.mark.parametrize("n_trees", [1, 300])
+@pytest.mark.parametrize("n_trees", [1, 400])
 @pytest.mark.parametrize(
     "kind",
     [
@@ -51,11 +52,8 @@ def numeric_model(**options):
         {"fractional": True},
     ],
 )
-def test_rows_score_as_the_batch_does(kind, n_trees, asks_is_missing):
+def test_rows_score_as_the_batch_does(kind, n_trees):
     model = random_model(0, n_trees, n_splits=4 if n_trees > 1 else 80, **kind)
-    if not asks_is_missing:  # which rows with gaps take another walk for
-        threshold = model.forest.arrays["threshold"]
-        threshold[threshold == np.inf] = np.finfo(float).max
     scorer = Scorer(model)
     predictions = predict_source(model, bind(model.schema, FRAME)).tolist()
     assert [scorer.predict_one(row) for row in RECORDS] == predictions
@@ -93,7 +91,7 @@ def test_arrays_of_any_type_and_stride(dtype):
         np.testing.assert_array_equal([scorer.predict_proba_one(row) for row in matrix], expected)
 
 
-def test_a_masked_cell_is_a_gap():
+def test_a_masked_cell_is_missing():
     scorer = Scorer(numeric_model())
     masked = np.ma.array([1.0, 2.0, 3.0, 4.0], mask=[1, 0, 1, 0])
     expected = scorer.predict_proba_one([None, 2, None, 4])
@@ -207,6 +205,37 @@ def test_a_copy_outlives_the_original(clone):
     gc.collect()
     expected = batch(random_model(0, n_trees=5), FRAME)
     np.testing.assert_array_equal([scorer.predict_proba_one(row) for row in RECORDS], expected)
+
+
+@pytest.mark.parametrize(
+    "kind", [{}, {"n_classes": None}, {"hard_voting": True}, {"fractional": True}]
+)
+def test_a_scorer_keeps_enough_to_make_a_sound_model_with_the_same_trees(kind):
+    model = random_model(0, n_trees=5, **kind)
+    [restored] = Scorer(model).__reduce__()[1][-1:]
+    validate(restored)
+    for name in ("feature", "threshold", "left", "flags", "levels", "entry_value"):
+        np.testing.assert_array_equal(restored.forest.arrays[name], model.forest.arrays[name])
+
+
+def test_a_scorer_does_not_keep_the_arrays_that_it_never_reads():
+    model = random_model(0, n_trees=5)
+    watched = [weakref.ref(model.forest.arrays[name]) for name in ("threshold", "weight")]
+    scorer, expected = Scorer(model), batch(model, pd.DataFrame([ROW]))[0]
+    del model
+    gc.collect()
+    assert [array() is None for array in watched] == [True, True]
+    np.testing.assert_array_equal(scorer.predict_proba_one(ROW), expected)
+
+
+def test_the_decision_threshold_counts_from_its_own_value_on():
+    model = random_model(0, n_trees=5, n_classes=2)
+    shares = batch(model, FRAME)[:, 1]
+    for threshold in (0.0, shares[0], np.nextafter(shares[0], 1), 1.0):
+        deciding, expected = model.with_threshold(threshold), (shares >= threshold).tolist()
+        assert list(map(Scorer(deciding).predict_one, RECORDS)) == expected
+        assert predict_source(deciding, bind(SCHEMA, FRAME)).tolist() == expected
+    assert predict_source(model, bind(SCHEMA, FRAME)).tolist() == (shares > 0.5).tolist()
 
 
 def test_serving_needs_neither_pandas_nor_scikit_learn(tmp_path):

@@ -1,7 +1,7 @@
 """Hold a forest's arrays in less memory while nothing reads them."""
 
 from collections import UserDict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ _SPARSE_SHARE = 0.25
 
 class _Narrow(NamedTuple):
     values: NDArray[Any]
+    """Just one, if all are the same."""
     dtype: np.dtype
     size: int
     places: NDArray[np.intp] | None = None
@@ -21,7 +22,7 @@ class _Narrow(NamedTuple):
 
     def widened(self) -> NDArray[Any]:
         if self.places is None:
-            return self.values.astype(self.dtype)
+            return np.full(self.size, self.values, self.dtype)
         whole = np.zeros(self.size, self.dtype)
         whole[self.places] = self.values
         return whole
@@ -31,7 +32,7 @@ def _bits(array: NDArray[Any]) -> NDArray[Any]:
     return array.view(f"u{array.itemsize}")
 
 
-def exact_copy(array: NDArray[Any], dtype: np.dtype) -> NDArray[Any] | None:
+def _exact_copy(array: NDArray[Any], dtype: np.dtype) -> NDArray[Any] | None:
     """`array` in a narrower type; None unless that keeps every bit."""
     if dtype.itemsize >= array.itemsize or not np.can_cast(dtype, array.dtype):
         return None
@@ -47,13 +48,20 @@ def exact_copy(array: NDArray[Any], dtype: np.dtype) -> NDArray[Any] | None:
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any] | _Narrow:
+    bits = _bits(array)
+    if len(bits) and (bits[:_FIRST_CHUNK] == bits[0]).all() and bits.min() == bits.max():
+        return _Narrow(array[:1].copy(), array.dtype, len(array))
     for dtype in _NARROW_DTYPES:
-        if (copy := exact_copy(array, dtype)) is not None:
+        if (copy := _exact_copy(array, dtype)) is not None:
             return _Narrow(copy, array.dtype, len(array))
-    if array.dtype.kind == "f" and np.count_nonzero(_bits(array)) < _SPARSE_SHARE * len(array):
-        places = np.flatnonzero(_bits(array))
+    if array.dtype.kind == "f" and np.count_nonzero(bits) < _SPARSE_SHARE * len(array):
+        places = np.flatnonzero(bits)
         return _Narrow(array[places], array.dtype, len(array), places)
     return array
+
+
+def _wide(held: NDArray[Any] | _Narrow) -> NDArray[Any]:
+    return held.widened() if isinstance(held, _Narrow) else held
 
 
 class NarrowArrays(UserDict[str, Any]):
@@ -62,16 +70,20 @@ class NarrowArrays(UserDict[str, Any]):
     The leaves' values stay as they are, because prediction reads them in place.
     """
 
-    def __init__(self, arrays: Mapping[str, Any]) -> None:
+    def __init__(self, arrays: Mapping[str, Any], without: Container[str] = ()) -> None:
         self.data = {
             name: held if name == "entry_value" or isinstance(held, _Narrow) else _narrowed(held)
             for name, held in getattr(arrays, "data", arrays).items()
+            if name not in without
         }
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if isinstance(held := self.data[name], _Narrow):
-            held = self.data[name] = held.widened()
-        return held
+        array = self.data[name] = _wide(self.data[name])
+        return array
+
+    def widened(self) -> dict[str, NDArray[Any]]:
+        """All the arrays, for one use: here they stay narrow."""
+        return {name: _wide(held) for name, held in self.data.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+        return dict, (self.widened(),)

@@ -5,31 +5,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.predict.compact import GROUP, Block, Compact, descend_compact, shorten_nodes
-from treeforge.kernels.predict.crown import ROUND, TEST_WORDS, Crown, Pass
+from treeforge.kernels.predict.crown import GROUP, ROUND, TEST_WORDS, Crown, Pass
 from treeforge.kernels.predict.crown_layout import MAX_EXITS, CrownLayout, lay_out_crowns
-from treeforge.kernels.predict.descent import BLOCK
-from treeforge.kernels.predict.lowering import Lowered
+from treeforge.kernels.predict.lowered import BLOCK, Lowered
 from treeforge.kernels.predict.row_sets import (
     FAN,
-    GAP_DIGIT,
     HIGH,
     LOW,
+    MISSING_DIGIT,
     SET_WORDS,
+    Block,
     RowSets,
     sort_into_sets,
 )
-from treeforge.kernels.trees import KIND, LEAF, NO_FEATURE
+from treeforge.kernels.trees import NO_FEATURE
 from treeforge.model.forest import Forest
+from treeforge.predict.shapes import largest_tree
 
-_MAX_FEATURES = 4096  # a block of short keys is then 8 MB
+_MAX_FEATURES = 4096  # a block of rounded values is then 8 MB
 _MIN_TREES = 2
 _FEATURES_PER_TREE = 10  # a crown saves about as much as encoding so many features costs
 _MIN_SHARE = 0.007  # a test on all rows costs as much as walking this share of them a level
 _ENCODING_SHARE = 0.03  # and its threshold so much more, which the trees share
 _MAX_TESTS = MAX_EXITS - 1
-_TOP_THRESHOLDS = 24  # comparing with each of so few is quicker than another level of search
-_NO_DIGIT = GAP_DIGIT - 1  # no row has this high digit
+_TOP_THRESHOLDS = 24  # comparing with each of so few is quicker than another tier of search
+_NO_DIGIT = MISSING_DIGIT - 1  # no row has this high digit
 _MAX_RANK = (_NO_DIGIT << 8) - 1
 CACHED_NODES = 100_000
 _PASS_BYTES = 4 << 20
@@ -42,9 +42,9 @@ def _lay_out(forest: Forest, max_tests: int) -> CrownLayout:
     layout = CrownLayout(max_tests=max_tests, min_share=_MIN_SHARE + _ENCODING_SHARE / n_trees)
     by_test = ("depth", "first_exit", "right_exit", "stop_exit", "exit_node", "feature", "value")
     n_exits = min(n_trees * (max_tests + 1), forest.node_count)
-    layout.allocate(dict.fromkeys((*by_test, "is_level", "gaps_go_right"), n_exits))
+    layout.allocate(dict.fromkeys((*by_test, "is_category", "missing_goes_right"), n_exits))
     layout.allocate({"test_start": n_trees + 1})
-    largest = int(np.diff(forest.arrays["node_start"]).max())
+    largest = largest_tree(forest)
     layout.allocate(dict.fromkeys(("weight", "node_depth", "first_below", "n_below"), largest))
     lay_out_crowns(forest.native, layout)
     return layout
@@ -56,14 +56,14 @@ def _used_features(forest: Forest) -> Numbers:
     return np.flatnonzero(is_used[:NO_FEATURE])
 
 
-def _search_levels(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """A search tree over sorted thresholds, top first. Each lower level ends in +inf."""
-    levels = [thresholds]
-    while len(levels[0]) > _TOP_THRESHOLDS:
-        padding = np.full(FAN - len(levels[0]) % FAN, np.inf)
-        levels[0] = np.concatenate([levels[0], padding])
-        levels.insert(0, levels[0][FAN - 1 : -1 : FAN])
-    return levels
+def _search_tiers(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """A search tree over sorted thresholds, top first. Each lower tier ends in +inf."""
+    tiers = [thresholds]
+    while len(tiers[0]) > _TOP_THRESHOLDS:
+        padding = np.full(FAN - len(tiers[0]) % FAN, np.inf)
+        tiers[0] = np.concatenate([tiers[0], padding])
+        tiers.insert(0, tiers[0][FAN - 1 : -1 : FAN])
+    return tiers
 
 
 def _rank_tests(
@@ -72,9 +72,9 @@ def _rank_tests(
     """The rank of each test's value among its feature's thresholds; and those."""
     rank, by_feature = np.empty(len(index), np.int64), []
     for tests in np.split(index.argsort(), np.bincount(index, minlength=n_features).cumsum())[:-1]:
-        # A level is the one code above the threshold before it and up to its own.
+        # A category is the one code above the threshold before it and up to its own.
         value = layout.value[tests]
-        by_feature.append(np.union1d(value, value[layout.is_level[tests] == 1] - 1))
+        by_feature.append(np.union1d(value, value[layout.is_category[tests] == 1] - 1))
         rank[tests] = by_feature[-1].searchsorted(value)
     return rank, by_feature
 
@@ -82,15 +82,18 @@ def _rank_tests(
 def _digit_ranges(layout: CrownLayout, rank: Numbers, low_bits: Numbers) -> NDArray[np.int64]:
     """Each test's three sets, as digit << 16 | lowest << 8 | highest.
 
-    A threshold passes the ranks above its own, which go right. A level passes its own, to the left.
+    A threshold passes the ranks above its own, to the right; a category its own, to the left.
     """
-    is_level, gaps_go_right = layout.is_level[: len(rank)] == 1, layout.gaps_go_right[: len(rank)]
-    high, low = np.divmod(rank + ~is_level, 1 << low_bits)
-    top = np.where(gaps_go_right != is_level, GAP_DIGIT, _NO_DIGIT)
+    is_category, missing_goes_right = (
+        layout.is_category[: len(rank)] == 1,
+        layout.missing_goes_right[: len(rank)],
+    )
+    high, low = np.divmod(rank + ~is_category, 1 << low_bits)
+    top = np.where(missing_goes_right != is_category, MISSING_DIGIT, _NO_DIGIT)
     ranges: list[tuple[int, Any, Any]] = [
-        (HIGH, np.where(is_level, _NO_DIGIT, high + 1), top),
-        (HIGH, high, np.where(is_level, high, top)),
-        (LOW, low, np.where(is_level, low, 255)),
+        (HIGH, np.where(is_category, _NO_DIGIT, high + 1), top),
+        (HIGH, high, np.where(is_category, high, top)),
+        (LOW, low, np.where(is_category, low, 255)),
     ]
     return np.stack([digit << 16 | lowest << 8 | highest for digit, lowest, highest in ranges], 1)
 
@@ -105,15 +108,15 @@ def _as_row_sets(layout: CrownLayout, features: Numbers) -> tuple[RowSets, Numbe
     low_bits = np.array([min(8, len(part).bit_length() // 2 + 1) for part in thresholds], np.int64)
     ranges = index[:, None] << 24 | _digit_ranges(layout, rank, low_bits[index])
     distinct, numbers = np.unique(ranges.ravel(), return_inverse=True)
-    searches = list(map(_search_levels, thresholds))
-    levels = [level for search in searches for level in search]
+    searches = list(map(_search_tiers, thresholds))
+    tiers = [tier for search in searches for tier in search]
     sets = RowSets(
         feature=features,
         low_bits=low_bits,
         search_start=np.cumsum([0, *map(len, searches)]),
         set_start=(distinct >> 24).searchsorted(np.arange(len(features) + 1)),
-        level_start=np.cumsum([0, *map(len, levels)]),
-        search_trees=np.concatenate([np.empty(0), *levels]),
+        tier_start=np.cumsum([0, *map(len, tiers)]),
+        search_trees=np.concatenate([np.empty(0), *tiers]),
         digit=(distinct >> 16).astype(np.uint8),
         lowest=(distinct >> 8).astype(np.uint8),
         highest=distinct.astype(np.uint8),
@@ -135,36 +138,15 @@ def _in_rounds(layout: CrownLayout) -> tuple[Numbers, Numbers]:
 def _tests(layout: CrownLayout, set_numbers: Numbers) -> dict[str, Any]:
     order, starts = _in_rounds(layout)
     ends = layout.first_exit[order], layout.stop_exit[order]
-    copied = np.where(layout.is_level[order], ends[::-1], ends)
+    copied = np.where(layout.is_category[order], ends[::-1], ends)
     offsets = np.column_stack([set_numbers[order], *copied, layout.right_exit[order]]) * SET_WORDS
     return {"tests": np.ascontiguousarray(offsets, np.uint32), "test_start": starts * TEST_WORDS}
 
 
-def _link_bits(forest: Forest) -> int:
-    return (2 * forest.n_features - 1).bit_length()
-
-
-def _compact(forest: Forest, lowered: Lowered, exit_start: Numbers, exit_node: Any) -> Compact:
-    compact = Compact(
-        lowered=lowered,
-        exit_start=exit_start,
-        exit_node=exit_node,
-        link_bits=_link_bits(forest),
-        lowest_step=-(1 << 31 - _link_bits(forest)),
-        words=np.empty(2 * (lowered.start[-1] + len(exit_node)), np.int32),
-    )
-    shorten_nodes(compact)
-    return compact
-
-
-def build_crown(
-    forest: Forest, lowered: Lowered, answer_of_node: NDArray[np.int32]
-) -> Crown | None:
+def build_crown(forest: Forest, lowered: Lowered) -> Crown | None:
     """The crowns of all trees; None if too few trees would share the cost of encoding a row."""
-    n_trees, longest_step = len(forest), int(np.diff(lowered.start).max()) + MAX_EXITS
-    n_places = int(lowered.start[-1]) + n_trees * MAX_EXITS
-    fits_compact_nodes = max(longest_step << _link_bits(forest), n_places) < 2**31
-    if n_trees < _MIN_TREES or forest.n_features > _MAX_FEATURES or not fits_compact_nodes:
+    n_trees = len(forest)
+    if n_trees < _MIN_TREES or forest.n_features > _MAX_FEATURES:
         return None
     features, max_tests = _used_features(forest), _MAX_TESTS
     if len(features) > _FEATURES_PER_TREE * n_trees:
@@ -177,15 +159,14 @@ def build_crown(
         sets=found[0],
         **_tests(layout, found[1]),
         exit_start=exit_start,
+        lowered=lowered,
         sort_into_sets=sort_into_sets,
     )
-    exit_node = layout.exit_node[: exit_start[-1]].copy()
-    exits = exit_node + forest.arrays["node_start"][:-1].repeat(np.diff(exit_start))
-    if (forest.arrays["flags"][exits] & KIND == LEAF).all():
-        crown.exit_answer = answer_of_node[exits]
+    exits = layout.exit_node[: exit_start[-1]] + lowered.start[:-1].repeat(np.diff(exit_start))
+    if lowered.words[2 * exits + 1].any():
+        crown.exit_target, crown.n_rounded_columns = exits.astype(np.int32), forest.n_features
     else:
-        crown.descend, crown.n_key_columns = descend_compact, forest.n_features
-        crown.compact = _compact(forest, lowered, exit_start, exit_node)
+        crown.exit_target = lowered.words[2 * exits]
     return crown
 
 
@@ -193,12 +174,12 @@ def make_pass(crown: Crown, forest: Forest, stride: int) -> Pass:
     """Room for a thread. A forest beyond the cache is read in each pass, so those are long."""
     sizes = {
         "words": len(crown.sets.digit) * SET_WORDS,
-        "keys": crown.n_key_columns * BLOCK,
+        "rounded": crown.n_rounded_columns * BLOCK,
         "totals": stride * BLOCK,
     }
     room = Pass(n_blocks=1, block=Block())
     if forest.node_count > CACHED_NODES and len(forest) > GROUP:
-        affordable = _PASS_BYTES // (8 * sum(sizes.values()) - 4 * sizes["keys"])
+        affordable = _PASS_BYTES // (8 * sum(sizes.values()) - 4 * sizes["rounded"])
         room.n_blocks = max(1, min(2 * forest.node_count // len(forest) // BLOCK, affordable))
-    room.allocate({name: size * room.n_blocks for name, size in sizes.items()})
+    room.allocate({name: size * room.n_blocks for name, size in sizes.items()}, zeroed=True)
     return room

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source, copy_cells
-from treeforge.kernels.predict.descent import BLOCK
+from treeforge.kernels.predict.lowered import BLOCK
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map
 
 _TASK_ROWS = 1 << 16
 _TASK_CELLS = 1 << 22  # of input or of output
 _TILE_CELLS = 1 << 17
+_MOST_TILE_CELLS = 1 << 30  # kernels hold a place in 32 bits
 _SPARSE_TILE_ROWS = 16  # fewer would leave too few walks to overlap
 
 
@@ -22,7 +23,7 @@ class Tile(NamedTuple):
 
     start: int
     stop: int
-    cells: NDArray[np.float64]
+    cells: NDArray[Any]
     row_step: int
     column_step: int
 
@@ -41,15 +42,22 @@ def _sparse_tiles(block: Any, start: int) -> Iterator[Tile]:
         cells[places[stored]] = 0.0
 
 
-def tiles(source: Source, start: int, stop: int, min_rows: int = BLOCK) -> Iterator[Tile]:
-    """Rows `start` to `stop` of `source`. A tile is valid until the next one is asked for."""
+def tiles(
+    source: Source, start: int, stop: int, min_rows: int = BLOCK, keeps_float32: bool = False
+) -> Iterator[Tile]:
+    """Rows `start` to `stop` of `source` as float64, or with `keeps_float32` as a matrix has them.
+
+    A tile is valid until the next one is asked for.
+    """
     block = source.block(start, stop)
     if source.is_sparse:
         yield from _sparse_tiles(block, start)
         return
     n_columns = source.n_columns
     size = max(min_rows, _TILE_CELLS // n_columns // BLOCK * BLOCK)
-    room = np.empty(min(size, stop - start) * n_columns)
+    size = max(1, min(size, _MOST_TILE_CELLS // n_columns))
+    dtype = block.dtype if keeps_float32 and type(block) is not list else np.float64
+    room = np.empty(min(size, stop - start) * n_columns, dtype)
     for first in range(0, stop - start, size):
         last = min(first + size, stop - start)
         if type(block) is list:
@@ -57,7 +65,7 @@ def tiles(source: Source, start: int, stop: int, min_rows: int = BLOCK) -> Itera
         else:
             by_column = block.strides[0] < block.strides[1]
             cells = block[first:last].T if by_column else block[first:last]
-            if cells.dtype != np.float64 or not cells.flags.c_contiguous:
+            if cells.dtype != dtype or not cells.flags.c_contiguous:
                 cells = copy_cells(cells, room)
         steps = (1, last - first) if by_column else (n_columns, 1)
         yield Tile(start + first, start + last, cells, *steps)

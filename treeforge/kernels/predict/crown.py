@@ -2,7 +2,7 @@
 
 For each exit there is the set of rows that leave by it or by a later one. Of the rows between a
 node's first exit and its end, those that go right make the set of its right child's first exit: one
-selection for the whole block. Rows that leave the crown above a leaf go on through `compact`.
+selection for the whole block. Rows that leave the crown above a leaf go on through `descent`.
 """
 
 from collections.abc import Callable
@@ -11,18 +11,19 @@ from typing import Annotated, Any
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s, I32s, I64s, Struct, U16s, U32s
+from treeforge._jit.memory import F32s, F64s, I32s, I64s, Struct, U16s, U32s
 from treeforge._jit.scalars import bit_length, on_stack, prefetch
-from treeforge._jit.simd import bits_mask, convert, load, splat, store, vector_type, where
-from treeforge.kernels.predict.compact import GROUP, PAIR_PLACES, Block, Compact, first_exit_copy
+from treeforge._jit.simd import bits_mask, load, splat, store, vector_type, where
 from treeforge.kernels.predict.crown_layout import EXIT_BITS, MAX_EXITS
-from treeforge.kernels.predict.descent import BLOCK
+from treeforge.kernels.predict.descent import WALK_PLACES, issue_tickets
+from treeforge.kernels.predict.lowered import BLOCK, MAX_WALKS, Lowered
 from treeforge.kernels.predict.outputs import Outputs, add_outputs, average_totals
-from treeforge.kernels.predict.row_sets import SET_WORDS, RowSets
+from treeforge.kernels.predict.row_sets import SET_WORDS, Block, RowSets
 
+GROUP = MAX_WALKS // BLOCK  # of trees that descend together
 TEST_WORDS = 6
 ROUND = 8  # tests that read before any writes, since a read may wait for the write before it
-_PREFETCHED_COLUMNS = 32  # of so few, most keys will be needed
+_PREFETCHED_COLUMNS = 32  # of so few, most values will be needed
 _ONWARD_WORDS = (MAX_EXITS + 1) * SET_WORDS
 _ROUND_WORDS = ROUND * SET_WORDS
 _PLANE_WORDS = EXIT_BITS * SET_WORDS
@@ -40,20 +41,21 @@ class Crown(Struct):
     tests: U32s
     test_start: I64s  # by tree, in `tests`
     exit_start: I64s  # by tree
-    exit_answer: I32s  # only if every exit is a leaf; the next three only if not
-    compact: Compact
-    descend: Callable[[Compact, int, Block, I32s, I32s], None]
-    n_key_columns: int
+    exit_target: I32s  # the exit's node; or, if every exit is a leaf, its row of values
+    lowered: Lowered
+    n_rounded_columns: int  # 0 if every exit is a leaf
     sort_into_sets: Callable[[RowSets, Block], None]
 
 
 class Pass(Struct):
-    """One thread's room for the sets, short keys and totals of some blocks of rows."""
+    """One thread's room for the sets, rounded values and totals of some blocks of rows."""
 
     n_blocks: int
     block: Block
+    singles: F32s
+    doubles: F64s
     words: I64s
-    keys: I32s
+    rounded: F32s
     totals: F64s
 
 
@@ -100,46 +102,45 @@ def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
 
 @inline
 def _add_group(crown: Crown, outputs: Outputs, first_tree: int, block: Block, totals: F64s) -> None:
-    answers, starts = on_stack(np.int32, PAIR_PLACES), on_stack(np.int32, PAIR_PLACES)
+    targets, found = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
     exits, n_rows = on_stack(np.uint16, BLOCK), block.n_rows
     n_trees = min(GROUP, len(outputs.first_row) - first_tree)
     for tree in range(first_tree, first_tree + n_trees):
         _find_exits(crown, tree, block, exits)
-        first_pair = (tree - first_tree) * n_rows
-        if crown.n_key_columns:
-            first_copy = first_exit_copy(crown.compact, tree)
-            for row in range(0, n_rows, 16):
-                store(
-                    starts, first_pair + row, convert(load(exits, row, 16), np.int32) + first_copy
-                )
-        else:
-            exit_answer = crown.exit_answer[crown.exit_start[tree] :]
-            for first in range(0, n_rows, 8):
-                for lane in range(8):
-                    answers[first_pair + first + lane] = exit_answer[exits[first + lane]]
-    if crown.n_key_columns:
-        crown.descend(crown.compact, first_tree, block, starts, answers[: n_trees * n_rows])
-    add_outputs(outputs, first_tree, n_trees, answers, totals)
+        exit_target = crown.exit_target[crown.exit_start[tree] :]
+        own = targets[(tree - first_tree) * n_rows :]
+        for first in range(0, n_rows, 8):
+            for lane in range(8):
+                own[first + lane] = exit_target[exits[first + lane]]
+    if crown.n_rounded_columns:
+        tickets, n_walks = on_stack(np.int32, WALK_PLACES), n_trees * n_rows
+        issue_tickets(tickets, n_walks, n_rows)
+        cells = block.rounded, 1, BLOCK, block.doubles, block.row_step, block.column_step
+        crown.lowered.descend(crown.lowered, cells, targets, tickets, False, found[:n_walks])
+        targets = found
+    add_outputs(outputs, first_tree, n_trees, targets, totals)
 
 
 @inline
-def _run_pass(crown: Crown, outputs: Outputs, room: Pass, cells: F64s, totals: F64s) -> None:
+def _run_pass(crown: Crown, outputs: Outputs, room: Pass, start: int, totals: F64s) -> None:
     block, stride, n_rows = room.block, outputs.stride, len(totals) // outputs.stride
-    n_words, n_keys = len(room.words) // room.n_blocks, len(room.keys) // room.n_blocks
+    n_words, n_rounded = len(room.words) // room.n_blocks, len(room.rounded) // room.n_blocks
     for first_tree in range(0, len(outputs.first_row), GROUP):
         for number in range((n_rows + BLOCK - 1) // BLOCK):
             first = number * BLOCK
-            block.n_rows, block.cells = min(BLOCK, n_rows - first), cells[first * block.row_step :]
+            at, block.n_rows = (start + first) * block.row_step, min(BLOCK, n_rows - first)
+            block.singles = room.singles[min(at, len(room.singles)) :]
+            block.doubles = room.doubles[min(at, len(room.doubles)) :]
             block.words = room.words[number * n_words :][:n_words]
-            block.keys = room.keys[number * n_keys :][:n_keys]
+            block.rounded = room.rounded[number * n_rounded :][:n_rounded]
             own_totals = totals[first * stride :][: block.n_rows * stride]
             if first_tree == 0:
                 crown.sort_into_sets(crown.sets, block)
-                for at in range(0, len(own_totals), 8):
-                    store(room.totals, first * stride + at, splat(0.0, 8))
-            elif n_rows > BLOCK and crown.n_key_columns <= _PREFETCHED_COLUMNS:
-                for key in range(0, n_keys, 16):
-                    prefetch(block.keys, key)
+                for place in range(0, len(own_totals), 8):
+                    store(room.totals, first * stride + place, splat(0.0, 8))
+            elif n_rows > BLOCK and crown.n_rounded_columns <= _PREFETCHED_COLUMNS:
+                for place in range(0, n_rounded, 16):
+                    prefetch(block.rounded, place)
             _add_group(crown, outputs, first_tree, block, own_totals)
 
 
@@ -148,17 +149,19 @@ def average_through_crown(
     crown: Crown,
     outputs: Outputs,
     room: Pass,
-    cells: F64s,
+    singles: F32s,
+    doubles: F64s,
     row_step: int,
     column_step: int,
     means: F64s,
     winners: I32s,
 ) -> None:
-    """Fill `means` and `winners` as `outputs.average` does."""
+    """Fill `means` and `winners` as `outputs.average` does, for a tile as `walk` takes it."""
+    room.singles, room.doubles = singles, doubles
     room.block.row_step, room.block.column_step = row_step, column_step
     n_rows = len(means) // outputs.width
     for start in range(0, n_rows, room.n_blocks * BLOCK):
         totals = room.totals[: min(room.n_blocks * BLOCK, n_rows - start) * outputs.stride]
-        _run_pass(crown, outputs, room, cells[start * row_step :], totals)
+        _run_pass(crown, outputs, room, start, totals)
         own_winners = winners[start:] if len(winners) else winners
         average_totals(outputs, totals, means[start * outputs.width :], own_winners)

@@ -37,8 +37,8 @@ class CrownLayout(Struct):
     stop_exit: I32s
     feature: I32s
     value: F64s  # the threshold, or the one code that goes left
-    is_level: U8s
-    gaps_go_right: U8s
+    is_category: U8s
+    missing_goes_right: U8s
     exit_node: I32s
     # Scratch, by node of one tree:
     weight: F64s
@@ -102,10 +102,10 @@ def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, te
     layout.right_exit[test] = layout.first_below[trees.left[at] + 1]
     layout.stop_exit[test] = layout.first_below[node] + layout.n_below[node]
     layout.feature[test], layout.value[test] = trees.feature[at], trees.threshold[at]
-    layout.is_level[test] = trees.flags[at] & KIND == SUBSET
-    layout.gaps_go_right[test] = trees.flags[at] & MISSING_RIGHT != 0
-    if layout.is_level[test]:
-        codes, layout.gaps_go_right[test] = level_list(trees, tree, node)
+    layout.is_category[test] = trees.flags[at] & KIND == SUBSET
+    layout.missing_goes_right[test] = trees.flags[at] & MISSING_RIGHT != 0
+    if layout.is_category[test]:
+        codes, layout.missing_goes_right[test] = level_list(trees, tree, node)
         layout.value[test] = codes[0]
 
 

@@ -1,103 +1,115 @@
-"""Move a block of (node, row) pairs down lowered trees, a level at a time.
+"""Move many walks down lowered trees, a level at a time.
 
 A level is done in passes: fetch all nodes, work out all addresses, fetch all values, compare. The
-fetching loops have nothing to wait for, so their cache misses overlap, and the rest is SIMD.
+fetching loops have nothing to wait for, so their cache misses overlap, and the rest is SIMD. Walks
+that wait take the places of those that end, so that a few long paths do not leave the CPU idle.
 """
-
-from typing import Annotated, Any
 
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s, I32s, I64s
-from treeforge._jit.scalars import count_bits, on_stack
+from treeforge._jit.memory import F32s, I32s
+from treeforge._jit.scalars import count_bits, on_stack, prefetch
 from treeforge._jit.simd import (
-    as_floats,
-    compress,
     lane_numbers,
     load,
     load_groups,
     mask_bits,
     splat,
     store,
-    vector_type,
-    where,
+    store_compressed,
 )
+from treeforge.kernels.predict.lowered import FLAG_BITS, MAX_WALKS, WALK_BITS, Cells, Lowered
+from treeforge.kernels.predict.rounding import LANES, round_to_odd
+from treeforge.kernels.predict.step import next_nodes
 
-BLOCK = 512
-PADDED_BLOCK = BLOCK + 8
-PAIR_BITS = 16
-NAN_BITS = 0x7FF8 << 48
-LOW_HALF = 0xFFFFFFFF
-_NODE_WORDS = 2 * PADDED_BLOCK
-_PAIR_MASK = (1 << PAIR_BITS) - 1
-_LEVELS_PER_SIFTING = 3  # taking out the finished pairs costs a third of a step
-
-Words = Annotated[Any, vector_type(np.int64, 8)]
+WALK_PLACES = MAX_WALKS + 64
+WINDOW = 384  # walks under way at a time
+PLACES = WINDOW + 2 * LANES
+NODE_WORDS = 2 * PLACES
 
 
 @inline
-def _cell_offsets(ticket: Words, link: Words, column_step: int) -> Words:
-    return (ticket >> PAIR_BITS) + ((link & LOW_HALF) >> 1) * (column_step & LOW_HALF)
+def issue_tickets(tickets: I32s, n_walks: int, n_rows: int) -> None:
+    """Tickets for all rows in one tree after another."""
+    for first_walk in range(0, n_walks, n_rows):
+        for first in range(0, n_rows, LANES):
+            row = lane_numbers(np.int32, LANES) + first
+            store(tickets, first_walk + first, row << WALK_BITS | row + first_walk)
+
+
+@inline
+def _fetch_values(cells: Cells, places: I32s, values: F32s, words: I32s, children: I32s) -> None:
+    count = len(places)
+    singles, doubles = cells[0], cells[3]
+    if len(singles):
+        for first in range(0, count, LANES):
+            for lane in range(LANES):
+                prefetch(words, 2 * children[first + lane])
+                values[first + lane] = singles[places[first + lane]]
+    else:
+        unrounded = on_stack(np.float64, PLACES)
+        for first in range(0, count, LANES):
+            for lane in range(LANES):
+                unrounded[first + lane] = doubles[places[first + lane]]
+        round_to_odd(unrounded, count, values)
 
 
 @kernel
 def descend(
-    words: I64s,
-    cells: F64s,
-    column_step: int,
-    nodes: I64s,
-    tickets: I64s,
-    wants_nodes: bool,
-    results: I32s,
+    lowered: Lowered, cells: Cells, starts: I32s, waiting: I32s, wants_nodes: bool, results: I32s
 ) -> None:
-    """Give each pair its leaf's answer, or with `wants_nodes` the leaf's position, in `results`.
+    """Give each walk its leaf's row of values, or with `wants_nodes` its position, in `results`.
 
-    A pair has a starting node and a ticket: its row's offset in `cells` << PAIR_BITS | its number.
-    Both spans are used up, and need `PADDED_BLOCK` places.
+    A walk has a node in `starts` and a ticket in `waiting`; both have `WALK_PLACES` places.
     """
-    fetched, values = on_stack(np.int64, _NODE_WORDS), on_stack(np.float64, PADDED_BLOCK)
-    finished, count, n_finished = on_stack(np.int64, PADDED_BLOCK), len(results), 0
-    thresholds, links = on_stack(np.int64, PADDED_BLOCK), on_stack(np.int64, PADDED_BLOCK)
-    store(nodes, count, splat(0, 8))  # spare lanes fetch the first node and the first cell
-    level = -1
-    while count:
-        for first in range(0, count, 8):
-            for pair in range(8):
-                store(fetched, 2 * (first + pair), load(words, 2 * nodes[first + pair], 2))
-        level += 1
-        if level % _LEVELS_PER_SIFTING or level == 0:  # leaves step to themselves
-            for first in range(0, count, 8):
-                threshold, link = load_groups(fetched, 2 * first, 2)
-                store(thresholds, first, threshold)
-                store(links, first, link)
-                store(nodes, first, _cell_offsets(load(tickets, first, 8), link, column_step))
-        else:
-            kept = 0
-            for first in range(0, count, 8):
-                threshold, link = load_groups(fetched, 2 * first, 2)
-                ticket, is_pair = load(tickets, first, 8), lane_numbers(np.int64, 8) < count - first
-                is_leaf = is_pair & (threshold >= NAN_BITS)
-                is_inner = is_pair ^ is_leaf
-                result = link >> 32 if wants_nodes else threshold & LOW_HALF
-                result = result << PAIR_BITS | ticket & _PAIR_MASK
-                store(finished, n_finished, compress(result, is_leaf))
-                n_finished += count_bits(mask_bits(is_leaf))
-                ticket, link = compress(ticket, is_inner), compress(link, is_inner)
-                store(tickets, kept, ticket)
-                store(links, kept, link)
-                store(thresholds, kept, compress(threshold, is_inner))
-                store(nodes, kept, _cell_offsets(ticket, link, column_step))
-                kept += count_bits(mask_bits(is_inner))
-            count = kept
-        store(nodes, count, splat(0, 8))
-        for first in range(0, count, 8):
-            for pair in range(8):
-                values[first + pair] = cells[nodes[first + pair]]
-        for first in range(0, count, 8):
-            value, link = load(values, first, 8), load(links, first, 8)
-            goes_right = where(value > as_floats(load(thresholds, first, 8)), splat(1, 8), 0)
-            child = (link >> 32) + where(value == value, goes_right, link & 1)
-            store(nodes, first, where(lane_numbers(np.int64, 8) < count - first, child, 0))
-    for index in range(n_finished):
-        results[finished[index] & _PAIR_MASK] = finished[index] >> PAIR_BITS
+    words, features, feature_mask = lowered.words, lowered.features, lowered.feature_mask
+    row_step, column_step = (cells[1], cells[2]) if len(cells[0]) else (cells[4], cells[5])
+    nodes, tickets = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
+    fetched, values = on_stack(np.int32, NODE_WORDS), on_stack(np.float32, PLACES)
+    places, lanes = on_stack(np.int32, PLACES), lane_numbers(np.int32, LANES)
+    ended, found = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
+    children = on_stack(np.int32, PLACES)
+    count = n_started = n_ended = 0
+    while n_ended < len(results):
+        n_new = min(WINDOW - count, len(results) - n_started)
+        for first in range(0, n_new, LANES):
+            store(nodes, count + first, load(starts, n_started + first, LANES))
+            store(tickets, count + first, load(waiting, n_started + first, LANES))
+        count, n_started = count + n_new, n_started + n_new
+        padded = count + LANES - 1 & -LANES
+        store(nodes, count, splat(np.int32(0), LANES))  # spare lanes read the first node and row
+        store(tickets, count, splat(np.int32(0), LANES))
+        for first in range(0, count, LANES):
+            for lane in range(LANES):
+                store(fetched, 2 * (first + lane), load(words, 2 * nodes[first + lane], 2))
+        for walk in range(padded if len(features) else 0):
+            places[walk] = features[nodes[walk]]
+
+        for first in range(0, count, LANES):
+            limit, link = load_groups(fetched, 2 * first, 2)
+            ticket, is_leaf = load(tickets, first, LANES), (lanes < count - first) & (link == 0)
+            result = load(nodes, first, LANES) if wants_nodes else limit
+            store_compressed(ended, n_ended, ticket, is_leaf)
+            store_compressed(found, n_ended, result, is_leaf)
+            store(children, first, load(nodes, first, LANES) + (link >> lowered.step_shift))
+            n_ended += count_bits(mask_bits(is_leaf))
+            feature = (
+                load(places, first, LANES) if len(features) else link >> FLAG_BITS & feature_mask
+            )
+            store(places, first, (ticket >> WALK_BITS) * row_step + feature * column_step)
+        _fetch_values(cells, places[:padded], values, words, children)
+        if lowered.has_categories:
+            lowered.follow_categories(lowered, cells, nodes[:padded], tickets, fetched, values)
+
+        kept = 0
+        for first in range(0, count, LANES):
+            is_walk = lanes < count - first
+            goes_on = is_walk ^ is_walk & (load_groups(fetched, 2 * first, 2)[1] == 0)
+            child = next_nodes(lowered, cells, nodes, tickets, fetched, values, first)
+            store_compressed(tickets, kept, load(tickets, first, LANES), goes_on)
+            store_compressed(nodes, kept, child, goes_on)
+            kept += count_bits(mask_bits(goes_on))
+        count = kept
+    for index in range(n_ended):
+        results[ended[index] & MAX_WALKS - 1] = found[index]

@@ -1,7 +1,7 @@
-"""What nodes answer, tabulated for adding up over trees.
+"""The values that nodes predict, tabulated for adding up over trees.
 
-Each tree's table begins with one row per column that is 1 there and 0 elsewhere. All pure leaves
-of a class share that row, so a fully grown classifier's table stays in the first-level cache.
+In `tabulate`, each tree's part begins with a row for each column that is 1 there and 0 elsewhere.
+All pure leaves of a class share it, so a fully grown classifier's table stays in the cache.
 """
 
 from treeforge._jit.compile import inline, kernel
@@ -12,7 +12,7 @@ from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, RECORDED, TreeArrays
 
 
 class Outputs(Struct):
-    """A table of answers: compressed rows, and a dense copy where that is quicker."""
+    """A table of values: compressed rows, or dense ones where that is quicker."""
 
     width: int
     stride: int  # the width, padded for vector adds
@@ -44,7 +44,7 @@ def _append_votes(outputs: Outputs, row: int, columns: U16s, shares: F64s, ends:
 
 @kernel
 def tabulate(trees: TreeArrays, vote_ends: I64s, outputs: Outputs, row_of_node: I32s) -> int:
-    """Fill the compressed table and each answering node's row in its tree's part; count the rows.
+    """Fill the compressed table and each predicting node's row in its tree's part; count the rows.
 
     For hard voting, `vote_ends` gives the column at which each output's classes end.
     """
@@ -80,36 +80,36 @@ def tabulate(trees: TreeArrays, vote_ends: I64s, outputs: Outputs, row_of_node: 
 
 
 @inline
-def _add_entries(outputs: Outputs, tree: int, answers: I32s, totals: F64s) -> None:
+def _add_entries(outputs: Outputs, tree: int, found: I32s, totals: F64s) -> None:
     stride, starts = outputs.stride, outputs.row_start[outputs.first_row[tree] :]
     columns, values = outputs.column, outputs.value
-    for row in range(len(answers)):
-        if answers[row] < outputs.width:
-            totals[row * stride + answers[row]] += 1.0
+    for row in range(len(found)):
+        if found[row] < outputs.width:
+            totals[row * stride + found[row]] += 1.0
         else:
-            for entry in range(starts[answers[row]], starts[answers[row] + 1]):
+            for entry in range(starts[found[row]], starts[found[row] + 1]):
                 totals[row * stride + columns[entry]] += values[entry]
 
 
 @inline
-def _add_narrow_row(table: F64s, stride: int, answers: I32s, row: int, totals: F64s) -> None:
+def _add_narrow_row(table: F64s, stride: int, found: I32s, row: int, totals: F64s) -> None:
     if stride == 1:
-        totals[row] += table[answers[row]]
+        totals[row] += table[found[row]]
     else:
-        store(totals, 2 * row, load(totals, 2 * row, 2) + load(table, 2 * answers[row], 2))
+        store(totals, 2 * row, load(totals, 2 * row, 2) + load(table, 2 * found[row], 2))
 
 
 @inline
-def _add_narrow(table: F64s, stride: int, answers: I32s, totals: F64s) -> None:
-    for first in range(0, len(answers) & -8, 8):
+def _add_narrow(table: F64s, stride: int, found: I32s, totals: F64s) -> None:
+    for first in range(0, len(found) & -8, 8):
         for lane in range(8):
-            _add_narrow_row(table, stride, answers, first + lane, totals)
-    for row in range(len(answers) & -8, len(answers)):
-        _add_narrow_row(table, stride, answers, row, totals)
+            _add_narrow_row(table, stride, found, first + lane, totals)
+    for row in range(len(found) & -8, len(found)):
+        _add_narrow_row(table, stride, found, row, totals)
 
 
 @inline
-def _add_wide(outputs: Outputs, first_rows: I64s, answers: I32s, totals: F64s) -> None:
+def _add_wide(outputs: Outputs, first_rows: I64s, found: I32s, totals: F64s) -> None:
     """Part of a row's total stays in a register for all trees."""
     stride, table, n_rows = outputs.stride, outputs.dense, len(totals) // outputs.stride
     for row in range(n_rows):
@@ -117,28 +117,26 @@ def _add_wide(outputs: Outputs, first_rows: I64s, answers: I32s, totals: F64s) -
         for column in range(0, stride & -16, 16):
             many = load(total, column, 16)
             for tree in range(len(first_rows)):
-                at = (first_rows[tree] + answers[tree * n_rows + row]) * stride
+                at = (first_rows[tree] + found[tree * n_rows + row]) * stride
                 many += load(table, at + column, 16)
             store(total, column, many)
         for column in range(stride & -16, stride, 4):
             few = load(total, column, 4)
             for tree in range(len(first_rows)):
-                at = (first_rows[tree] + answers[tree * n_rows + row]) * stride
+                at = (first_rows[tree] + found[tree * n_rows + row]) * stride
                 few += load(table, at + column, 4)
             store(total, column, few)
 
 
 @inline
-def add_outputs(
-    outputs: Outputs, first_tree: int, n_trees: int, answers: I32s, totals: F64s
-) -> None:
-    """Add these trees' answers to `totals`, in order. `answers` has all rows for each in turn."""
+def add_outputs(outputs: Outputs, first_tree: int, n_trees: int, found: I32s, totals: F64s) -> None:
+    """Add these trees' values to `totals`, in order. `found` has all rows for each in turn."""
     stride, n_rows = outputs.stride, len(totals) // outputs.stride
     if len(outputs.dense) and stride > 2:
-        _add_wide(outputs, outputs.first_row[first_tree : first_tree + n_trees], answers, totals)
+        _add_wide(outputs, outputs.first_row[first_tree : first_tree + n_trees], found, totals)
         return
     for tree in range(first_tree, first_tree + n_trees):
-        own = answers[(tree - first_tree) * n_rows :][:n_rows]
+        own = found[(tree - first_tree) * n_rows :][:n_rows]
         if len(outputs.dense) == 0:
             _add_entries(outputs, tree, own, totals)
         elif stride == 1:
@@ -149,12 +147,12 @@ def add_outputs(
 
 @kernel
 def add_chosen_outputs(
-    outputs: Outputs, tree: int, rows: I64s, answers: I32s, totals: F64s, votes: I32s
+    outputs: Outputs, tree: int, rows: I64s, found: I32s, totals: F64s, votes: I32s
 ) -> None:
     """`add_outputs` for the given rows of `totals` only, counting a vote for each."""
     for index in range(len(rows)):
         total = totals[rows[index] * outputs.stride :][: outputs.stride]
-        add_outputs(outputs, tree, 1, answers[index:], total)
+        add_outputs(outputs, tree, 1, found[index:], total)
         votes[rows[index]] += 1
 
 

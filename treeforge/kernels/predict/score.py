@@ -1,6 +1,6 @@
 """Score one row, from the caller's own dict, list, tuple or array to the object that they get back.
 
-Each call has its own scratch memory, so threads share a plan freely.
+Threads share a plan freely.
 """
 
 import math
@@ -11,11 +11,12 @@ import numpy as np
 from treeforge._jit import cpython as py
 from treeforge._jit.compile import brief_kernel, inline
 from treeforge._jit.cpython import NULL, Object, peek
-from treeforge._jit.memory import ARRAY_DATA, F64s, I64s, Struct
+from treeforge._jit.memory import ARRAY_DATA, F32s, F64s, I64s, Struct
 from treeforge.kernels.predict.fractional import FractionalTrees
-from treeforge.kernels.predict.lowering import Lowered
+from treeforge.kernels.predict.lowered import Lowered
 from treeforge.kernels.predict.outputs import Outputs, first_largest
-from treeforge.kernels.predict.walk_row import add_row, settle_gaps
+from treeforge.kernels.predict.rounding import round_to_odd
+from treeforge.kernels.predict.walk_row import add_row
 
 MEANS, LABEL, VALUE = range(3)
 _READ, _DECLINED, _RAISED = range(3)
@@ -43,7 +44,7 @@ class Plan(Struct):
     known: Known
     names: I64s  # by column, as are the next three
     codes: I64s  # the dict from category to code, or NULL
-    is_numeric: I64s
+    is_plain: I64s
     encoders: I64s  # `Column.encode_value`, for all but the plainest cells
     takes_arrays: bool
     labels: I64s
@@ -51,11 +52,9 @@ class Plan(Struct):
     array_size: int
     lowered: Lowered
     outputs: Outputs
-    scratch_size: int
-    # Kernels that are compiled only for the models that need them:
-    asks_is_missing: bool
-    add_batch: Callable[[Lowered, Outputs, F64s, int, int, F64s], None]
-    is_fractional: bool
+    rounded: F32s  # shared scratch: no Python code runs while it is in use, so no other thread does
+    threshold: float  # `Model.decision_threshold`, or NaN
+    stack_size: int  # 0 unless the trees are fractional, as the next two are then
     fractional: FractionalTrees
     add_fractional: Callable[[FractionalTrees, F64s, int, int, F64s, F64s], None]
 
@@ -69,12 +68,12 @@ def _encode(plan: Plan, column: int, value: int, cells: F64s) -> bool:
     known, kind = plan.known, peek(value + py.TYPE, np.int64)
     if (kind == known.float_type) | (kind == known.numpy_float_type):
         number = cells[column] = peek(value + py.FLOAT_VALUE, np.float64)
-        if plan.is_numeric[column] or number != number:
+        if plan.is_plain[column] or number != number:
             return True
     elif value == known.none:
         cells[column] = math.nan
         return True
-    elif plan.is_numeric[column]:
+    elif plan.is_plain[column]:
         if (kind == known.int_type) | (kind == known.bool_type):
             number = cells[column] = py.int_as_float(value)
             if number != -1.0:  # which also stands for an overflow
@@ -137,19 +136,18 @@ def _read(plan: Plan, row: int, cells: F64s) -> int:
 
 
 @inline
-def _add_trees(plan: Plan, cells: F64s, totals: F64s, scratch: F64s) -> None:
+def _add_trees(plan: Plan, cells: F64s, totals: F64s, stack: F64s) -> None:
     for column in range(len(totals)):
         totals[column] = 0.0
-    if plan.is_fractional:
-        plan.add_fractional(plan.fractional, cells, 0, 1, totals, scratch)
-    elif settle_gaps(cells, scratch) and plan.asks_is_missing:
-        plan.add_batch(plan.lowered, plan.outputs, cells, 0, 1, totals)
+    if plan.stack_size:
+        plan.add_fractional(plan.fractional, cells, 0, 1, totals, stack)
     else:
-        add_row(plan.lowered, plan.outputs, scratch, totals)
+        round_to_odd(cells, len(plan.names), plan.rounded)
+        add_row(plan.lowered, plan.outputs, (plan.rounded, 0, 1, cells, 0, 1), totals)
 
 
 @inline
-def _answer(plan: Plan, totals: F64s, wanted: int) -> int:
+def _result(plan: Plan, totals: F64s, wanted: int) -> int:
     outputs = plan.outputs
     means, result = totals[0 : outputs.width], NULL
     if wanted == MEANS:
@@ -160,26 +158,31 @@ def _answer(plan: Plan, totals: F64s, wanted: int) -> int:
     for column in range(outputs.width):
         means[column] = totals[column] / len(outputs.first_row)
     if wanted == LABEL:
-        result = plan.labels[first_largest(means)]
+        by_threshold = plan.threshold == plan.threshold
+        result = plan.labels[
+            int(means[1] >= plan.threshold) if by_threshold else first_largest(means)
+        ]
         py.retain(result)
     return py.new_float(means[0]) if wanted == VALUE else result
 
 
 @brief_kernel
 def score_row(plan_address: int, row: Object, wanted: int) -> Object:
-    """The mean answers, the winning label or the one value; None if `row` is of another form."""
+    """The mean values, the winning label or the one value; None if `row` is of another form."""
     plan = _plan_at(plan_address)
-    n_cells, stride = len(plan.names), plan.outputs.stride
-    size = n_cells + stride + plan.scratch_size
+    n_cells, stride = len(plan.names) + 7 & -8, plan.outputs.stride  # whole vectors of cells
+    size = n_cells + stride + plan.stack_size
     memory = py.allocate(8 * size)
     if not memory:
         return py.as_object(py.raise_no_memory())
     scratch, result = py.floats_at(memory, size), NULL
     cells, totals = scratch[0:n_cells], scratch[n_cells : n_cells + stride]
-    status = _read(plan, py.address_of(row), cells)
+    status = _read(plan, py.address_of(row), cells[: len(plan.names)])
     if status == _READ:
+        for spare in range(len(plan.names), n_cells):
+            cells[spare] = 0.0
         _add_trees(plan, cells, totals, scratch[n_cells + stride :])
-        result = _answer(plan, totals, wanted)
+        result = _result(plan, totals, wanted)
     elif status == _DECLINED:
         result = plan.known.none
         py.retain(result)

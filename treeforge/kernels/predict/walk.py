@@ -1,100 +1,122 @@
 """Walk a tile of rows through lowered trees, from their roots.
 
-`cells[row * row_step + column * column_step]` is a row's value.
+A tile is float32 `singles` or float64 `doubles`, with the other empty. The place of a row's value
+is `row * row_step + column * column_step`.
 """
 
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s, I32s, I64s
+from treeforge._jit.memory import F32s, F64s, I32s, I64s
 from treeforge._jit.scalars import on_stack
-from treeforge._jit.simd import lane_numbers, splat, store
-from treeforge.kernels.predict.descent import BLOCK, PADDED_BLOCK, PAIR_BITS
-from treeforge.kernels.predict.lowering import Lowered
+from treeforge._jit.simd import splat, store
+from treeforge.kernels.predict.descent import WALK_PLACES, issue_tickets
+from treeforge.kernels.predict.lowered import MAX_WALKS, WALK_BITS, Cells, Lowered
 from treeforge.kernels.predict.outputs import Outputs, add_outputs
+from treeforge.kernels.predict.rounding import LANES
+
+_PAGE_ROWS = 1 << 31 - WALK_BITS  # as many as a ticket can tell apart
 
 
 @inline
-def issue_tickets(tickets: I64s, first_pair: int, n_rows: int, row_step: int) -> None:
-    """Pair the first `n_rows` rows with the numbers from `first_pair` on."""
-    ticket = lane_numbers(np.int64, 8) * (row_step << PAIR_BITS | 1) + first_pair
-    for row in range(0, n_rows, 8):
-        store(tickets, first_pair + row, ticket)
-        ticket += 8 * (row_step << PAIR_BITS | 1)
+def _cells_from(singles: F32s, doubles: F64s, row_step: int, column_step: int, row: int) -> Cells:
+    at = row * row_step
+    own_singles, own_doubles = singles[min(at, len(singles)) :], doubles[min(at, len(doubles)) :]
+    return own_singles, row_step, column_step, own_doubles, row_step, column_step
 
 
 @inline
-def _start_at(nodes: I64s, first_pair: int, n_rows: int, root: int) -> None:
-    for row in range(0, n_rows, 8):
-        store(nodes, first_pair + row, splat(root, 8))
+def _start_at_roots(starts: I32s, roots: I64s, n_rows: int) -> None:
+    for tree in range(len(roots)):
+        for row in range(0, n_rows, LANES):
+            store(starts, tree * n_rows + row, splat(np.int32(roots[tree]), LANES))
+
+
+@inline
+def _walk_from_roots(
+    lowered: Lowered, cells: Cells, roots: I64s, n_rows: int, wants_nodes: bool, results: I32s
+) -> None:
+    starts, tickets = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
+    _start_at_roots(starts, roots, n_rows)
+    issue_tickets(tickets, len(roots) * n_rows, n_rows)
+    lowered.descend(lowered, cells, starts, tickets, wants_nodes, results[: len(roots) * n_rows])
+
+
+@inline
+def _batch_shape(n_rows: int) -> tuple[int, int]:
+    """How many rows and trees go down together. Many rows keep one tree in the cache."""
+    rows = min(n_rows, MAX_WALKS)
+    return rows, MAX_WALKS // rows
 
 
 @kernel
-def add_answers(
-    lowered: Lowered, outputs: Outputs, cells: F64s, row_step: int, column_step: int, totals: F64s
+def add_values(
+    lowered: Lowered,
+    outputs: Outputs,
+    singles: F32s,
+    doubles: F64s,
+    row_step: int,
+    column_step: int,
+    totals: F64s,
 ) -> None:
-    """Add every tree's answer, in tree order, to each row of `totals`.
-
-    Few rows go down several trees at once, so that a block is still full.
-    """
-    nodes, tickets = on_stack(np.int64, PADDED_BLOCK), on_stack(np.int64, PADDED_BLOCK)
-    answers, stride = on_stack(np.int32, BLOCK), outputs.stride
+    """Add every tree's values, in tree order, to each row of `totals`."""
+    found, stride = on_stack(np.int32, MAX_WALKS), outputs.stride
     n_trees, n_rows = len(outputs.first_row), len(totals) // stride
-    group = max(1, BLOCK // n_rows)
-    for first_tree in range(0, n_trees, group):
-        trees = min(group, n_trees - first_tree)
-        for first_row in range(0, n_rows, BLOCK):
-            rows, block = min(BLOCK, n_rows - first_row), cells[first_row * row_step :]
-            for tree in range(trees):
-                _start_at(nodes, tree * rows, rows, lowered.start[first_tree + tree])
-                issue_tickets(tickets, tree * rows, rows, row_step)
-            found = answers[: trees * rows]
-            lowered.descend(lowered.words, block, column_step, nodes, tickets, False, found)
-            own_totals = totals[first_row * stride : (first_row + rows) * stride]
-            add_outputs(outputs, first_tree, trees, found, own_totals)
+    most_rows, group = _batch_shape(n_rows)
+    for tree in range(0, n_trees, group):
+        roots = lowered.start[tree : min(tree + group, n_trees)]
+        for row in range(0, n_rows, most_rows):
+            rows = min(most_rows, n_rows - row)
+            cells = _cells_from(singles, doubles, row_step, column_step, row)
+            _walk_from_roots(lowered, cells, roots, rows, False, found)
+            add_outputs(outputs, tree, len(roots), found, totals[row * stride :][: rows * stride])
 
 
 @kernel
 def find_leaves(
     lowered: Lowered,
-    tree: int,
-    tree_size: int,
-    cells: F64s,
+    singles: F32s,
+    doubles: F64s,
     row_step: int,
     column_step: int,
+    n_rows: int,
     leaves: I32s,
 ) -> None:
-    """Fill `leaves` with the node of one tree at which each row ends."""
-    nodes, tickets = on_stack(np.int64, PADDED_BLOCK), on_stack(np.int64, PADDED_BLOCK)
-    root = lowered.start[tree]
-    for first in range(0, len(leaves), BLOCK):
-        found, block = leaves[first : min(first + BLOCK, len(leaves))], cells[first * row_step :]
-        _start_at(nodes, 0, len(found), root)
-        issue_tickets(tickets, 0, len(found), row_step)
-        lowered.descend(lowered.words, block, column_step, nodes, tickets, True, found)
-        for row in range(len(found)):
-            node = (found[row] - root) & 0xFFFFFFFF
-            found[row] = node if node < tree_size else lowered.origin[root + node]
+    """Fill `leaves[tree * n_rows + row]` with the node of the tree at which the row ends."""
+    n_trees, n_nodes = len(lowered.start) - 1, lowered.start[len(lowered.start) - 1]
+    most_rows, group = _batch_shape(n_rows)
+    for tree in range(0, n_trees, group):
+        roots = lowered.start[tree : min(tree + group, n_trees)]
+        for row in range(0, n_rows, most_rows):
+            rows, found = min(most_rows, n_rows - row), leaves[tree * n_rows + row :]
+            cells = _cells_from(singles, doubles, row_step, column_step, row)
+            _walk_from_roots(lowered, cells, roots, rows, True, found)
+            for number in range(len(roots)):
+                own, root = found[number * rows :], roots[number]
+                for index in range(rows):
+                    node = own[index]
+                    own[index] = (node if node < n_nodes else lowered.origin[node - n_nodes]) - root
 
 
 @kernel
 def find_chosen_values(
     lowered: Lowered,
     tree: int,
-    cells: F64s,
+    doubles: F64s,
     row_step: int,
     column_step: int,
     rows: I64s,
-    answers: I32s,
+    found: I32s,
 ) -> None:
-    """For each of `rows`, find its place in one tree's table of answers."""
-    nodes, tickets = on_stack(np.int64, PADDED_BLOCK), on_stack(np.int64, PADDED_BLOCK)
-    for first in range(0, len(rows), BLOCK):
-        found = answers[first : min(first + BLOCK, len(rows))]
-        _start_at(nodes, 0, len(found), lowered.start[tree])
-        for pair in range(len(found)):
-            tickets[pair] = rows[first + pair] * row_step << PAIR_BITS | pair
-        lowered.descend(lowered.words, cells, column_step, nodes, tickets, False, found)
-
-
-find_chosen_answers = find_chosen_values  # until its callers have moved
+    """For each of `rows`, find its row in one tree's part of the table of values."""
+    starts, tickets = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
+    no_singles, first = on_stack(np.float32, 1)[0:0], 0
+    while first < len(rows):
+        page, count, most = rows[first] & -_PAGE_ROWS, 0, min(MAX_WALKS, len(rows) - first)
+        while count < most and rows[first + count] & -_PAGE_ROWS == page:
+            tickets[count] = rows[first + count] - page << WALK_BITS | count
+            count += 1
+        _start_at_roots(starts, lowered.start[tree : tree + 1], count)
+        cells = _cells_from(no_singles, doubles, row_step, column_step, page)
+        lowered.descend(lowered, cells, starts, tickets, False, found[first : first + count])
+        first += count

@@ -1,0 +1,33 @@
+"""The sizes of a forest's trees, without unpacking them."""
+
+import numpy as np
+
+from treeforge.kernels.predict.paths import link_nodes
+from treeforge.kernels.trees import KIND
+from treeforge.model.forest import Forest
+
+_TASK_NODES = 1 << 17
+
+
+def largest_tree(forest: Forest) -> int:
+    """The most nodes that one tree has."""
+    start = forest.arrays["node_start"]
+    return forest.node_count if len(start) == 2 else int((start[1:] - start[:-1]).max())
+
+
+def tree_groups(forest: Forest) -> list[tuple[int, int]]:
+    """Runs of trees that each repay a task for a thread."""
+    size = -(-len(forest) * _TASK_NODES // forest.node_count)
+    return [(first, min(first + size, len(forest))) for first in range(0, len(forest), size)]
+
+
+def count_leaves(forest: Forest) -> int:
+    """The number of leaves in all trees."""
+    return forest.node_count - int(np.count_nonzero(forest.arrays["flags"] & KIND))
+
+
+def tree_depth(forest: Forest) -> int:
+    """The depth of the deepest leaf."""
+    parent, length = np.empty((2, forest.node_count), np.int32)
+    link_nodes(forest.native, parent, length)
+    return int(length.max()) - 1
