@@ -18,6 +18,7 @@ from treeforge.data.files import ReadOptions, read_training, refuse_overwrite
 from treeforge.data.files.columns import quantity_remedy
 from treeforge.data.quantities import QuantityError
 from treeforge.data.schema import Conventions
+from treeforge.estimators.persistence import prepare_to_ship
 
 _HELD_OUT_SHARE = 0.2
 _MIN_TO_HOLD_OUT = 10
@@ -66,10 +67,7 @@ def fit(request: Request, output: Path, fitter: Callable[[Request], Fitted]) -> 
         raise ValueError(f"{error.problem}\n{quantity_remedy(error.column)}") from None
     estimator, notes = fitted.estimator, fitted.notes
     schema = estimator.model_.schema.with_conventions(fitted.conventions, fitted.markers)
-    by_row = ("oob_decision_function_", "oob_prediction_")
-    state = {name: value for name, value in estimator._saved_state().items() if name not in by_row}
-    model = replace(estimator.model_, schema=schema)
-    estimator._restore(model, state | {"target_name_": request.target})
+    prepare_to_ship(estimator, request.target, schema)
     estimator.save(output)
     notes += report.near_duplicates(estimator.model_, request.target) + report.out_of_bag(estimator)
     print(f"Target {request.target!r}, {fitted.n_rows:,} rows: {fitted.task}.")

@@ -29,7 +29,7 @@ def predict_proba(model: Any, frame: Any) -> Any:
     return _map(_probabilities, model, frame)
 
 
-def share(model: Model, client: Any) -> Any:
+def share(model: Any, client: Any) -> Any:
     """A future of `model`, which each worker fetches once.
 
     It is the result of a task, since scattered data would be lost with its worker.

@@ -1,0 +1,109 @@
+"""Pickles of release 0.2.0 load whole, and today's name no module that may move."""
+
+import copy
+import gzip
+import json
+import pickle
+import re
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from tests.model.frozen import pickles
+from tests.model.frozen.make import FOLDER
+from treeforge import DecisionTreeClassifier, RandomForestClassifier, load
+from treeforge.model.weighting import Weighting
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
+
+OLD = FOLDER / "pickles-0.2.0"
+ESTIMATORS = pickles.estimators()
+KINDS = [*ESTIMATORS, "unfitted", "member", "model", "scorer", "shap-values", "tree"]
+
+
+def old(kind):
+    return pickle.loads(gzip.decompress((OLD / f"{kind}.pickle.gz").read_bytes()))
+
+
+def assert_is_as_frozen(thing, kind):
+    found, expected = pickles.facts(thing), json.loads((OLD / f"{kind}.json").read_text())
+    if "feature_importances_" in expected:  # derived anew, by sums in any order
+        shares = pytest.approx(expected.pop("feature_importances_"))
+        assert found.pop("feature_importances_") == shares
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_old_pickle_loads_whole_and_pickles_again(kind, tmp_path):
+    thing = old(kind)
+    joblib.dump(thing, tmp_path / "again")
+    for same in thing, joblib.load(tmp_path / "again"), copy.deepcopy(thing):
+        assert type(same) is type(thing)
+        assert_is_as_frozen(same, kind)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_an_old_estimator_fits_again(kind):
+    estimator, (_, target, weights) = old(kind), ESTIMATORS[kind]
+    rows = pickles.ROWS, pickles.TARGETS[target], weights
+    np.testing.assert_equal(
+        pickles.facts(clone(estimator).fit(*rows)), pickles.facts(estimator.fit(*rows))
+    )
+
+
+@pytest.mark.parametrize("kind", ["forest-balanced", "forest-quantiles"])
+def test_an_old_weighted_forest_keeps_its_way_of_drawing(kind, tmp_path):
+    forest, (_, target, weights) = old(kind), ESTIMATORS[kind]
+    X, y = pickles.ROWS, pickles.TARGETS[target]
+    curve, drawn = forest.oob_curve(), forest.estimators_samples_
+    np.testing.assert_allclose(forest.oob_curve(X, y), curve)
+    forest.save(tmp_path / "model.tforge")
+    for same in forest, load(tmp_path / "model.tforge"):
+        same.set_params(warm_start=True, n_estimators=4).fit(X, y, weights)
+        np.testing.assert_allclose(same.oob_curve()[:3], curve)
+        np.testing.assert_equal(same.estimators_samples_[:3], drawn)
+
+
+def test_old_models_learn_of_their_weights_and_constraints():
+    models = {kind: old(kind).model_ for kind in ("tree-regressor", "bagging-columns", "id3")}
+    assert [model.weighting for model in models.values()] == [Weighting(), Weighting(), None]
+    assert [model.monotonic for model in models.values()] == [True, False, False]
+    assert load(FOLDER / "v1" / "tree-classifier.tforge").model_.weighting == Weighting()
+    assert load(FOLDER / "v1" / "forest-classifier.tforge").model_.weighting is None
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind not in ("shap-values", "tree", "scorer")]
+)
+def test_a_pickle_names_one_module_of_ours(kind):
+    named = set(re.findall(rb"c(treeforge[\w.]*)\n", pickle.dumps(old(kind), protocol=2)))
+    assert named == {b"treeforge.model.pickling"}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.interval_range(0, 2),
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.date_range("2024-01-01", periods=2, tz="Europe/Paris"),
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]),
+    ],
+    ids=lambda names: type(names).__name__,
+)
+def test_columns_of_any_name_survive(names):
+    X = pd.DataFrame([[0, 1], [0, 0]], columns=names)
+    tree = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, ["a", "b"])))
+    assert tree.predict(X.iloc[:, ::-1]).tolist() == ["a", "b"]
+
+
+def test_a_pickle_keeps_groups_and_what_a_script_attached():
+    X, y = pickles.ROWS, pickles.TARGETS["label"]
+    forest = RandomForestClassifier(3).fit(X, y, pickles.WEIGHTS, groups=np.arange(60) // 4)
+    forest.note, forest.classes_ = "mine", forest.classes_[::-1]
+    same = pickle.loads(pickle.dumps(forest))
+    np.testing.assert_equal(pickles.facts(same), pickles.facts(forest))
+    assert same.note == "mine"
+    assert same.fit(X, y).classes_.tolist() == ["low", "mid", "top"]
