@@ -19,13 +19,30 @@ from treeforge.explain import oob_permutation_importance, shuffling
 X, LATE, RISK = loans(120)
 GRADE = np.asarray(pd.qcut(RISK, [0, 0.6, 0.9, 1], labels=False))
 WEIGHTS = np.arange(len(X)) % 4 + 0.5
+SEEDS = np.random.default_rng(0).integers(2**63, size=2).tolist()
 
 
-def out_of_bag(forest, frame):
+def split_mix(seed, counter):
+    state = (seed + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+    return (state ^ state >> 31) >> 1
+
+
+def donor_of(row, repeat, drawn):
+    bits = split_mix(SEEDS[repeat], row)
+    while bits * len(X) >> 63 in drawn:
+        bits = split_mix(bits, 0)
+    return bits * len(X) >> 63
+
+
+def out_of_bag(forest, shuffled=(), repeat=0):
     """Each row's mean prediction by the trees that left it out; NaN if there is none."""
     predictions = []
     for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        own = getattr(tree, "predict_proba", tree.predict)(frame).reshape(len(frame), -1)
+        donors = [donor_of(row, repeat, drawn) for row in range(len(X))]
+        frame = X.assign(**{name: X[name].array[donors] for name in shuffled})
+        own = getattr(tree, "predict_proba", tree.predict)(frame).reshape(len(X), -1)
         if getattr(forest, "voting", "") == "hard":
             own = np.eye(own.shape[1])[own.argmax(axis=1)]
         predictions.append(np.ma.array(own))
@@ -33,20 +50,13 @@ def out_of_bag(forest, frame):
     return np.ma.stack(predictions).mean(axis=0).filled(np.nan).round(12)
 
 
-def shuffled(frame, columns, repeat):
-    random = np.random.default_rng(0)
-    donors = [random.permutation(len(frame)) for _ in range(repeat + 1)][-1]
-    return frame.assign(**{name: frame[name].array[donors] for name in columns})
-
-
 def naive_importances(forest, y, loss, groups, weights=None):
-    def judged(frame):
-        means = out_of_bag(forest, frame)
+    def judged(means):
         rows = ~np.isnan(means[:, 0])
         return loss(y[rows], means[rows], sample_weight=None if weights is None else weights[rows])
 
-    losses = [[judged(shuffled(X, columns, repeat)) for repeat in (0, 1)] for columns in groups]
-    return np.array(losses) - judged(X)
+    losses = [[judged(out_of_bag(forest, group, repeat)) for repeat in (0, 1)] for group in groups]
+    return np.array(losses) - judged(out_of_bag(forest))
 
 
 def less_auc(y, shares, **weights):
@@ -141,7 +151,7 @@ def test_importances_equal_shuffling_and_predicting(forest, y, weights, scoring,
 def test_intervals_match_the_jackknife(forest, y, loss, groups):
     forest.fit(X, y, groups=groups)
     found = oob_permutation_importance(forest, X, y, n_repeats=1, confidence_level=0.9)
-    before, after = out_of_bag(forest, X), out_of_bag(forest, shuffled(X, ["rate"], 0))
+    before, after = out_of_bag(forest), out_of_bag(forest, ["rate"])
     units = np.arange(len(X)) if groups is None else groups
     kept = [units != unit for unit in np.unique(units)]
     rises = [loss(y[rows], after[rows]) - loss(y[rows], before[rows]) for rows in kept]
@@ -168,7 +178,7 @@ def test_noise_is_told_from_signal_for_a_rare_class(seed):
     forest = RandomForestClassifier(40).fit(frame, y)
     table = oob_permutation_importance(forest, frame, y, confidence_level=0.99).table
     assert table.index[table["above_noise"]].tolist() == ["signal"]
-    assert not table.loc["constant"].any()
+    assert not table.loc[["id", "constant"]].to_numpy().any()
 
 
 @pytest.mark.parametrize("options", [{}, {"class_weight": "balanced", "min_samples_leaf": 20}])

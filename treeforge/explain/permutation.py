@@ -53,7 +53,8 @@ def oob_permutation_importance(
 ) -> Bunch:
     """How much worse the forest's out-of-bag predictions get when a column is shuffled.
 
-    Each row is predicted by all the trees that left it out, so no rows need to be held back.
+    Each row is predicted by all the trees that left it out, so no rows need to be held back. In
+    each of them, it takes the column's value from a random row that is also out of bag.
 
     Parameters
     ----------
@@ -123,8 +124,8 @@ def oob_permutation_importance(
     names, group_of_column = _grouped(fitted.schema, column_groups)
     training, sampling = model.drawn_rows(X, y)
     random = np.random.default_rng(random_state)
-    donors = np.array([random.permutation(sampling.n_rows) for _ in range(n_repeats)], np.int32)
-    shuffler = Shuffler(fitted, training.source, sampling, donors, n_threads)
+    seeds = random.integers(2**63, size=n_repeats)
+    shuffler = Shuffler(fitted, training.source, sampling, seeds, n_threads)
     if len(rows := shuffler.rows) < 2:
         raise ValueError("The trees left out fewer than two rows, so there is nothing to judge.")
 

@@ -32,12 +32,12 @@ def _table(source: Source) -> dict[str, NDArray[Any]]:
 
 
 class Shuffler:
-    """`donors[repeat]` is a permutation of the rows, the same for all trees and columns."""
+    """In each tree, a row takes values from a row that it also left out. A repeat has one seed."""
 
     def __init__(
-        self, model: Model, source: Source, sampling: Sampling, donors: NDArray[Any], n_threads: int
+        self, model: Model, source: Source, sampling: Sampling, seeds: NDArray[Any], n_threads: int
     ) -> None:
-        self._model, self._n_threads, self._n_repeats = model, n_threads, len(donors)
+        self._model, self._n_threads, self._n_repeats = model, n_threads, len(seeds)
         forest, n_rows = model.forest, source.n_rows
         self._votes = np.zeros(n_rows, np.int32)
         left_out = np.empty((len(forest), -(-n_rows // 8)), np.uint8)
@@ -55,8 +55,8 @@ class Shuffler:
             value_of_node=value_of_node,
             left_out=left_out,
             n_columns=source.n_columns,
-            n_repeats=len(donors),
-            donors=np.ascontiguousarray(donors.T, np.int32),
+            n_rows=n_rows,
+            seeds=seeds,
             **_table(source),
         )
 
@@ -65,8 +65,8 @@ class Shuffler:
         totals = np.zeros((n_rows, 1 + n_variants, self._model.forest.width))
 
         def run(start: int) -> None:
-            marks = np.zeros(n_variants, np.int64)
-            add_shuffled(self._table, start, min(start + _TASK_ROWS, n_rows), slots, marks, totals)
+            room = np.zeros(self._n_repeats + n_variants, np.int64)
+            add_shuffled(self._table, start, min(start + _TASK_ROWS, n_rows), slots, room, totals)
 
         list(ordered_map(run, range(0, n_rows, _TASK_ROWS), self._n_threads))
         return totals

@@ -2,7 +2,7 @@
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s
-from treeforge._jit.scalars import pick
+from treeforge._jit.scalars import below, pick, random_bits
 from treeforge.kernels.predict.outputs import Outputs
 from treeforge.kernels.trees import KIND, LEAF, TreeArrays, route
 
@@ -18,8 +18,8 @@ class Shuffling(Struct):
     cells: F64s
     row_start: I64s  # empty for a dense table
     columns: I32s
-    n_repeats: int
-    donors: I32s  # by row and repeat: the row that gives the shuffled values
+    n_rows: int
+    seeds: I64s  # by repeat
 
 
 @inline
@@ -60,21 +60,35 @@ def _add_node(table: Shuffling, tree: int, node: int, sign: float, totals: F64s)
 
 
 @inline
+def _has_row(bits: U8s, row: int) -> bool:
+    return bits[row >> 3] >> (row & 7) & 1 != 0
+
+
+@inline
+def _draw_donor(left_out: U8s, n_rows: int, seed: int) -> int:
+    """The first of a random series of rows that the tree left out.
+
+    A row that it drew would bring values that it has memorised, so that an identifier would seem
+    to matter. All trees follow the same series, so they mostly agree on a few donors.
+    """
+    while not _has_row(left_out, below(seed, n_rows)):
+        seed = random_bits(seed, 0)
+    return below(seed, n_rows)
+
+
+@inline
 def _add_row(
-    table: Shuffling, tree: int, row: int, slots: I32s, marks: I64s, mark: int, totals: F64s
+    table: Shuffling, tree: int, row: int, donors: I64s, slots: I32s, marks: I64s, totals: F64s
 ) -> None:
     trees, base, width = table.trees, table.trees.node_start[tree], table.outputs.width
-    end = _end_node(table, tree, 0, row, row, slots, 0)
+    end, mark = _end_node(table, tree, 0, row, row, slots, 0), tree * table.n_rows + row + 1
     _add_node(table, tree, end, 1.0, totals)
     node = 0
-    while trees.flags[base + node] & KIND != LEAF:
+    while len(marks) and trees.flags[base + node] & KIND != LEAF:
         feature = trees.feature[base + node]
         child, slot = route(trees, tree, node, _cell(table, row, feature)), slots[feature]
-        for repeat in range(table.n_repeats if slot >= 0 else 0):
-            variant, donor = (
-                slot * table.n_repeats + repeat,
-                table.donors[row * table.n_repeats + repeat],
-            )
+        for repeat in range(len(donors) if slot >= 0 else 0):
+            variant, donor = slot * len(donors) + repeat, donors[repeat]
             if marks[variant] == mark:
                 continue
             other = route(trees, tree, node, _cell(table, donor, feature))
@@ -91,20 +105,23 @@ def _add_row(
 
 @kernel
 def add_shuffled(
-    table: Shuffling, first_row: int, end_row: int, slots: I32s, marks: I64s, totals: F64s
+    table: Shuffling, first_row: int, end_row: int, slots: I32s, room: I64s, totals: F64s
 ) -> None:
     """Add up, for each of these rows, the trees that left it out.
 
     Columns with the same number in `slots` are shuffled together, and those with -1 not at all.
     A row's `totals` are its plain sums, then their change for each slot and repeat. The row is
     walked again only from the first node at which the donor's value turns it off its path.
-    `marks`, by slot and repeat, start at zero.
+    `room` has a zero for each repeat, and one for each slot and repeat.
     """
-    n_trees, size = len(table.outputs.first_row), (1 + len(marks)) * table.outputs.width
-    mark = 0
+    n_trees, n_repeats = len(table.outputs.first_row), len(table.seeds)
+    donors, marks = room[:n_repeats], room[n_repeats:]
+    size = (1 + len(marks)) * table.outputs.width
     for tree in range(n_trees):
         left_out = table.left_out[tree * (len(table.left_out) // n_trees) :]
         for row in range(first_row, end_row):
-            if left_out[row >> 3] >> (row & 7) & 1:
-                mark += 1
-                _add_row(table, tree, row, slots, marks, mark, totals[row * size :])
+            if _has_row(left_out, row):
+                for repeat in range(n_repeats):
+                    seed = random_bits(table.seeds[repeat], row)
+                    donors[repeat] = _draw_donor(left_out, table.n_rows, seed)
+                _add_row(table, tree, row, donors, slots, marks, totals[row * size :])
