@@ -1,6 +1,8 @@
 """Files as they come from other programs, through the commands."""
 
 import lzma
+import subprocess
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -135,3 +137,17 @@ def test_files_that_disagree_name_the_column(attempt, people):
     people.to_parquet("parts/1.parquet")
     people.assign(age="old").to_parquet("parts/2.parquet")
     assert "type of column 'age'" in attempt("fit parts -t left -o m").err
+
+
+@pytest.mark.parametrize("row", ["1,2,3", "old,a"])
+def test_an_error_ends_the_process_while_a_file_is_read_ahead(run, row):
+    Path("t.csv").write_text("x,y\n1,a\n2,b\n")
+    run("fit t.csv -t y -a cart -o m")
+    rows = f"1,{'a' * 60}\n" * 20_000
+    Path("t.csv.xz").write_bytes(lzma.compress(f"x,y\n{rows}{row}\n{rows * 50}".encode(), preset=0))
+    files = [Path(name).resolve() for name in ("m", "t.csv.xz", "out.csv")]
+    command = [sys.executable, "-m", "treeforge", "predict", *files[:2], "-o", files[2]]
+    root = Path(treeforge.__file__).parent.parent
+    done = subprocess.run(command, capture_output=True, text=True, cwd=root, timeout=120)
+    assert done.returncode == 1
+    assert row[:3] in done.stderr

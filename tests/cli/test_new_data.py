@@ -43,12 +43,19 @@ def test_fit_points_out_labels_that_differ_only_in_case(run):
     assert "'y' has both 'Yes' and 'yes'" in run("fit t.csv -t y -a cart -o m")
 
 
+def test_pandas_may_read_the_training_file(run):
+    Path("t.csv").write_text("n, x, y\n" + "1, Yes, a\n2, No, b\n1, No, c\n" * 3)
+    run("fit t.csv -t y -a cart -o m")
+    assert list(treeforge.load("m").predict(pd.read_csv("t.csv"))) == [*"abc"] * 3
+
+
 @pytest.mark.parametrize("source", ["t.csv", "t.parquet"])
 @pytest.mark.parametrize(
     ("marker", "values"),
     [
         ("-999", [1, 2, -999]),
         ("-999", [1.5, 2.5, -999.0]),
+        ("-99.9", np.float32([1.5, 2.5, -99.9])),
         ("unknown", ["a", "b", "unknown"]),
         ("1900-01-01", [date(2024, 1, 1), date(2024, 1, 2), date(1900, 1, 1)]),
     ],

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -118,7 +118,7 @@ def predict_on_cluster(scores: scoring.Scores, output: Path, address: str) -> Se
     draft.mkdir()
     try:
         with _connected(address) as client, Progress(len(files), "files", "auto") as progress:
-            shared, digits = share(cast(Any, scores), client), len(str(len(files)))
+            shared, digits = share(scores, client), len(str(len(files)))
             parts = [draft / f"part-{number:0{digits}}.parquet" for number in range(len(files))]
             tasks = client.map(
                 _score_file, [shared] * len(files), [path] * len(files), files, parts

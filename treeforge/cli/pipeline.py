@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from treeforge.data.files import Batch
 from treeforge.progress import Progress
 
 
-def read_ahead(batches: Iterator[Batch], shows_progress: bool) -> Generator[Batch, None, None]:
+def read_ahead(
+    batches: Generator[Batch, None, None], shows_progress: bool
+) -> Generator[Batch, None, None]:
     """The same batches; each is read while the one before is in use."""
     with (
+        closing(batches),
         ThreadPoolExecutor(1) as reader,
         Progress(100, "%", "auto" if shows_progress else False) as progress,
     ):

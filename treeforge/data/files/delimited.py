@@ -4,7 +4,7 @@ import csv
 import io
 import lzma
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -57,7 +57,7 @@ class DelimitedFile:
         self._n_titles, self._n_head_lines = skipped + header.n_titles, skipped + header.n_lines
         self._has_rows = len(lines) > header.n_lines
 
-    def batches(self, names: Sequence[str]) -> Iterator[Block]:
+    def batches(self, names: Sequence[str]) -> Generator[Block, None, None]:
         """The named columns as text, without the empty rows. There is at least one block."""
         positions = [self.names.index(name) for name in names]
         size, n_skipped, are_quotes_sound = self._path.stat().st_size, self._n_titles, False
@@ -114,9 +114,13 @@ class DelimitedFile:
                     quoted_strings_can_be_null=False,
                 ),
             )
-            for batch in reader:
-                yield batch, len(blank)
-                blank.clear()
+            try:
+                for batch in reader:
+                    yield batch, len(blank)
+                    blank.clear()
+            finally:
+                # Its thread may need Python to read ahead. Kept by a traceback, it hangs the exit.
+                del reader
 
     def _open(self) -> Any:
         if self._compression == "xz":  # Arrow lacks it

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.names import default_names
+from treeforge.data.spelling import MISSING_MARKERS
 
 _SEPARATORS = "\t;|,"  # the comma last: on a tie, it is more likely a decimal mark
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-\d.,/: ]*(e[-+]?\d+)?", re.IGNORECASE)  # or a numeric date
@@ -76,23 +77,24 @@ def _fitnesses(rows: list[_Row], wanted: set[str], options: ReadOptions) -> Iter
 
 def _is_data(names: list[str], below: list[list[str]], wanted: set[str]) -> bool:
     """Whether a supposed header resembles the rows below it."""
-    numbers = [name for name in names if _NUMBER.fullmatch(name)]
-    is_numbered = len(numbers) > 1 or numbers == names
-    if is_numbered and numbers == [str(position) for position in range(len(numbers))]:
+    numbered = list(filter(_NUMBER.fullmatch, names))
+    numbers = set(numbered)
+    is_counting = numbered == [str(position) for position in range(len(numbered))]
+    if is_counting and (len(numbered) > 1 or numbered == names):
         return False  # as pandas names columns
     below = [row for row in below if len(row) == len(names) and row != names]
-    recurring = []
+    recurring = set()
     for position, name in enumerate(names):
         cells = [row[position] for row in below if row[position]]
-        if name and name in cells:
-            recurring.append(name)
-        elif name and name not in numbers:
+        if name in cells:
+            recurring.add(name)
+        elif name and name not in numbers and name.casefold() not in MISSING_MARKERS:
             n_numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-            if 2 * n_numbers > len(cells) and name.casefold() not in ("?", "na", "nan", "inf"):
+            if 2 * n_numbers > len(cells):
                 return False  # a word above numbers
-    if named := [name for name in names if name.casefold() in wanted]:
+    if named := {name for name in names if name.casefold() in wanted}:
         n_alike = sum(name in numbers or name in recurring for name in names)
-        return set(named) <= set(recurring) and 2 * n_alike > len(names)
+        return named <= recurring and 2 * n_alike > len(names)
     return bool(numbers or recurring)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -77,7 +77,9 @@ class ParquetFiles:
         part.files, part.sizes = [file], {file: self.sizes[file]}
         return part
 
-    def batches(self, names: Sequence[str], coded: Sequence[str] = ()) -> Iterator[Block]:
+    def batches(
+        self, names: Sequence[str], coded: Sequence[str] = ()
+    ) -> Generator[Block, None, None]:
         """The named columns. There is at least one block.
 
         Text in the `coded` columns stays in the file's dictionaries, which spares hashing it.

@@ -1,6 +1,7 @@
 """Read a table file in batches, by the schema of a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -43,7 +44,7 @@ def stream(
     keep: Sequence[str] = (),
     target: Column | None = None,
     only: ParquetFiles | None = None,
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """Read the rows of a file in order, in batches of bounded size, typed as a model expects.
 
     Parameters
@@ -78,7 +79,7 @@ def stream(
     """
     names = [str(name) for name in schema.names]
     others = [*keep, *([str(target.name)] if target else [])]
-    file = only or open_file(path, options, names + others)
+    file = only or open_file(path, options, [*names, *others, *options.drop])
     if options.no_header and isinstance(file, DelimitedFile):
         # The names x0, x1, ... are the training file's only if no column has come or gone.
         width = schema.conventions and schema.conventions.headerless_width
@@ -104,7 +105,7 @@ def _batches(
     options: ReadOptions,
     keep: Sequence[str],
     target: Column | None,
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     features = list(zip(names, schema.columns, strict=True))
     wanted = features + ([(str(target.name), target)] if target else [])
     trained = dict(zip(names, schema.summary.figures.T, strict=True)) if schema.summary else {}
@@ -134,22 +135,24 @@ def _batches(
     else:
         coded = [name for name, column in features if column.families == {"text"}]
         blocks = file.batches(needed, [name for name in coded if name not in keep])
-    for table, progress, n_skipped in blocks:
-        values = [typed(table, name, column) for name, column in wanted]
-        truth = values.pop() if target else None
-        frame = _frame([column.name for _, column in features], values)
-        yield Batch(frame, {name: table[name] for name in keep}, truth, progress, n_skipped)
+    with closing(blocks):
+        for table, progress, n_skipped in blocks:
+            values = [typed(table, name, column) for name, column in wanted]
+            truth = values.pop() if target else None
+            frame = _frame([column.name for _, column in features], values)
+            yield Batch(frame, {name: table[name] for name in keep}, truth, progress, n_skipped)
 
 
-def _gathered(blocks: Iterator[Block]) -> Iterator[Block]:
+def _gathered(blocks: Generator[Block, None, None]) -> Generator[Block, None, None]:
     """Blocks of text joined into batches that are worth starting threads for."""
     waiting, n_rows, n_bytes = [], 0, 0
-    for block in blocks:
-        waiting.append(table := block.table)
-        n_rows, n_bytes = n_rows + table.num_rows, n_bytes + table.nbytes
-        if n_rows >= batch_rows(table.num_columns) or n_bytes >= _MAX_BATCH_BYTES:
-            yield block._replace(table=pa.concat_tables(waiting))
-            waiting, n_rows, n_bytes = [], 0, 0
+    with closing(blocks):
+        for block in blocks:
+            waiting.append(table := block.table)
+            n_rows, n_bytes = n_rows + table.num_rows, n_bytes + table.nbytes
+            if n_rows >= batch_rows(table.num_columns) or n_bytes >= _MAX_BATCH_BYTES:
+                yield block._replace(table=pa.concat_tables(waiting))
+                waiting, n_rows, n_bytes = [], 0, 0
     if waiting:
         yield block._replace(table=pa.concat_tables(waiting))
 
