@@ -6,10 +6,12 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from treeforge.estimators import forests, trees
+from treeforge.estimators.record import FitRecord
 from treeforge.model.foreign import sklearn_model
 
 _SHARED_STATE = ("max_features_", "oob_score_", "oob_prediction_", "oob_decision_function_")
-_OWN_PARAMETERS = ("verbose", "warm_start")  # these belong to the run that trained the original
+# The first two belong to the run that trained the original; the last reads dtypes differently.
+_OWN_PARAMETERS = ("verbose", "warm_start", "categorical_features")
 
 
 def _counterpart(estimator: Any) -> Any:
@@ -38,7 +40,32 @@ def _counterpart(estimator: Any) -> Any:
 
 
 def from_sklearn(estimator: Any) -> Any:
-    """A treeforge estimator that predicts as the fitted scikit-learn tree or forest does."""
+    """A treeforge estimator that predicts the same bits as a fitted scikit-learn tree or forest.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator
+        A fitted DecisionTree, ExtraTree, RandomForest or ExtraTrees classifier or regressor, with
+        or without categorical features.
+
+    Returns
+    -------
+    estimator
+        A fitted treeforge estimator with the same parameters, which can be saved, exported and
+        explained like any other.
+
+    Raises
+    ------
+    TypeError
+        For any other estimator, or a subclass that predicts in its own way.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> original = DecisionTreeRegressor().fit([[1], [2], [6]], [10, 10, 30])
+    >>> from_sklearn(original).predict([[5]])
+    array([30.])
+    """
     converted = _counterpart(estimator)(missing="learn")  # a refit keeps scikit-learn's rule
     check_is_fitted(estimator)
     try:
@@ -48,8 +75,11 @@ def from_sklearn(estimator: Any) -> Any:
     theirs = estimator.get_params(deep=False)
     shared = set(theirs).intersection(converted.get_params()).difference(_OWN_PARAMETERS)
     converted.set_params(**{name: deepcopy(theirs[name]) for name in shared})
+    if coded := [k for k, column in enumerate(model.schema.columns) if column.is_coded]:
+        names = [model.schema.names[k] for k in coded] if model.schema.named else coded
+        converted.set_params(categorical_features=names, categorical_split="subset")
     if "n_estimators" in shared:
         converted.n_estimators = len(model.forest)
     state = {name: vars(estimator)[name] for name in _SHARED_STATE if name in vars(estimator)}
-    converted._restore(model, deepcopy(state))
+    converted.adopt(FitRecord.from_state(model, deepcopy(state)))
     return converted

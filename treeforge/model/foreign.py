@@ -6,11 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.names import default_names
-from treeforge.data.schema import numeric_schema
-from treeforge.kernels.trees import LEAF, MISSING_RIGHT, NO_CHILD, NO_FEATURE, RECORDED, THRESHOLD
+from treeforge.data.scalars import plain
+from treeforge.data.schema import Column, Schema
+from treeforge.kernels.trees import (
+    LEAF,
+    MISSING_RIGHT,
+    NO_CHILD,
+    NO_FEATURE,
+    RECORDED,
+    SUBSET,
+    THRESHOLD,
+)
 from treeforge.model.fitted import Model
+from treeforge.model.foreign_categories import CategoricalSplits, category_codes, require_room
 from treeforge.model.forest import Arrays, Forest, join_arrays
 from treeforge.model.validation import SAME_CRITERION, require, validate
+from treeforge.model.weighting import Weighting
 
 _SUMMABLE = ("gini", "entropy", "squared_error")
 _KNOWN_FIELDS = {
@@ -22,6 +33,8 @@ _KNOWN_FIELDS = {
     "n_node_samples",
     "weighted_n_node_samples",
     "missing_go_to_left",
+    "left_cat_bitset",
+    "split_kind",
 }
 
 
@@ -51,11 +64,19 @@ def _adjacent_order(nodes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.i
     return order, left[order]
 
 
-def _tree_arrays(tree: Any, n_classes: tuple[int, ...], record_all: bool) -> Arrays:
-    """The arrays of a forest of one scikit-learn `Tree`. Only leaves need a record."""
+def _nodes_of(tree: Any) -> NDArray[Any]:
     nodes = tree.__getstate__()["nodes"]
     unknown = sorted(set(nodes.dtype.names) - _KNOWN_FIELDS)
     require(not unknown, f"its nodes have fields that treeforge does not know: {unknown}")
+    return nodes
+
+
+def _tree_arrays(
+    tree: Any, categories: dict[int, list[Any]], n_classes: tuple[int, ...], record_all: bool
+) -> Arrays:
+    """The arrays of a forest of one scikit-learn `Tree`. Only leaves need a record."""
+    splits = CategoricalSplits(_nodes_of(tree), categories)
+    nodes = splits.nodes
     order, left = _adjacent_order(nodes)
     is_leaf = left == NO_CHILD
     inner = order[~is_leaf]
@@ -64,19 +85,22 @@ def _tree_arrays(tree: Any, n_classes: tuple[int, ...], record_all: bool) -> Arr
     threshold = np.full(len(order), float(NO_FEATURE))
     threshold[~is_leaf] = widen_thresholds(nodes["threshold"][inner])
     flags = np.full(len(order), LEAF | RECORDED, np.uint8)
-    gaps = np.where(nodes["missing_go_to_left"][inner], 0, MISSING_RIGHT)
-    flags[~is_leaf] = THRESHOLD | RECORDED * record_all | gaps
+    missing = np.where(nodes["missing_go_to_left"][inner], 0, MISSING_RIGHT)
+    flags[~is_leaf] = THRESHOLD | RECORDED * record_all | missing
+    is_listed = splits.position[order] >= 0
+    threshold[is_listed] = splits.position[order][is_listed]
+    flags[is_listed] = SUBSET | RECORDED * record_all
     is_class = np.arange(max(n_classes)) < np.array(n_classes)[:, None]
-    answer = tree.value[recorded].reshape(len(recorded), -1)[:, is_class.ravel()]
-    record_of_entry, entry_column = np.nonzero(answer)
+    value = tree.value[recorded].reshape(len(recorded), -1)[:, is_class.ravel()]
+    record_of_entry, entry_column = np.nonzero(value)
     return {
         "node_start": np.array([0, len(order)]),
         "feature": np.where(is_leaf, NO_FEATURE, nodes["feature"][order]).astype(np.int32),
         "threshold": threshold,
         "left": left,
         "flags": flags,
-        "level_start": np.array([0, 0]),
-        "levels": np.empty(0, np.int32),
+        "level_start": np.array([0, len(splits.lists)]),
+        "levels": splits.lists,
         "record_start": np.array([0, len(recorded)]),
         "rows": nodes["n_node_samples"][recorded].astype(np.int32),
         "weight": nodes["weighted_n_node_samples"][recorded],
@@ -84,15 +108,24 @@ def _tree_arrays(tree: Any, n_classes: tuple[int, ...], record_all: bool) -> Arr
         "entry_count": np.bincount(record_of_entry, minlength=len(recorded)).astype(np.uint16),
         "entry_start": np.array([0, len(entry_column)]),
         "entry_column": entry_column.astype(np.uint16),
-        "entry_value": answer[record_of_entry, entry_column],
+        "entry_value": value[record_of_entry, entry_column],
     }
+
+
+def _schema(estimator: Any, categories: dict[int, list[Any]]) -> Schema:
+    names = getattr(estimator, "feature_names_in_", None)
+    labels = default_names(estimator.n_features_in_) if names is None else names
+    columns = [Column(str(label), "number") for label in labels]
+    for feature, values in categories.items():
+        known = tuple(plain(value) for value in values if value is not None)
+        columns[feature] = Column(columns[feature].name, "category", known)
+    return Schema(tuple(columns), names is not None)
 
 
 def sklearn_model(estimator: Any) -> Model:
     """The checked model of a fitted scikit-learn tree or forest."""
-    names = getattr(estimator, "feature_names_in_", None)
-    labels = default_names(estimator.n_features_in_) if names is None else names
-    schema = numeric_schema(map(str, labels), names is not None)
+    categories = category_codes(estimator)
+    schema = _schema(estimator, categories)
     classes, n_classes = None, (1,) * estimator.n_outputs_
     if hasattr(estimator, "classes_"):
         outputs = estimator.classes_ if estimator.n_outputs_ > 1 else [estimator.classes_]
@@ -104,9 +137,17 @@ def sklearn_model(estimator: Any) -> Model:
     record_all = not (is_summable and hasattr(estimator, "estimators_"))
     members = getattr(estimator, "estimators_", [estimator])
     require(members, "it has no trees")
+    require_room([member.tree_ for member in members], categories)
     arrays = join_arrays(
-        (_tree_arrays(member.tree_, n_classes, record_all) for member in members), len(members)
+        (_tree_arrays(member.tree_, categories, n_classes, record_all) for member in members),
+        len(members),
     )
-    model = Model(schema, Forest(arrays, len(labels), n_classes, criterion), classes)
+    model = Model(
+        schema,
+        Forest(arrays, len(schema.columns), n_classes, criterion),
+        classes,
+        weighting=None if getattr(estimator, "class_weight", None) is None else Weighting(),
+        monotonic=estimator.monotonic_cst is not None,
+    )
     validate(model)
     return model
