@@ -35,13 +35,53 @@ _SUM_TOLERANCE = 1e-6
 def entropy(
     values: Any = None, *, probabilities: Any = None, counts: Any = None, base: float = 2
 ) -> float:
-    """H = −Σ p log p, of a column of values or of a distribution."""
+    """H = −Σ p log p, of a column of values or of a distribution.
+
+    Parameters
+    ----------
+    values : array-like, optional
+        A column, with one value for each row.
+    probabilities, counts : array-like or mapping, optional
+        A distribution in place of the column. Probabilities must sum to 1.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> entropy(["yes", "no"])
+    1.0
+    >>> round(entropy(counts=[9, 5]), 4)
+    0.9403
+    """
     shares, _ = _joint([values], probabilities, counts)
     return _in_base(_entropy(shares), base)
 
 
 def gini(values: Any = None, *, probabilities: Any = None, counts: Any = None) -> float:
-    """Gini impurity, 1 − Σ p²: the chance that two draws differ."""
+    """Gini impurity, 1 − Σ p²: the chance that two draws differ.
+
+    Parameters
+    ----------
+    values : array-like, optional
+        A column, with one value for each row.
+    probabilities, counts : array-like or mapping, optional
+        A distribution in place of the column. Probabilities must sum to 1.
+
+    Returns
+    -------
+    float
+        From 0, for a single value, to below 1.
+
+    Examples
+    --------
+    >>> gini(probabilities=[0.25, 0.75])
+    0.375
+    """
     shares, _ = _joint([values], probabilities, counts)
     return float(shares @ (1 - shares))
 
@@ -49,7 +89,27 @@ def gini(values: Any = None, *, probabilities: Any = None, counts: Any = None) -
 def joint_entropy(
     *columns: Any, probabilities: Any = None, counts: Any = None, base: float = 2
 ) -> float:
-    """H(X, Y, ...), of any number of columns or of a table with one axis for each variable."""
+    """H(X, Y, ...), the entropy of several variables taken together.
+
+    Parameters
+    ----------
+    *columns : array-like
+        Any number of columns of the same length.
+    probabilities, counts : array-like, optional
+        A table with one axis for each variable, in place of the columns.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> joint_entropy([0, 0, 1, 1], ["a", "b", "a", "b"])
+    2.0
+    """
     n_axes = len(columns) or np.ndim(counts if probabilities is None else probabilities) or 1
     shares, _ = _joint(list(columns) or [None] * n_axes, probabilities, counts)
     return _in_base(_entropy(shares), base)
@@ -58,7 +118,27 @@ def joint_entropy(
 def conditional_entropy(
     y: Any = None, x: Any = None, *, probabilities: Any = None, counts: Any = None, base: float = 2
 ) -> float:
-    """H(Y | X): the entropy of `y` left once `x` is known."""
+    """H(Y | X): the entropy of `y` left once `x` is known.
+
+    Parameters
+    ----------
+    y, x : array-like, optional
+        The target and the feature, with one value for each row.
+    probabilities, counts : 2-D array-like, optional
+        Their joint table in place of the columns: a row for each value of `x`.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> conditional_entropy([0, 0, 0, 1], ["a", "a", "b", "b"])
+    0.5
+    """
     shares, (of_x, _) = _joint([x, y], probabilities, counts)
     return _in_base(shares @ np.log(_margin(shares, of_x) / shares), base)
 
@@ -66,21 +146,79 @@ def conditional_entropy(
 def mutual_information(
     y: Any = None, x: Any = None, *, probabilities: Any = None, counts: Any = None, base: float = 2
 ) -> float:
-    """I(X; Y) = H(Y) − H(Y | X), which is symmetric in its two variables."""
+    """I(X; Y) = H(Y) − H(Y | X), which is symmetric in its two variables.
+
+    Parameters
+    ----------
+    y, x : array-like, optional
+        The target and the feature, with one value for each row.
+    probabilities, counts : 2-D array-like, optional
+        Their joint table in place of the columns: a row for each value of `x`.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> mutual_information([0, 0, 1, 1], ["a", "a", "b", "b"])
+    1.0
+    """
     return _in_base(_mutual_information(*_joint([x, y], probabilities, counts)), base)
 
 
 def information_gain(
     y: Any = None, x: Any = None, *, probabilities: Any = None, counts: Any = None, base: float = 2
 ) -> float:
-    """The entropy of `y` removed by one branch for each value of `x`: their mutual information."""
+    """The entropy of `y` removed by one branch for each value of `x`: their mutual information.
+
+    Parameters
+    ----------
+    y, x : array-like, optional
+        The target and the feature, with one value for each row.
+    probabilities, counts : 2-D array-like, optional
+        Their joint table in place of the columns: a row for each value of `x`.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> round(information_gain(counts=[[2, 3], [4, 0], [3, 2]]), 4)
+    0.2467
+    """
     return mutual_information(y, x, probabilities=probabilities, counts=counts, base=base)
 
 
 def gain_ratio(
     y: Any = None, x: Any = None, *, probabilities: Any = None, counts: Any = None
 ) -> float:
-    """The information gain over the entropy of `x` itself; 0 if `x` is constant."""
+    """The information gain over the entropy of `x` itself.
+
+    Parameters
+    ----------
+    y, x : array-like, optional
+        The target and the feature, with one value for each row.
+    probabilities, counts : 2-D array-like, optional
+        Their joint table in place of the columns: a row for each value of `x`.
+
+    Returns
+    -------
+    float
+        From 0 to 1; 0 if `x` is constant.
+
+    Examples
+    --------
+    >>> round(gain_ratio(counts=[[2, 3], [4, 0], [3, 2]]), 4)
+    0.1564
+    """
     shares, axes = _joint([x, y], probabilities, counts)
     margin = np.bincount(axes[0], shares)
     split_information = _entropy(margin[margin > 0] / margin.sum())
@@ -94,8 +232,25 @@ def cross_entropy(
 ) -> float:
     """H(P, Q) = −Σ p log q; infinite if Q rules out a value that P has.
 
-    `p` and `q` are two samples of any lengths, matched by value. Or give a pair of distributions,
-    as in `probabilities=(p, q)`: two pandas Series or mappings match by label, others by position.
+    Parameters
+    ----------
+    p, q : array-like, optional
+        Two columns of any lengths, matched by value.
+    probabilities, counts : pair, optional
+        Two distributions in place of the columns. Series and mappings match by label, others by
+        position.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> cross_entropy(probabilities=([1, 0], [0.25, 0.75]))
+    2.0
     """
     p, q = _pair(p, q, probabilities, counts)
     return _in_base(-(p @ np.log(q)) if q.all() else math.inf, base)
@@ -104,7 +259,28 @@ def cross_entropy(
 def kl_divergence(
     p: Any = None, q: Any = None, *, probabilities: Any = None, counts: Any = None, base: float = 2
 ) -> float:
-    """D(P ‖ Q) = Σ p log(p / q), or H(P, Q) − H(P). Arguments as for `cross_entropy`."""
+    """D(P ‖ Q) = Σ p log(p / q), or H(P, Q) − H(P).
+
+    Parameters
+    ----------
+    p, q : array-like, optional
+        Two columns of any lengths, matched by value.
+    probabilities, counts : pair, optional
+        Two distributions in place of the columns. Series and mappings match by label, others by
+        position.
+    base : float, default 2
+        The base of the logarithm.
+
+    Returns
+    -------
+    float
+        The measure, in bits or the unit that `base` sets.
+
+    Examples
+    --------
+    >>> kl_divergence(["a", "a"], ["a", "b"])
+    1.0
+    """
     p, q = _pair(p, q, probabilities, counts)
     return _in_base(p @ (np.log(p) - np.log(q)) if q.all() else math.inf, base)
 
