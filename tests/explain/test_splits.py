@@ -32,7 +32,7 @@ def test_carts_first_split_of_the_weather():
     assert list(row[["gini", "decrease"]]) == pytest.approx([5 / 14, 45 / 98 - 5 / 14])
 
 
-def test_a_gap_dilutes_the_gain_in_c45():
+def test_a_missing_value_dilutes_the_gain_in_c45():
     X, y = weather()
     X.loc[11, "outlook"] = None
     row = split_table(C45Classifier().fit(X, y), X, y).loc["outlook"]
@@ -74,6 +74,8 @@ def test_each_row_is_scikit_learns_stump(criterion, n_outputs, seed):
 @pytest.mark.parametrize("limit", [{"min_samples_leaf": 20}, {"min_weight_fraction_leaf": 0.04}])
 def test_no_runner_up_beats_the_winner(kind, categorical_split, limit, seed):
     X, y = mixed_table(seed, n_classes=2)
+    # Among more categories, a subset must also beat what chance would gain.
+    X = X[[name for name, cells in X.items() if cells.dtype.kind == "f" or cells.nunique() <= 12]]
     model = kind(categorical_split=categorical_split, missing="learn", max_depth=3, **limit)
     tree = model.fit(X, y).tree_
     for node in np.flatnonzero(~tree.is_leaf):
@@ -88,9 +90,10 @@ def test_runners_up_use_subsets_and_keep_their_direction():
     X = pd.DataFrame({"first": y, "kind": list("abcd"), "falling": -y})
     model = DecisionTreeRegressor(categorical_split="subset", monotonic_cst={"falling": 1})
     table = split_table(model.fit(X, y), X, y)
-    assert table["decrease"].to_dict() == {"first": 4, "kind": 4}
+    assert table["decrease"].dropna().to_dict() == {"first": 4, "kind": 4}
     assert sorted(table.loc["kind", "values"]) == [0, 4]
-    assert split_table(model, X, y, node=1).empty
+    assert table.loc["falling", "ruled_out"].startswith("monotonic_cst")
+    assert split_table(model, X, y, node=1)["ruled_out"].str.contains("same target").all()
 
 
 def test_every_node_of_c45_has_a_table():
@@ -99,6 +102,50 @@ def test_every_node_of_c45_has_a_table():
     assert (model.tree_.weighted_n_node_samples == 0).any()
     for node, is_leaf in enumerate(model.tree_.is_leaf):
         assert split_table(model, X, y, node)["won"].sum() == (not is_leaf)
+
+
+def test_c45_has_a_row_for_each_column_of_the_numeric_weather():
+    X, y = weather()
+    X["temperature"] = [85, 80, 83, 70, 68, 65, 64, 72, 69, 75, 75, 72, 81, 71]
+    X["humidity"] = [85, 90, 86, 96, 80, 70, 65, 95, 70, 80, 70, 90, 75, 91]
+    X.loc[11, "outlook"] = None
+    table = split_table(C45Classifier(pruning=False).fit(X, y), X, y)
+    assert list(table.index) == list(X.columns)
+    numeric = table.loc[["temperature", "humidity"]]
+    assert numeric["ruled_out"].str.contains("penalty for choosing a cut").all()
+    assert list(numeric["penalty"]) == pytest.approx(np.log2([9, 7]) / 14)
+    assert list(numeric["gain"]) == pytest.approx([0.0453, 0.1518], abs=1e-4)
+    assert "below the average" in table["ruled_out"].iloc[3]
+    assert list(table.loc["outlook", ["won", "ruled_out"]]) == [True, ""]
+
+
+def test_c45s_winner_has_the_best_ratio_of_the_columns_not_ruled_out(seed):
+    X, y = mixed_table(seed, 200)
+    model = C45Classifier(pruning=False, max_depth=3).fit(X, y)
+    for node in np.flatnonzero(~model.tree_.is_leaf):
+        table = split_table(model, X, y, node).query("ruled_out == ''")
+        ratio = (table["gain"] - table["penalty"]) / table["split_information"]
+        assert ratio[table["won"]].item() == pytest.approx(ratio.max(), abs=1e-5)
+
+
+def test_each_reason_for_having_no_split():
+    X = pd.DataFrame({"x": range(6), "flat": 1, "empty": np.nan, "rare": [1, 0, 0, 0, 0, 0]})
+    y = [0, 0, 0, 1, 1, 1]
+    table = split_table(DecisionTreeClassifier(min_samples_leaf=2).fit(X, y), X, y)
+    assert table["ruled_out"].tolist() == [
+        "",
+        "it has one value at this node",
+        "it has only missing values at this node",
+        "min_samples_leaf allows no split that lowers the impurity",
+    ]
+    reason = split_table(C45Classifier().fit(X, y), X, y).loc["rare", "ruled_out"]
+    assert reason == "no split gives two branches a weight of 2"
+
+
+def test_weighted_counts_come_with_plain_rows():
+    X, y = [[0], [0], [0], [1]], [0, 0, 0, 1]
+    table = split_table(DecisionTreeClassifier(class_weight={1: 5}).fit(X, y), X, y)
+    assert list(table.loc["x0", ["rows", "counts"]]) == [[3, 1], [[3, 0], [0, 5]]]
 
 
 def test_what_is_refused():

@@ -13,7 +13,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def postgresql():
-    """A connection to a throw-away server that listens on a socket in its own folder only."""
+    """A throw-away server with default planner settings, on a socket of its own."""
     found = [shutil.which("pg_ctl"), *Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")]
     binaries = next((Path(path).resolve().parent for path in found if path), None)
     if binaries is None:
@@ -31,7 +31,7 @@ def postgresql():
             subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
 
         run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off -c jit=off"
+        options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off"
         run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
         try:
             settings = {"host": folder, "port": 5432, "user": "tester", "dbname": "postgres"}
@@ -47,7 +47,7 @@ class Database:
         self.dialect, self.connection = dialect, connection
 
     def load(self, frame):
-        """Store the frame as table t, with NULL for every gap."""
+        """Store the frame as table t, with NULL for every missing value."""
         frame = frame.assign(row_id=range(len(frame)))
         self.connection.execute("DROP TABLE IF EXISTS t")
         if self.dialect == "sqlite":

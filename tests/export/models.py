@@ -1,7 +1,7 @@
 """Hand-made models that stretch the exports, each with a frame to run it on."""
 
 from dataclasses import replace
-from datetime import date
+from datetime import date, time
 from functools import cache
 
 import numpy as np
@@ -21,12 +21,12 @@ NAMES = ("distance, km", "年齡", 'a "b" `c`', "age (years) <&>\\")
 
 
 def chain(splits, n_features=1, n_classes=2):
-    """A split is (feature, threshold or codes, whether gaps go left). Left children are leaves."""
+    """A split is (feature, threshold or codes, whether NaN goes left). Left children are leaves."""
     n = 2 * len(splits) + 1
-    feature, left, gap = (np.full(n, fill, np.int32) for fill in (-2, -1, -1))
+    feature, left, missing = (np.full(n, fill, np.int32) for fill in (-2, -1, -1))
     threshold, kind, levels = np.full(n, -2.0), np.full(n, LEAF, np.uint8), [[]] * n
-    for node, (column, test, gaps_left) in zip(range(0, n, 2), splits, strict=False):
-        feature[node], left[node], gap[node] = column, node + 1, node + 2 - gaps_left
+    for node, (column, test, missing_left) in zip(range(0, n, 2), splits, strict=False):
+        feature[node], left[node], missing[node] = column, node + 1, node + 2 - missing_left
         if isinstance(test, list):
             kind[node], threshold[node], levels[node] = SUBSET, np.nan, test
         else:
@@ -37,7 +37,7 @@ def chain(splits, n_features=1, n_classes=2):
     rows = counts.sum(axis=1)
     return Tree(
         *(feature, threshold, left, np.where(left < 0, left, left + 1), counts / rows[:, None]),
-        *(kind, gap, np.cumsum([0, *map(len, levels)])),
+        *(kind, missing, np.cumsum([0, *map(len, levels)])),
         np.array([code for codes in levels for code in codes], np.int32),
         *(rows.astype(np.int32), rows, np.zeros(n), np.array([n_classes]), n_features),
     )
@@ -96,7 +96,7 @@ def _deep():
 
 
 def _typed(values, as_category=False, strangers=()):
-    """Trees that cut a column at and between all its values, with gaps going either way."""
+    """Trees that cut a column at and between all its values, with NaN going either way."""
     frame = pd.DataFrame({"v": values})
     schema = infer_schema(frame, ["v"] if as_category else "from_dtype")
     cells = bind(schema, frame).dense()[:, 0]
@@ -104,7 +104,7 @@ def _typed(values, as_category=False, strangers=()):
     tests = sorted({*cells.tolist(), *(cells[1:] / 2 + cells[:-1] / 2).tolist()})
     if schema.columns[0].kind == "category":
         tests = [[code] for code in range(len(cells))]
-    trees = [[(0, test, gaps_left) for test in tests] for gaps_left in (True, False)]
+    trees = [[(0, test, missing_left) for test in tests] for missing_left in (True, False)]
     model = chain_model(schema.columns, *trees, [(0, np.inf, False)], classes=(3, 5, 8))
     if strangers:
         frame = pd.DataFrame({"v": pd.Series([*frame["v"].tolist(), *strangers], dtype=object)})
@@ -143,6 +143,7 @@ _MAKERS = {
     "far datetime": lambda: _typed(_FAR),
     "zoned": lambda: _typed(_TIMES.tz_localize("UTC").tz_convert("Asia/Kolkata")),
     "duration": lambda: _typed(_TIMES - _TIMES[4]),
+    "time of day": lambda: _typed([time(0), time(9, 30), time(9, 30, 0, 1), time.max, None]),
     "integer categories": lambda: _typed(pd.array([7, -1, 30, None]), True, [8]),
     "long categories": lambda: _typed([2**60, 2**60 + 1], True, [2**60 + 2]),
     "float categories": lambda: _typed([0.1, 0.1 + 0.2, 0.0, None], True, [0.3, -0.0]),

@@ -62,7 +62,7 @@ def test_rules_count_the_rows_that_apply_sends_there(fitted):
     assert rules["rows"].to_dict() == ends.value_counts().to_dict()
 
 
-def test_a_split_on_gaps_prints_as_one():
+def test_a_split_on_missing_values_prints_as_one():
     x = pd.DataFrame({"x": [5, 5, 5, np.nan, np.nan]})
     model = tf.DecisionTreeClassifier(missing="learn").fit(x, [0, 0, 0, 1, 1])
     assert to_rules(model)["rule"].tolist() == ["x is not missing", "x is missing"]
@@ -83,7 +83,7 @@ def test_one_row_gives_valid_exports(estimator, database):
     assert all("1 row" in view(model) for view in (to_text, to_dot, tree_svg))
 
 
-def test_c45s_rules_share_out_rows_with_gaps_as_the_fit_did():
+def test_c45s_rules_share_out_rows_with_missing_values_as_the_fit_did():
     model = tf.C45Classifier(pruning=False, max_depth=3).fit(X, Y)
     stored, recounted = to_rules(model), to_rules(model, X, Y)
     assert (stored["rows"] % 1 > 0).any()
@@ -118,7 +118,7 @@ def test_a_pruned_trees_sql(database):
     assert database.select(to_sql(model, database.dialect)) == model.predict(NEW).tolist()
 
 
-def test_a_monotonic_trees_figures_are_its_answers_and_say_so():
+def test_a_monotonic_trees_figures_are_its_predictions_and_say_so():
     # The rows at a = 0, b = 1 are all "yes", but may not rise above the bound that a = 1 sets.
     X = pd.DataFrame({"a": [0] * 10 + [1] * 10, "b": [0] * 8 + [1] * 2 + [0] * 10})
     y = ["no"] * 8 + ["yes"] * 12
@@ -131,5 +131,5 @@ def test_a_monotonic_trees_figures_are_its_answers_and_say_so():
     values = tf.DecisionTreeRegressor(monotonic_cst={"a": 1}).fit(X, np.equal(y, "yes"))
     assert "mean" not in tree_svg(values)
     for show in (to_text, to_dot, tree_svg):
-        assert "the model's answers" in show(model)
-        assert "the model's answers" not in show(tf.DecisionTreeClassifier().fit(X, y))
+        assert "the model's predictions" in show(model)
+        assert "the model's predictions" not in show(tf.DecisionTreeClassifier().fit(X, y))

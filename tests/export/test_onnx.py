@@ -36,12 +36,12 @@ def test_equals_the_model_on_every_row(name):
 def test_takes_raw_columns_by_name(name):
     model, frame = case(name)
     inputs = {
-        key: cells.fillna("<gap>").to_numpy(object)
+        key: cells.fillna("<none>").to_numpy(object)
         if cells.dtype == "str"
         else cells.to_numpy(float)
         for key, cells in frame.items()
     }
-    outputs = run(to_onnx(model, missing_text="<gap>"), inputs)
+    outputs = run(to_onnx(model, missing_text="<none>"), inputs)
     np.testing.assert_array_equal(outputs["probabilities"], means(model, frame))
 
 

@@ -85,8 +85,10 @@ def test_recounting_classes():
     X, y = pd.DataFrame({"x": [1, 2, 3, 40]}), ["no", "yes", "new", "yes"]
     rules = to_rules(number_chain([30.0, 45.0]), X, y, sample_weight=[2, 1, 1, 4])
     assert rules["rows"].tolist() == [3, 1, 0]
-    assert rules["share"].tolist() == [0.5, 0.5, 0]
-    np.testing.assert_array_equal(rules["accuracy"], [0.5, 1, np.nan])
+    assert rules["share"].tolist() == [0.75, 0.25, 0]
+    assert rules["weighted_share"].tolist() == [0.5, 0.5, 0]
+    np.testing.assert_array_equal(rules["accuracy"], [1 / 3, 1, np.nan])
+    np.testing.assert_array_equal(rules["weighted_accuracy"], [0.5, 1, np.nan])
 
 
 def test_recounting_values_of_two_outputs():

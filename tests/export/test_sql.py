@@ -8,7 +8,7 @@ import pytest
 from tests.export.models import CASES, case, chain_model, leaves, means, number_chain, predictions
 from tests.random_trees import as_frame, random_model, random_rows
 from treeforge.data.schema import Column
-from treeforge.export import sql, to_sql
+from treeforge.export import sql, sql_writer, to_sql
 from treeforge.export.dialects import DIALECTS
 from treeforge.model.forest import join
 
@@ -17,6 +17,8 @@ from treeforge.model.forest import join
 def test_equals_the_model_on_every_row(database, name):
     model, frame = case(name)
     database.load(frame)
+    if name == "float32" and database.dialect == "postgresql":  # a `real` 0.1 is fetched as 0.1
+        frame = pd.DataFrame({"v": database.select("v")}, dtype=float)
 
     def run(**options):
         return database.select(to_sql(model, database.dialect, duration_unit="us", **options))
@@ -45,7 +47,7 @@ def test_the_tied_case_has_ties():
     assert ((shares == shares.max(axis=1, keepdims=True)).sum(axis=1) > 1).mean() > 0.3
 
 
-def test_nan_is_a_gap(database):
+def test_nan_is_missing(database):
     model = number_chain([0.0, 1.0, 2.0, 3.0, 4.0])
     database.load(pd.DataFrame({"x": [9.0]}))
     nan = "9e999 - 9e999" if database.dialect == "sqlite" else "'NaN'"
@@ -115,8 +117,11 @@ def test_refusals(model, options, reason):
         to_sql(model, **options)
 
 
-@pytest.mark.parametrize("limit", ["MAX_NODES", "MAX_CHARACTERS"])
-def test_size_limits(monkeypatch, limit):
-    monkeypatch.setattr(sql, limit, 10)
-    with pytest.raises(ValueError, match="limit"):
+@pytest.mark.parametrize(
+    ("home", "limit"),
+    [(sql, "MAX_NODES"), (sql_writer, "MAX_CHARACTERS"), (DIALECTS["duckdb"], "max_tests")],
+)
+def test_size_limits(monkeypatch, home, limit):
+    monkeypatch.setattr(home, limit, 2)
+    with pytest.raises(ValueError, match=r"limit.*to_onnx"):
         to_sql(random_model(0))

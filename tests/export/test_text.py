@@ -10,7 +10,8 @@ from tests.random_trees import random_model
 from treeforge.data.schema import Column
 from treeforge.export import to_text
 from treeforge.export.conditions import Interval
-from treeforge.export.wording import Wording, percent, quantity
+from treeforge.export.figures import percent, quantity
+from treeforge.export.wording import Wording
 
 X = Column("x", "number")
 
@@ -97,7 +98,7 @@ def test_constant_deep_and_several_outputs():
     assert to_text(case("two outputs")[0], tree=0, max_depth=0).count("%") == 2
 
 
-def test_fractional_trees_send_gaps_everywhere():
+def test_fractional_trees_send_missing_values_everywhere():
     model = number_chain([0.5])
     text = to_text(replace(model, forest=replace(model.forest, fractional=True)))
     assert "or missing" not in text

@@ -10,6 +10,10 @@ from treeforge.learn.pruning import entropy_bits
 from treeforge.learn.training import Training
 
 Floats = NDArray[np.float64]
+CLASS_MEASURES = (
+    *("conditional_entropy", "gain", "split_information", "gain_ratio", "gini", "decrease"),
+)
+NUMBER_MEASURES = ("values", "impurity", "decrease")
 
 
 def measure_split(

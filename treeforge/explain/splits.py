@@ -1,6 +1,6 @@
-"""Each feature's best split at one node, in numbers that can be checked by hand."""
+"""Each column's best split at one node, in numbers that can be checked by hand."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import encode_training
-from treeforge.explain.measures import measure_split
+from treeforge.explain.measures import CLASS_MEASURES, NUMBER_MEASURES, measure_split
+from treeforge.explain.verdicts import allowed_cuts, rule_out
 from treeforge.export.conditions import branches_of
-from treeforge.export.routing import children_taken
-from treeforge.export.view import is_index
+from treeforge.export.routing import arrivals_of, children_taken, parts_reaching
+from treeforge.export.view import TreeView, is_index
 from treeforge.export.wording import Wording
-from treeforge.learn.contest import counted_weights
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
-from treeforge.learn.training import Training, encode_like
+from treeforge.learn.training import Training
 from treeforge.model.fitted import model_of
 from treeforge.model.forest import Forest
 from treeforge.model.packing import unpack
@@ -28,72 +28,154 @@ from treeforge.model.tree import Tree
 def split_table(
     model: Any, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None
 ) -> pd.DataFrame:
-    """A row for each feature that can split `node` of a single tree, given its training data.
+    """Each column's best split at one node of a single tree, or why it has none.
 
-    The row that `won` shows the node's own split. Each other row shows the best split on that
-    feature under the model's settings. docs/explaining.md describes the columns.
+    Parameters
+    ----------
+    model : estimator
+        A fitted single tree.
+    X : table
+        The rows of the fit.
+    y : array-like
+        Their targets.
+    node : int, default 0
+        The node, numbered as in `tree_`.
+    sample_weight : array-like, optional
+        The weights of the fit, if it had any.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each column: its `split`, each branch's `counts`, the `decrease` in impurity and
+        the textbook measures. The row that `won` shows the node's own split. `ruled_out` is empty,
+        or gives the reason why the column could not win. With weights, `counts` and all measures
+        are weighted, and `rows` has each branch's plain number of rows.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> X, y = [[1, 7], [2, 7], [6, 7]], ["no", "no", "yes"]
+    >>> table = split_table(DecisionTreeClassifier().fit(X, y), X, y)
+    >>> table.loc["x0", "split"], table.loc["x1", "ruled_out"]
+    ('<= 4 | > 4', 'it has one value at this node')
     """
     fitted = model_of(model)
     if not hasattr(model, "tree_"):
         raise TypeError(f"split_table needs a single tree, not a {type(model).__name__}.")
-    tree = model.tree_
+    view = TreeView(fitted)
+    tree, columns = view.tree, fitted.schema.columns
     if not is_index(node, tree.node_count):
         raise ValueError(f"node must be from 0 to {tree.node_count - 1}, not {node!r}.")
-    training = encode_like(fitted, X, y)
-    cells, recipe = training.source.dense(), model._recipe(training)
-    weights = model._row_weights(training, sample_weight)
-    if fitted.forest.fractional:
-        weights = counted_weights(weights, len(weights))
-        recipe = replace(recipe, c45=model._c45_rules(weights))
-    whole, weights = weights.sum(), weights * _arriving(fitted.forest, tree, node, cells)
-    if not tree.weighted_n_node_samples[node]:  # an empty branch of C4.5
-        return _as_frame({})
-    if not weights.any():
+    training, recipe, weights = model.fit_inputs(X, y, sample_weight)
+    parts = parts_reaching(tree, node, arrivals_of(view, training.source), len(weights))
+    rows = np.flatnonzero(parts * weights)
+    if not len(rows) and tree.weighted_n_node_samples[node]:  # C4.5 has empty branches
         raise ValueError(f"No row of X reaches node {node}. Pass the rows of the fit.")
-    rows = np.flatnonzero(weights)
-    targets, weights = training.y[rows], weights[rows]
-    places_gaps = recipe.missing == "learn"
-
-    table = {}
-    for feature, column in enumerate(fitted.schema.columns):
-        values, won = cells[rows, feature], bool(feature == tree.feature[node])
+    here = _Node(training, recipe, training.y[rows], (parts * weights)[rows], weights.sum())
+    cells, table = training.source.dense()[rows], []
+    for feature, (column, values) in enumerate(zip(columns, cells.T, strict=True)):
         _refuse_unseen(column, values)
-        if won:
-            forest, own, at = fitted.forest, tree, node
+        won, (settings, penalty) = bool(feature == tree.feature[node]), here.rules(feature, values)
+        row = {"won": won, "ruled_out": "", "gain": np.nan, "penalty": np.nan}
+        forest, at = (fitted.forest, node) if won else (here.stump(column, values, settings), 0)
+        if forest is None:
+            row["ruled_out"] = here.obstacle(column, values, settings)
         else:
-            alone = _alone(training, column, values, targets)
-            settings = _stump_recipe(recipe, feature, weights.sum() / whole)
-            forest = grow_tree(alone, settings, Sampling(0, len(rows), None, weights))
-            own, at = unpack(forest, 0), 0
-        if own.is_leaf[at]:
-            continue
-        branch = children_taken(forest, 0, at, values) - own.left[at]
-        if not places_gaps:
-            branch[np.isnan(values)] = -1
-        n_branches = len(own.children_of(at))
-        table[column.name] = {
-            "split": _describe(own, at, column, Wording(show_missing=places_gaps)),
-            **measure_split(training, recipe.impurity, targets, weights, branch, n_branches),
-            "won": won,
+            row |= here.measure(forest, at, column, values, parts[rows]) | {"penalty": penalty}
+        table.append(row)
+    shown = ["split", *["rows"] * bool((weights != 1).any()), "counts"]
+    shown += NUMBER_MEASURES if fitted.classes is None else CLASS_MEASURES
+    if recipe.c45 is not None and recipe.c45.has_extra_rules:
+        rule_out(table, fitted.schema, recipe.c45)
+        shown.append("penalty")
+    index = pd.Index(fitted.schema.names, name="feature", tupleize_cols=False)
+    return pd.DataFrame(table, index, columns=[*shown, "won", "ruled_out"])
+
+
+@dataclass(frozen=True)
+class _Node:
+    """The targets and weights of the rows at a node, and the fit that they are part of."""
+
+    training: Training
+    recipe: Recipe
+    y: NDArray[Any]
+    weights: NDArray[np.float64]
+    whole_weight: float
+
+    def rules(self, feature: int, values: NDArray[np.float64]) -> tuple[Recipe, float]:
+        """The recipe of one split, with limits on the branches only; and C4.5's penalty."""
+        recipe, c45, penalty = self.recipe, self.recipe.c45, 0.0
+        if not len(values):
+            return recipe, penalty
+        if c45 is not None and c45.has_extra_rules:
+            if self.training.schema.columns[feature].kind != "category":
+                least, penalty = allowed_cuts(values, self.weights, self.training.n_classes[0], c45)
+                c45 = replace(c45, min_weight=least)
+            c45 = replace(c45, has_extra_rules=False)  # `rule_out` applies the others
+        share = self.weights.sum() / self.whole_weight
+        stump = Recipe(
+            criterion=recipe.criterion,
+            categorical_split=recipe.categorical_split,
+            missing=recipe.missing,
+            max_depth=1,
+            max_features=1,
+            min_samples_leaf=recipe.min_samples_leaf,
+            min_weight_fraction_leaf=recipe.min_weight_fraction_leaf / share,
+            monotonic_cst=recipe.monotonic_cst[feature : feature + 1],
+            c45=c45,
+        )
+        return stump, penalty
+
+    def stump(self, column: Column, values: NDArray[np.float64], recipe: Recipe) -> Forest | None:
+        """A tree of one split on this column alone, if there is such a split."""
+        if not len(values):
+            return None
+        _, source = encode_training(values[:, None])
+        alone = Training(Schema((column,), named=False), source, self.y, self.training.classes)
+        forest = grow_tree(alone, recipe, Sampling(0, len(values), None, self.weights))
+        return forest if forest.node_count > 1 else None
+
+    def obstacle(self, column: Column, values: NDArray[np.float64], recipe: Recipe) -> str:
+        """Why `stump` finds no split."""
+        if not len(values):
+            return "no row reaches this node"
+        if (self.y == self.y[0]).all():
+            return "all rows at this node have the same target"
+        if (n_values := len(np.unique(values[~np.isnan(values)]))) < 2:
+            return f"it has {'one value' if n_values else 'only missing values'} at this node"
+        relaxed: dict[str, Any] = {
+            "monotonic_cst": (),
+            "min_samples_leaf": 1,
+            "min_weight_fraction_leaf": 0.0,
+            "c45": recipe.c45 and replace(recipe.c45, min_weight=1e-3),
         }
-    return _as_frame(table)
+        for name, value in relaxed.items():
+            freer = replace(recipe, **{name: value})
+            if freer != recipe and self.stump(column, values, freer):
+                if name == "c45" and recipe.c45:
+                    return f"no split gives two branches a weight of {recipe.c45.min_weight:.4g}"
+                return f"{name} allows no split that lowers the impurity"
+            recipe = freer
+        return "no split lowers the impurity"
 
-
-def _as_frame(table: dict[Any, dict[str, Any]]) -> pd.DataFrame:
-    index = pd.Index(table, name="feature", tupleize_cols=False)
-    return pd.DataFrame(table.values(), index, columns=None if table else ["split", "won"])
-
-
-def _arriving(forest: Forest, tree: Tree, node: int, cells: NDArray[np.float64]) -> NDArray[Any]:
-    """The share of each row that reaches the node."""
-    shares, weight = np.ones(len(cells)), tree.weighted_n_node_samples
-    while (parent := tree.parent[node]) >= 0:
-        values = cells[:, tree.feature[parent]]
-        is_shared = np.isnan(values) & forest.fractional
-        arrives = children_taken(forest, 0, parent, values) == node
-        shares *= np.where(is_shared, weight[node] / weight[parent], arrives)
-        node = parent
-    return shares
+    def measure(
+        self, forest: Forest, at: int, column: Column, values: NDArray[Any], parts: NDArray[Any]
+    ) -> dict[str, Any]:
+        """The figures of the split at node `at` of `forest`."""
+        tree, recipe = unpack(forest, 0), self.recipe
+        branch = children_taken(forest, at, values) - tree.left[at]
+        n_branches, is_missing = len(tree.children_of(at)), np.isnan(values)
+        places_missing = recipe.missing != "random" and recipe.c45 is None
+        if not places_missing:
+            branch[is_missing] = -1
+        wording = Wording(show_missing=places_missing and bool(is_missing.any()))
+        return {
+            "split": _describe(tree, at, column, wording),
+            "rows": np.bincount(branch[branch >= 0], parts[branch >= 0], n_branches).tolist(),
+            **measure_split(
+                self.training, recipe.impurity, self.y, self.weights, branch, n_branches
+            ),
+        }
 
 
 def _refuse_unseen(column: Column, values: NDArray[np.float64]) -> None:
@@ -102,27 +184,6 @@ def _refuse_unseen(column: Column, values: NDArray[np.float64]) -> None:
             f"Column {column.name!r} holds a category that the fit never saw. "
             "Pass the rows of the fit."
         )
-
-
-def _alone(training: Training, column: Column, values: NDArray[Any], y: NDArray[Any]) -> Training:
-    """A table of one column that is already encoded."""
-    _, source = encode_training(values[:, None])
-    return Training(Schema((column,), named=False), source, y, training.classes)
-
-
-def _stump_recipe(recipe: Recipe, feature: int, share: float) -> Recipe:
-    """One split at a node with this `share` of the weight: limits on branches, none on the node."""
-    return Recipe(
-        criterion=recipe.criterion,
-        categorical_split=recipe.categorical_split,
-        missing=recipe.missing,
-        max_depth=1,
-        max_features=1,
-        min_samples_leaf=recipe.min_samples_leaf,
-        min_weight_fraction_leaf=recipe.min_weight_fraction_leaf / share,
-        monotonic_cst=recipe.monotonic_cst[feature : feature + 1],
-        c45=recipe.c45,
-    )
 
 
 def _describe(tree: Tree, node: int, column: Column, wording: Wording) -> str:

@@ -34,7 +34,7 @@ class NodeColours:
         self._view = view
         self._low, self._high = float(view.shares[0].min()), float(view.shares[0].max())
 
-    def level(self, node: int) -> float:
+    def position(self, node: int) -> float:
         """Where a regression node's value lies among the tree's, from 0 to 1."""
         span = self._high / 2 - self._low / 2  # halves cannot overflow
         return (float(self._view.shares[0][node, 0]) / 2 - self._low / 2) / span if span else 0.5
@@ -44,6 +44,6 @@ class NodeColours:
         if self._view.model.n_outputs > 1:
             return tint(GREY, 0.2)
         if self._view.model.classes is None:
-            return tint(ACCENT, 0.04 + 0.4 * self.level(node))
-        shares = self._view.shares[0][node]
-        return tint(class_colour(int(shares.argmax())), 0.04 + 0.2 * float(shares.max()) ** 2)
+            return tint(ACCENT, 0.04 + 0.4 * self.position(node))
+        winner = int(self._view.winners[0][node])
+        return tint(class_colour(winner), 0.04 + 0.2 * self._view.shares[0][node, winner] ** 2)

@@ -13,7 +13,7 @@ from treeforge.model.tree import Tree
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """The values with `low < x <= high`, and gaps if `missing`. A `low` of None admits -inf."""
+    """The values with `low < x <= high`, and NaN if `missing`. A `low` of None admits -inf."""
 
     column: Column
     missing: bool
@@ -27,31 +27,31 @@ class Interval:
 
     @property
     def admits_none(self) -> bool:
-        """Whether no value passes, gaps aside."""
+        """Whether no value passes, missing ones aside."""
         return self.low is not None and self.low >= self.high
 
     @property
     def admits_all(self) -> bool:
-        """Whether every value passes, gaps aside."""
+        """Whether every value passes, missing ones aside."""
         return self.low is None and self.high == inf
 
 
 @dataclass(frozen=True, slots=True)
-class Levels:
-    """The categories in `codes`, or if `negated` all others, even unseen; gaps if `missing`."""
+class Categories:
+    """The categories in `codes`, or if `negated` all others, even unseen; NaN if `missing`."""
 
     column: Column
     missing: bool
     codes: frozenset[int]
     negated: bool = False
 
-    def __and__(self, other: Any) -> "Levels":
+    def __and__(self, other: Any) -> "Categories":
         if self.negated:
             codes = self.codes | other.codes if other.negated else other.codes - self.codes
         else:
             codes = self.codes - other.codes if other.negated else self.codes & other.codes
         missing, negated = self.missing and other.missing, self.negated and other.negated
-        return Levels(self.column, missing, codes, negated)
+        return Categories(self.column, missing, codes, negated)
 
     @property
     def known(self) -> frozenset[int]:
@@ -62,18 +62,18 @@ class Levels:
 
     @property
     def admits_none(self) -> bool:
-        """Whether no value passes, gaps aside."""
+        """Whether no value passes, missing ones aside."""
         return not (self.known if self.column.kind == "ordered" else self.negated or self.codes)
 
     @property
     def admits_all(self) -> bool:
-        """Whether every value passes, gaps aside."""
+        """Whether every value passes, missing ones aside."""
         if self.column.kind == "ordered":
             return len(self.known) == len(self.column.categories)
         return self.negated and not self.codes
 
 
-Condition = Interval | Levels
+Condition = Interval | Categories
 
 
 class Branch(NamedTuple):
@@ -86,17 +86,17 @@ class Branch(NamedTuple):
 def branches_of(tree: Tree, node: int, column: Column, fractional: bool) -> list[Branch]:
     """The ways out of a node that tests `column`; every value takes exactly one.
 
-    In a `fractional` tree no branch claims the gaps, which are spread over all of them.
+    In a `fractional` tree no branch claims the missing values, which go down all of them.
     """
     kind, left = int(tree.kind[node]), int(tree.left[node])
     if kind == LEAF:
         return []
-    gap = -1 if fractional else int(tree.missing_child[node])
+    missing = -1 if fractional else int(tree.missing_child[node])
     if kind == THRESHOLD and not column.is_coded:
         cut = float(tree.threshold[node])
         return [
-            Branch(left, Interval(column, gap == left, high=cut)),
-            Branch(left + 1, Interval(column, gap == left + 1, low=cut)),
+            Branch(left, Interval(column, missing == left, high=cut)),
+            Branch(left + 1, Interval(column, missing == left + 1, low=cut)),
         ]
     if kind == THRESHOLD:
         above = np.flatnonzero(np.arange(len(column.categories)) > tree.threshold[node])
@@ -110,14 +110,14 @@ def branches_of(tree: Tree, node: int, column: Column, fractional: bool) -> list
         else:
             sets = [(left, frozenset(listed), False), (left + 1, frozenset(listed), True)]
     return [
-        Branch(child, _settle_unseen(Levels(column, gap == child, codes, negated)))
+        Branch(child, _settle_unseen(Categories(column, missing == child, codes, negated)))
         for child, codes, negated in sets
     ]
 
 
-def _settle_unseen(levels: Levels) -> Levels:
-    """An ordered column reads an unseen level as a gap, so the two must go the same way."""
-    if levels.column.kind != "ordered" or levels.negated == levels.missing:
-        return levels
-    others = frozenset(range(len(levels.column.categories))) - levels.codes
-    return replace(levels, codes=others, negated=levels.missing)
+def _settle_unseen(test: Categories) -> Categories:
+    """An ordered column reads an unseen category as missing, so the two must go the same way."""
+    if test.column.kind != "ordered" or test.negated == test.missing:
+        return test
+    others = frozenset(range(len(test.column.categories))) - test.codes
+    return replace(test, codes=others, negated=test.missing)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from treeforge.export.colours import GREY, WHITE, NodeColours
+from treeforge.export.figures import Figures
 from treeforge.export.view import TreeView
-from treeforge.export.wording import Answers, Wording, name_of
+from treeforge.export.wording import ShowMissing, Wording, name_of
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 _PIECE = 2000  # characters; Graphviz reads no quoted string over 16 kB, but joins several
@@ -23,27 +24,54 @@ def to_dot(
     *,
     tree: int | None = None,
     max_depth: int | None = None,
-    show_missing: bool = True,
+    show_missing: ShowMissing = "auto",
     abridge: bool = False,
 ) -> str:
     """The source of a Graphviz graph, whose nodes are numbered as in `tree_`.
 
-    `abridge` shortens long thresholds and lists of categories. The rest is as in `to_text`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest or bagged trees.
+    tree : int, optional
+        Which tree of a forest, counted from 0. A single tree needs none.
+    max_depth : int, optional
+        Stop at this depth, and count the leaves below.
+    show_missing : bool or "auto", default "auto"
+        Whether to show where missing values go. "auto" does for columns that had any in training.
+    abridge : bool, default False
+        Shorten long thresholds and lists of categories.
+
+    Returns
+    -------
+    str
+        A graph in the DOT language.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [6]], ["no", "no", "yes"])
+    >>> to_dot(model).splitlines()[0]
+    'digraph tree {'
     """
     view = TreeView(model, tree)
-    wording, answers, colours = Wording(show_missing, abridge), Answers(view), NodeColours(view)
+    wording, figures, colours = (
+        Wording.of(view.model.schema, show_missing, abridge),
+        Figures(view),
+        NodeColours(view),
+    )
     lines = [
         "digraph tree {",
         f'  node [shape=box, style="rounded,filled", color="{GREY}", fontname=Helvetica];',
         f'  edge [color="{GREY}", fontname=Helvetica];',
     ]
-    if notes := answers.notes(show_missing):
+    if notes := figures.notes(wording):
         lines.append(f"  label={_label(*notes)};")
     for node, depth, condition, _ in view.walk(max_depth):
-        label, fill = [*answers.with_shares(node), answers.rows(node)], colours.fill(node)
+        label, fill = [*figures.with_shares(node), figures.rows(node)], colours.fill(node)
         if not view.tree.is_leaf[node]:
             if depth == max_depth:
-                label.append(answers.hidden(node))
+                label.append(figures.hidden(node))
             else:
                 column = view.model.schema.columns[view.tree.feature[node]]
                 label, fill = [name_of(column), *label], WHITE

@@ -1,10 +1,9 @@
 """A tree or a forest as an ONNX model that computes in float64.
 
-A leaf of `TreeEnsemble` holds one number. Here that is a row in a table of answers, which are
+A leaf of `TreeEnsemble` holds one number. Here that is a row in a table of values, which are
 then looked up, and added in tree order as `predict` adds them.
 """
 
-from collections import defaultdict
 from itertools import count
 from typing import Any
 
@@ -13,53 +12,72 @@ from numpy.typing import NDArray
 
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column, Schema
-from treeforge.export.conditions import Condition, Interval
 from treeforge.export.onnx_columns import (
     MATRIX,
+    input_codes,
     input_names,
     input_type,
-    input_values,
     takes_matrix,
 )
+from treeforge.export.onnx_trees import Ensemble
 from treeforge.export.view import TreeView, require_single_paths
 from treeforge.lazy import require
 from treeforge.model.fitted import Model, model_of
 
 MAX_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB
 _BYTES_PER_NODE = 30
-_ML, _IR_VERSION = "ai.onnx.ml", 10
-_AT_MOST, _EQUAL, _MEMBER = 0, 4, 6  # the modes of TreeEnsemble's nodes
-_NO_CODE = -2.0
+_ML, _IR_VERSION = "ai.onnx.ml", 12
+"""ONNX Runtime before 1.24 misroutes some rows and hangs on sets. It refuses this IR version."""
 
 
 def to_onnx(model: Any, *, missing_text: str = "") -> Any:
-    """An `onnx.ModelProto` whose outputs equal the model's.
+    """An ONNX model whose outputs equal the model's, bit for bit.
 
-    A model fitted on an array takes the matrix "X". One fitted on a frame takes a vector for each
-    column, by name; there a gap in text is `missing_text`. `onnx_inputs` prepares either. The
-    outputs are "prediction" and, for a classifier, "probabilities"; with several targets their
-    names end in `_0`, `_1`...
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest or bagged trees, other than C4.5.
+    missing_text : str, default ""
+        The string that stands for a missing value in an input of text.
+
+    Returns
+    -------
+    onnx.ModelProto
+        A model fitted on an array takes the matrix "X"; one fitted on a frame takes a vector for
+        each column, by name. `onnx_inputs` prepares either. The outputs are "prediction" and, for
+        a classifier, "probabilities". With several targets their names end in `_0`, `_1` and so on.
+
+    Raises
+    ------
+    ValueError
+        If ONNX could not match the model, or ONNX Runtime could not load it.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [6]], ["no", "no", "yes"])
+    >>> [output.name for output in to_onnx(model).graph.output]
+    ['prediction', 'probabilities']
     """
     model = model_of(model)
     require_single_paths(model, "ONNX")
     graph = _Graph(model.schema)
     graph.reserve(model.forest.node_count * _BYTES_PER_NODE)
-    ensemble, tables = _Ensemble(), []
+    ensemble, tables = Ensemble(), []
     for index in range(len(model.forest)):
         view = TreeView(model, index)
         ends = ensemble.add(view)
-        answers, rows = np.unique(view.votes[ends], axis=0, return_inverse=True)
+        values, rows = np.unique(view.votes[ends], axis=0, return_inverse=True)
         ensemble.lists["leaf_weights"] += rows.ravel().tolist()
-        tables.append(graph.constant(answers))
-    found = graph.add(
-        "TreeEnsemble", _features(graph, model.schema, missing_text), **ensemble.attributes()
-    )
+        tables.append(graph.constant(values))
+    features = _features(graph, model.schema, ensemble.tested_codes, missing_text)
+    found = graph.add("TreeEnsemble", features, **ensemble.attributes())
     found = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
     total = ""
     for index, table in enumerate(tables):
-        answer = graph.add("Gather", table, graph.column(found, index))
-        total = graph.add("Add", total, answer) if total else answer
-    _answer(graph, model, graph.add("Div", total, graph.constant(np.float64(len(tables)))))
+        value = graph.add("Gather", table, graph.column(found, index))
+        total = graph.add("Add", total, value) if total else value
+    _outputs(graph, model, graph.add("Div", total, graph.constant(np.float64(len(tables)))))
     return graph.finish()
 
 
@@ -128,25 +146,34 @@ class _Graph:
         )
 
 
-def _features(graph: _Graph, schema: Schema, missing_text: str) -> str:
+def _features(
+    graph: _Graph, schema: Schema, tested_codes: dict[int, set[int]], missing_text: str
+) -> str:
     """The matrix of encoded cells."""
     if takes_matrix(schema):
         matrix = graph.input(MATRIX, np.float64, len(schema.columns))
-        if not any(column.is_coded for column in schema.columns):
+        if not any(column.is_coded or column.marker_numbers for column in schema.columns):
             return matrix
         vectors = [graph.column(matrix, index) for index in range(len(schema.columns))]
     else:
         vectors = list(map(graph.input, input_names(schema), map(input_type, schema.columns)))
     axis = graph.constant(np.array([1], np.int64))
     encoded = [
-        _codes(graph, column, vector, missing_text) if column.is_coded else vector
-        for column, vector in zip(schema.columns, vectors, strict=True)
+        _encoded(graph, column, vector, tested_codes[feature], missing_text)
+        for feature, (column, vector) in enumerate(zip(schema.columns, vectors, strict=True))
     ]
     return graph.add("Concat", *(graph.add("Unsqueeze", v, axis) for v in encoded), axis=1)
 
 
-def _codes(graph: _Graph, column: Column, vector: str, missing_text: str) -> str:
-    keys = input_values(column, missing_text)
+def _encoded(
+    graph: _Graph, column: Column, vector: str, tested: set[int], missing_text: str
+) -> str:
+    if not column.is_coded:
+        for marker in column.marker_numbers * column.is_numeric:
+            is_marker = graph.add("Equal", vector, graph.constant(np.float64(marker)))
+            vector = graph.add("Where", is_marker, graph.constant(np.float64(np.nan)), vector)
+        return vector
+    keys, codes = input_codes(column, tested, missing_text)
     places = graph.add(
         "LabelEncoder",
         vector,
@@ -154,11 +181,10 @@ def _codes(graph: _Graph, column: Column, vector: str, missing_text: str) -> str
         values_tensor=np.arange(len(keys), dtype=np.int64),
         default_tensor=np.array([len(keys)], np.int64),
     )
-    codes = np.array([*range(len(column.categories)), np.nan, column.unseen])
-    return graph.add("Gather", graph.constant(codes), places)
+    return graph.add("Gather", graph.constant(np.append(codes, column.unseen)), places)
 
 
-def _answer(graph: _Graph, model: Model, means: str) -> None:
+def _outputs(graph: _Graph, model: Model, means: str) -> None:
     first = 0
     for output, width in enumerate(model.forest.n_classes):
         suffix = f"_{output}" if model.n_outputs > 1 else ""
@@ -167,11 +193,18 @@ def _answer(graph: _Graph, model: Model, means: str) -> None:
         else:
             shares = graph.column(means, range(first, first + width))
             labels = _labels(model.classes[output])
-            winners = graph.add("ArgMax", shares, axis=1, keepdims=0)
-            chosen = graph.add("Gather", graph.constant(labels), winners)
+            chosen = graph.add("Gather", graph.constant(labels), _winners(graph, model, shares))
             graph.output("prediction" + suffix, chosen, labels.dtype)
             graph.output("probabilities" + suffix, shares, np.float64, width)
         first += width
+
+
+def _winners(graph: _Graph, model: Model, shares: str) -> str:
+    if model.decision_threshold is None:
+        return graph.add("ArgMax", shares, axis=1, keepdims=0)
+    threshold = graph.constant(np.float64(model.decision_threshold))
+    is_second = graph.add("GreaterOrEqual", graph.column(shares, 1), threshold)
+    return graph.add("Cast", is_second, to=graph.onnx.TensorProto.INT64)
 
 
 def _labels(classes: NDArray[Any]) -> NDArray[Any]:
@@ -183,70 +216,3 @@ def _labels(classes: NDArray[Any]) -> NDArray[Any]:
     if len(set(labels)) < len(labels):
         raise ValueError("ONNX gives these classes as text, where two of them read the same.")
     return np.array(labels, dtype=object)
-
-
-class _Ensemble:
-    """The attributes of `TreeEnsemble`, whose tests have two outcomes each."""
-
-    def __init__(self) -> None:
-        self.lists: dict[str, list[Any]] = defaultdict(list)
-
-    def add(self, view: TreeView) -> list[int]:
-        """Add a tree. Returns the nodes where rows end, in the order of their `leaf_weights`."""
-        lists = self.lists
-        first_test, first_leaf = len(lists["nodes_modes"]), len(lists["leaf_targetids"])
-        inner = np.flatnonzero(~view.tree.is_leaf)
-        branches = [view.branches(node) for node in inner.tolist()]
-        starts = first_test + np.cumsum([0] + [len(ways) - 1 for ways in branches])
-        test_of = dict(zip(inner.tolist(), starts.tolist(), strict=False))
-        ends: list[int] = []
-
-        def link(side: str, child: int, node: int) -> None:
-            is_end = child == node or child not in test_of
-            lists[f"nodes_{side}leafs"].append(int(is_end))
-            lists[f"nodes_{side}nodeids"].append(
-                first_leaf + len(ends) if is_end else test_of[child]
-            )
-            if is_end:
-                ends.append(child)
-
-        lists["tree_roots"].append(first_test)
-        if not branches:  # a root must be a test
-            self._test(0, Interval(view.model.schema.columns[0], False))
-            link("true", 0, 0)
-            link("false", 0, 0)
-        for node, ways in zip(test_of, branches, strict=True):
-            # The branch that takes "all other values" cannot be listed, so it comes last.
-            *tested, rest = sorted(ways, key=lambda way: getattr(way.condition, "negated", False))
-            for position, (child, condition) in enumerate(tested, 1):
-                self._test(int(view.tree.feature[node]), condition)
-                link("true", child, node)
-                if position == len(tested):
-                    link("false", rest.child, node)
-                else:
-                    lists["nodes_falseleafs"].append(0)
-                    lists["nodes_falsenodeids"].append(test_of[node] + position)
-        lists["leaf_targetids"] += [view.index] * len(ends)
-        return ends
-
-    def _test(self, feature: int, condition: Condition) -> None:
-        if isinstance(condition, Interval):
-            mode, split = _AT_MOST, condition.high
-        elif len(condition.codes) <= 1:
-            mode, split = _EQUAL, min(condition.codes, default=_NO_CODE)
-        else:
-            mode, split = _MEMBER, 0.0
-            self.lists["membership_values"] += [*sorted(condition.codes), np.nan]
-        self.lists["nodes_featureids"].append(feature)
-        self.lists["nodes_modes"].append(mode)
-        self.lists["nodes_splits"].append(split)
-        self.lists["nodes_missing_value_tracks_true"].append(int(condition.missing))
-
-    def attributes(self) -> dict[str, Any]:
-        tensors = dict.fromkeys(("nodes_splits", "leaf_weights", "membership_values"), "f8")
-        tensors["nodes_modes"] = "u1"
-        attributes = {
-            name: np.array(values, tensors[name]) if name in tensors else values
-            for name, values in self.lists.items()
-        }
-        return {**attributes, "n_targets": len(self.lists["tree_roots"])}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind
+from treeforge.export.spellings import usual_spellings
 from treeforge.export.stored import TIMES, as_number, stored_as
 from treeforge.model.fitted import model_of
 
@@ -41,7 +42,7 @@ def input_names(schema: Schema) -> list[str]:
 
 
 def input_values(column: Column, missing_text: str) -> NDArray[Any]:
-    """How each category of a column arrives, and last how a gap does."""
+    """How each category of a column arrives, and last how a missing value does."""
     dtype = input_type(column)
     if dtype is np.int64:
         return np.array([*column.categories, MISSING_INTEGER], dtype)
@@ -52,7 +53,7 @@ def input_values(column: Column, missing_text: str) -> NDArray[Any]:
         values = [*map(str, column.categories), missing_text]
         if missing_text in values[:-1]:
             raise ValueError(
-                f"Column {column.name!r} has the category {missing_text!r}, which stands for a gap "
+                f"Column {column.name!r} has the category {missing_text!r}, which means missing "
                 "in ONNX. Choose another string with missing_text=."
             )
     if len(set(values)) < len(values):
@@ -60,15 +61,59 @@ def input_values(column: Column, missing_text: str) -> NDArray[Any]:
     return np.array(values, dtype)
 
 
-def _stranger(values: NDArray[Any]) -> Any:
-    """A value that is none of `values`."""
+def input_codes(
+    column: Column, tested: set[int], missing_text: str
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """All inputs that a coded column knows, with their codes; NaN is the code of missing.
+
+    ONNX cannot fold text, so the usual other spellings of the `tested` categories are listed.
+    """
+    values = input_values(column, missing_text)
+    codes = dict(zip(values.tolist(), [*range(len(values) - 1), np.nan], strict=True))
+    if stored_as(column) == "text":
+        for text, code in usual_spellings(column, tested).items():
+            for padded in (text, f" {text}", f"{text} ", f" {text} "):
+                codes.setdefault(padded, code)
+    elif stored_as(column) in ("number", "boolean", "integer") and values.dtype != object:
+        for marker in column.marker_numbers:
+            if values.dtype == np.float64 or (marker % 1 == 0 and abs(marker) < 2**63):
+                codes.setdefault(marker, np.nan)
+    return np.array(list(codes), values.dtype), np.array(list(codes.values()), np.float64)
+
+
+def _stranger(column: Column, values: NDArray[Any]) -> Any:
+    """An input that is none of `values`, nor a marker, nor another spelling of either."""
     if values.dtype == object:
-        return "?" * (max(map(len, values)) + 1)
-    return np.setdiff1d(np.arange(len(values) + 1), values)[0]
+        return "?" * (max(len(str(value)) for value in (*values, *column.markers)) + 1)
+    taken = np.append(values, column.marker_numbers)
+    return np.setdiff1d(np.arange(len(taken) + 1), taken)[0]
 
 
 def onnx_inputs(model: Any, X: Any, *, missing_text: str = "") -> dict[str, NDArray[Any]]:
-    """The rows of `X` as the inputs of `to_onnx(model)`, ready for `InferenceSession.run`."""
+    """A table as the inputs of `to_onnx(model)`, with each cell read as `predict` reads it.
+
+    Parameters
+    ----------
+    model : estimator
+        The model that was exported.
+    X : table
+        Any table that `predict` takes.
+    missing_text : str, default ""
+        The same as was given to `to_onnx`.
+
+    Returns
+    -------
+    dict of str to numpy.ndarray
+        The inputs by name, ready for `InferenceSession.run`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit(pd.DataFrame({"plan": ["Pro", "Free"]}), [1, 0])
+    >>> onnx_inputs(model, pd.DataFrame({"plan": [" pRO", None]}))
+    {'plan': array(['Pro', ''], dtype=object)}
+    """
     schema = model_of(model).schema
     encoded = bind(schema, X).dense()
     inputs = []
@@ -76,7 +121,9 @@ def onnx_inputs(model: Any, X: Any, *, missing_text: str = "") -> dict[str, NDAr
         if column.is_coded:
             values = input_values(column, missing_text)
             codes = np.nan_to_num(cells, nan=len(values) - 1).astype(np.intp)
-            stranger = np.array([_stranger(values)], values.dtype)  # for the unseen code, -1
+            stranger = np.array(
+                [_stranger(column, values)], values.dtype
+            )  # for the unseen code, -1
             cells = np.concatenate([values, stranger])[codes]
         inputs.append(np.ascontiguousarray(cells))
     if takes_matrix(schema):

@@ -13,9 +13,9 @@ from treeforge.data.schema import Schema
 from treeforge.data.source import bind
 from treeforge.data.targets import encode_weights
 from treeforge.export.conditions import Condition
-from treeforge.export.routing import Arrivals, arrivals_of, steps_taken
+from treeforge.export.routing import Arrivals, arrivals_of, rows_through
 from treeforge.export.view import TreeView
-from treeforge.export.wording import Wording, as_cell, name_of
+from treeforge.export.wording import ShowMissing, Wording, as_cell, name_of
 from treeforge.model.truth import encode_truth
 
 
@@ -26,43 +26,92 @@ def to_rules(
     *,
     sample_weight: Any = None,
     tree: int | None = None,
-    show_missing: bool = True,
+    show_missing: ShowMissing = "auto",
 ) -> pd.DataFrame:
-    """A row for each leaf, indexed by node: `rule`, `rows`, `share` and `prediction`.
+    """A table with a rule for each leaf, counted on the training rows or on other rows.
 
-    A classifier adds the `probability` of its prediction. Given `X`, `rows` and `share` count
-    those rows in place of the training rows. Given `y` too, a classifier adds `accuracy`, and a
-    regressor the `mean` of `y` and `rmse`. With several outputs, these names end in `_0`, `_1`...
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest or bagged trees.
+    X : table, optional
+        Rows to count in place of the training rows.
+    y : array-like, optional
+        The targets of `X`, to judge each rule by.
+    sample_weight : array-like, optional
+        The weights of the rows of `X`.
+    tree : int, optional
+        Which tree of a forest, counted from 0. A single tree needs none.
+    show_missing : bool or "auto", default "auto"
+        Whether to show where missing values go. "auto" does for columns that had any in training.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by node: the `rule`, its `rows` and their `share` of all rows, its `prediction`
+        and, for a classifier, that class's `probability`. With `y`, a classifier adds `accuracy`,
+        and a regressor the `mean` of `y` and `rmse`. Weights add the same figures with the prefix
+        `weighted_`, and class weights add `unweighted_probability`. With several outputs, the
+        names from `prediction` on end in `_0`, `_1` and so on.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [6]], ["no", "no", "yes"])
+    >>> to_rules(model)[["rule", "rows", "prediction"]].values.tolist()
+    [['x0 <= 4', 2, 'no'], ['x0 > 4', 1, 'yes']]
     """
     view = TreeView(model, tree)
+    wording = Wording.of(view.model.schema, show_missing)
     n_nodes, listed = view.tree.node_count, view.tree.is_leaf
-    weight = view.tree.weighted_n_node_samples
-    rows, share = view.rows, weight / weight[0]
-    outputs = _predicted(view)
+    rows, shares, outputs = view.rows, {"share": view.rows / view.rows[0]}, _predicted(view)
     if X is not None:
         source = bind(view.model.schema, X)
         weights = encode_weights(sample_weight, source.n_rows)
+        truth = None if y is None else encode_truth(view.model, y, source.n_rows)
         row, node, part = arrivals_of(view, source)
         rows = np.bincount(node, part if view.model.forest.fractional else None, n_nodes)
-        part = part if weights is None else part * weights[row]
-        share = np.bincount(node, part, n_nodes) / (part.sum() or 1)
         listed = listed | (rows > 0)  # an unlisted category ends at a multiway node
-        if y is not None:
-            scores = _scores(view, y, source.n_rows, Arrivals(row, node, part))
-            outputs = [output | score for output, score in zip(outputs, scores, strict=True)]
+        countings = {"": part} if weights is None else {"": part, "weighted_": part * weights[row]}
+        for prefix, parts in countings.items():
+            shares[prefix + "share"] = np.bincount(node, parts, n_nodes) / (parts.sum() or 1)
+            scores = [] if truth is None else _scores(view, truth, Arrivals(row, node, parts))
+            for output, score in zip(outputs, scores, strict=False):
+                output.update({prefix + name: values for name, values in score.items()})
     elif y is not None or sample_weight is not None:
         raise ValueError("y and sample_weight describe the rows of X, but X is None.")
-    wording = Wording(show_missing)
+    elif view.is_weighted:
+        weight = view.tree.weighted_n_node_samples
+        shares["weighted_share"] = weight / weight[0]
     rules = {end: wording.conjunction(path) for end, path in merged_paths(view) if listed[end]}
-    return _table(list(rules), {"rule": list(rules.values())}, rows, {"share": share}, outputs)
+    return _table(list(rules), {"rule": list(rules.values())}, rows, shares, outputs)
 
 
 def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataFrame:
-    """The steps that one row takes, indexed by the node reached. The last gives the prediction.
+    """The steps that one row takes through a tree. The last gives its prediction.
 
-    `row` is a mapping, a Series, a sequence or a table of one row. Each step has its `condition`,
-    the row's `value`, and the node's `rows` and `prediction`. In C4.5 a gap takes every branch:
-    `weight` is then the part of the row that takes each step.
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest or bagged trees.
+    row : mapping, Series, sequence or table of one row
+        The row to follow.
+    tree : int, optional
+        Which tree of a forest, counted from 0. A single tree needs none.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by the node reached: the `condition`, the row's `value`, and the node's `rows`,
+        `prediction` and `probability` as in `to_rules`. In C4.5 a missing value takes every
+        branch, and `weight` is the part of the row that takes each step.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [6]], ["no", "no", "yes"])
+    >>> conditions_for(model, [5])["condition"].tolist()
+    ['all rows', 'x0 > 4']
     """
     view = TreeView(model, tree)
     schema, fractional = view.model.schema, view.model.forest.fractional
@@ -70,23 +119,37 @@ def conditions_for(model: Any, row: Any, *, tree: int | None = None) -> pd.DataF
     source = bind(schema, table)
     if source.n_rows != 1:
         raise ValueError(f"row must be one row, not {source.n_rows}.")
-    encoded = source.dense()
+    encoded, arrivals = source.dense(), arrivals_of(view, source)
+    through, ends = rows_through(view.tree, arrivals), set(arrivals.nodes.tolist())
     nodes = [0]
     steps: dict[str, list[Any]] = {"condition": ["all rows"], "value": [None], "weight": [1.0]}
-    for parent, child, condition, _, part in steps_taken(view, encoded):
-        column, cell = condition.column, float(encoded[0, view.tree.feature[parent]])
-        is_gap = np.isnan(cell)
+    for parent, child, condition in _branches_taken(view, through > 0, ends):
+        feature = int(view.tree.feature[parent])
         nodes.append(child)
         steps["condition"].append(
-            f"{name_of(column)} is missing" if is_gap and not fractional
+            f"{name_of(condition.column)} is missing"
+            if np.isnan(encoded[0, feature]) and not fractional
             else as_cell(Wording(show_missing=False).condition(condition))
-        )  # fmt: skip
-        steps["value"].append(_given_value(table, schema, view.tree.feature[parent]))
-        steps["weight"].append(float(part[0]))
+        )
+        steps["value"].append(_given_value(table, schema, feature))
+        steps["weight"].append(float(through[child]))
     if not fractional:
         del steps["weight"]
     by_step = steps | {"value": pd.Series(steps["value"], pd.Index(nodes, name="node"), object)}
     return _table(nodes, by_step, view.rows, {}, _predicted(view))
+
+
+def _branches_taken(
+    view: TreeView, is_reached: NDArray[np.bool_], ends: set[int]
+) -> Iterator[tuple[int, int, Condition]]:
+    """The parent, child and condition of each branch that one row takes, in reading order."""
+    pending = [(0, *branch) for branch in reversed(view.branches(0))]
+    while pending:
+        parent, child, condition = pending.pop()
+        if child in ends if child == parent else is_reached[child]:
+            yield parent, child, condition
+            if child != parent:
+                pending += [(child, *branch) for branch in reversed(view.branches(child))]
 
 
 def merged_paths(view: TreeView) -> Iterator[tuple[int, list[Condition]]]:
@@ -121,8 +184,11 @@ def _table(
 def _predicted(view: TreeView) -> list[dict[str, NDArray[Any]]]:
     outputs = [{"prediction": predictions} for predictions in view.predictions]
     if view.model.classes is not None:
-        for output, shares in zip(outputs, view.shares, strict=True):
-            output["probability"] = shares.max(axis=1)
+        nodes = np.arange(view.tree.node_count)
+        for output, shares, winners in zip(outputs, view.shares, view.winners, strict=True):
+            output["probability"] = shares[nodes, winners]
+        if view.unweighted is not None:
+            outputs[0]["unweighted_probability"] = view.unweighted.shares[nodes, view.winners[0]]
     return outputs
 
 
@@ -145,18 +211,18 @@ def _given_value(X: Any, schema: Schema, feature: int) -> Any:
     return [*plain_levels(cells, f"Column {name!r}"), None][cells.codes[0]]
 
 
-def _scores(view: TreeView, y: Any, n_rows: int, arrivals: Arrivals) -> list[dict[str, Any]]:
+def _scores(view: TreeView, targets: NDArray[Any], arrivals: Arrivals) -> list[dict[str, Any]]:
     row, node, part = arrivals
     totals = np.bincount(node, part, view.tree.node_count)
 
     def mean(values: NDArray[Any]) -> NDArray[np.float64]:
         return np.bincount(node, part * values, len(totals)) / np.where(totals, totals, np.nan)
 
-    truths = [truth[row] for truth in encode_truth(view.model, y, n_rows).T]
+    truths = targets[row].T
     if view.model.classes is not None:
         return [
-            {"accuracy": mean(truth == shares.argmax(axis=1)[node])}
-            for truth, shares in zip(truths, view.shares, strict=True)
+            {"accuracy": mean(truth == winners[node])}
+            for truth, winners in zip(truths, view.winners, strict=True)
         ]
     return [
         {"mean": mean(truth), "rmse": np.sqrt(mean(np.square(truth - predicted[node])))}

@@ -1,4 +1,4 @@
-"""One tree of a model, with its branches and what its nodes answer."""
+"""One tree of a model, with its branches and what its nodes predict."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.schema import Column
 from treeforge.export.conditions import Branch, Condition, branches_of
 from treeforge.model.fitted import Model, model_of
 
@@ -19,6 +20,13 @@ class Visit(NamedTuple):
     depth: int
     condition: Condition | None
     is_last_child: bool
+
+
+class Unweighted(NamedTuple):
+    """Each node's class shares without the class weights; estimates if its rows were drawn."""
+
+    shares: NDArray[np.float64]
+    is_exact: bool
 
 
 def is_index(value: Any, limit: float) -> bool:
@@ -41,7 +49,6 @@ class TreeView:
             )
         self.index = index
         self.tree = self.model.tree(index)
-        self.is_monotonic = getattr(fitted, "monotonic_cst", None) is not None
 
     def branches(self, node: int) -> list[Branch]:
         """The ways out of `node`; none for a leaf."""
@@ -79,18 +86,65 @@ class TreeView:
         return np.hstack(winners).astype(np.float64)
 
     @cached_property
+    def winners(self) -> list[NDArray[Any]]:
+        """For each output of a classifier, the position of every node's predicted class."""
+        if self.model.n_outputs == 1:
+            return [self.model.winners(self.votes)]
+        return [shares.argmax(axis=1) for shares in self.shares]
+
+    @cached_property
     def predictions(self) -> list[NDArray[Any]]:
         """For each output, every node's label or value."""
         if self.model.classes is None:
             return [values[:, 0] for values in self.shares]
-        outputs = zip(self.model.classes, self.shares, strict=True)
-        return [classes.take(shares.argmax(axis=1)) for classes, shares in outputs]
+        return list(map(np.take, self.model.classes, self.winners))
+
+    @cached_property
+    def tested_columns(self) -> list[Column]:
+        """The columns that the tree splits on."""
+        features = np.unique(self.tree.feature[~self.tree.is_leaf])
+        return [self.model.schema.columns[feature] for feature in features]
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether some rows count for more than others in the nodes' shares and values."""
+        if self.model.weighting is not None:
+            return True
+        # A bootstrap weights rows too, and so may a fit that left no record of it.
+        weight, rows = self.tree.weighted_n_node_samples, self.tree.n_node_samples
+        if self.model.forest.fractional:
+            return not np.isclose(weight[0], rows[0], 1e-9, 0)
+        is_even = np.allclose(weight / weight[0], rows / rows[0], 1e-9, 0)
+        return not is_even or bool(len(rows) == 1 and weight[0] != rows[0])
+
+    @cached_property
+    def _unweighted_counts(self) -> NDArray[np.float64] | None:
+        """Each node's rows of each class, with the class weights divided out."""
+        weighting, tree = self.model.weighting, self.tree
+        if weighting is None or weighting.by_class is None or self.model.monotonic:
+            return None
+        counts = tree.answer * tree.weighted_n_node_samples[:, None] / weighting.by_class
+        return counts * (tree.n_node_samples[0] / counts[0].sum())
+
+    @cached_property
+    def unweighted(self) -> Unweighted | None:
+        """The plain class shares of a weighted tree, if its weights depend on the class alone."""
+        counts = self._unweighted_counts
+        if counts is None:
+            return None
+        rows = counts.sum(axis=1, keepdims=True)
+        is_whole = np.allclose(counts, counts.round(), 0, 1e-4)
+        is_exact = self.model.forest.fractional or (is_whole and np.allclose(rows[:, 0], self.rows))
+        return Unweighted(counts / np.where(rows > 0, rows, 1), is_exact)
 
     @cached_property
     def rows(self) -> NDArray[Any]:
-        """The training rows at each node: parts of rows in a fractional tree."""
-        fractional = self.model.forest.fractional
-        return self.tree.weighted_n_node_samples if fractional else self.tree.n_node_samples
+        """The training rows at each node: parts of rows in a fractional tree, where known."""
+        if self.model.forest.fractional and not self.is_weighted:
+            return self.tree.weighted_n_node_samples
+        if self.model.forest.fractional and self._unweighted_counts is not None:
+            return self._unweighted_counts.sum(axis=1)
+        return self.tree.n_node_samples
 
     @cached_property
     def leaves_below(self) -> list[int]:
@@ -106,7 +160,7 @@ def require_single_paths(model: Model, target: str) -> None:
     if model.forest.fractional and model.forest.node_count > len(model.forest):
         raise ValueError(
             f"{target} cannot match this model's predict: C4.5 sends a row with a missing value "
-            "down every branch and blends the answers, while an export follows one branch. Use "
+            "down every branch and blends the predictions, while an export follows one branch. Use "
             "model.scorer(), or fit DecisionTreeClassifier(criterion='gain_ratio', "
             "categorical_split='multiway')."
         )

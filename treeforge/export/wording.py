@@ -1,4 +1,4 @@
-"""Conditions and answers in words, with the user's own names and values."""
+"""Conditions in words, with the user's own names and values."""
 
 import json
 import math
@@ -6,22 +6,22 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from itertools import compress
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from treeforge.data.scalars import plain
-from treeforge.data.schema import Column
-from treeforge.export.conditions import Condition, Interval, Levels
-from treeforge.export.view import TreeView
+from treeforge.data.schema import Column, Schema
+from treeforge.export.conditions import Categories, Condition, Interval
 
-_FRACTIONAL_NOTE = "A row with a missing value goes down every branch."
-_MONOTONIC_NOTE = "Figures are the model's answers: monotonic_cst can move them off the rows' own."
+ShowMissing = bool | Literal["auto"]
 
 # Text that would be mistaken for our own words or, in a spreadsheet, for a formula.
 _UNCLEAR_VALUE = re.compile(r'^$|^\s|\s$|[,{}"]|^missing$| (and|or) |^[=@]')
 _UNCLEAR_NAME = re.compile(r"^$|^[\s=+@-]|\s$")
 _SHORT_DIGITS, _CUT_DIGITS, _SHORT_LIST = 12, 6, 6
+_LEAST_SINGLE, _WHOLE_SINGLES = 1e-37, 2.0**23  # from there on, one float32 spans whole numbers
 
 
 def printable(value: Any) -> str:
@@ -59,6 +59,17 @@ def _significant(text: str) -> int:
     return len(text.partition("e")[0].replace(".", "").strip("-0"))
 
 
+def _as_float32(cut: float) -> float:
+    """The short number that `cut` stands for, if it is the last float64 that rounds to that one.
+
+    Thresholds lie there so that rounding to float32 carries no value across them.
+    """
+    if not _LEAST_SINGLE < abs(cut) < _WHOLE_SINGLES:
+        return cut
+    single = np.float32(cut)
+    return cut if single == np.float32(math.nextafter(cut, math.inf)) else float(str(single))
+
+
 def _abridged(number: float) -> str:
     """Without the noise in its last bit; if still long, rounded, and said to be."""
     tidy = _digits(float(f"{number:.15g}")) if abs(number) < 1e12 else _digits(number)
@@ -83,6 +94,21 @@ class Wording:
 
     show_missing: bool = True
     abridge: bool = False
+    complete: frozenset[Any] = frozenset()
+    """The names of columns whose missing values go unmentioned in any case."""
+
+    @classmethod
+    def of(cls, schema: Schema, show_missing: ShowMissing, abridge: bool = False) -> "Wording":
+        """With "auto", "or missing" is left out where training is known to have had none."""
+        if show_missing not in ("auto", True, False):
+            raise ValueError(f"show_missing must be 'auto', True or False, not {show_missing!r}.")
+        if show_missing != "auto" or schema.summary is None:
+            return cls(bool(show_missing), abridge)
+        return cls(True, abridge, frozenset(compress(schema.names, schema.summary.n_missing == 0)))
+
+    def mentions_missing(self, column: Column) -> bool:
+        """Whether to say where the missing values of this column go."""
+        return self.show_missing and column.name not in self.complete
 
     def condition(self, condition: Condition, with_name: bool = True) -> str:
         """Such as `30 < age <= 45 or missing`; without the name, what stands on an edge."""
@@ -95,8 +121,10 @@ class Wording:
         if isinstance(condition, Interval):
             text = self._interval(condition, name)
         else:
-            text = self._levels(condition, name)
-        return text + " or missing" if condition.missing and self.show_missing else text
+            text = self._categories(condition, name)
+        return text + " or missing" * (
+            condition.missing and self.mentions_missing(condition.column)
+        )
 
     def conjunction(self, conditions: list[Condition]) -> str:
         """Conditions that must all hold."""
@@ -110,6 +138,7 @@ class Wording:
         """The cut in words, and whether that value itself lies on the lower side."""
         if not column.is_numeric:
             return _time(column, cut), True
+        cut = _as_float32(cut)
         # "x < 0.8" says exactly what "x <= 0.7999999999999999" does.
         above = math.nextafter(cut, math.inf)
         is_shorter = math.isfinite(above) and len(_digits(above)) + 4 < len(_digits(cut))
@@ -131,19 +160,19 @@ class Wording:
         upper = self._interval(Interval(column, False, high=high), name)
         return f"{bound} {'<' if is_below else '<='} {upper}"
 
-    def _levels(self, levels: Levels, name: str) -> str:
+    def _categories(self, test: Categories, name: str) -> str:
         def spell(code: int) -> str:
-            return _quoted_if(_UNCLEAR_VALUE, levels.column.categories[code])
+            return _quoted_if(_UNCLEAR_VALUE, test.column.categories[code])
 
-        is_ordered = levels.column.kind == "ordered"
-        codes = sorted(levels.known if is_ordered else levels.codes)
+        is_ordered = test.column.kind == "ordered"
+        codes = sorted(test.known if is_ordered else test.codes)
         if is_ordered and codes[-1] - codes[0] + 1 == len(codes) > 1:
             if codes[0] == 0:
                 return f"{name} <= {spell(codes[-1])}".lstrip()
-            if codes[-1] == len(levels.column.categories) - 1:
+            if codes[-1] == len(test.column.categories) - 1:
                 return f"{name} >= {spell(codes[0])}".lstrip()
             return f"{spell(codes[0])} <= {name or '…'} <= {spell(codes[-1])}"
-        negated = levels.negated and not is_ordered
+        negated = test.negated and not is_ordered
         n_shown = _SHORT_LIST - 1 if self.abridge and len(codes) > _SHORT_LIST else len(codes)
         listed = ", ".join(map(spell, codes[:n_shown]))
         if n_shown < len(codes):
@@ -161,62 +190,7 @@ def _equals(name: str, value: str) -> str:
     return f"{name} = {value}" if name else value
 
 
-def percent(share: float) -> str:
-    """A share in whole percent. Only all is 100%, and only none is 0%."""
-    if 0.99 < share < 1 - 1e-12:
-        return ">99%"
-    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
-
-
 def counted(count: float, noun: str, plural: str = "") -> str:
     """Such as "1 row", "1,200 rows" or "2.5 rows"."""
     number = f"{count:,.2f}".rstrip("0").removesuffix(".")
     return f"{number} {noun if number == '1' else plural or noun + 's'}"
-
-
-def quantity(value: float, spread: float) -> str:
-    """A predicted value, with enough digits to tell it from others that differ by `spread`."""
-    if not value or not math.isfinite(value):
-        return _digits(value)
-    size = math.floor(math.log10(abs(value)))
-    finest = math.floor(math.log10(spread)) - 2 if 0 < spread < math.inf else size - 5
-    digits = min(17, max(4, size - finest + 1, size + 1 if size < 15 else 0))
-    return f"{value:.{digits}g}"
-
-
-class Answers:
-    """What the nodes of one tree predict, in words."""
-
-    def __init__(self, view: TreeView) -> None:
-        self._view = view
-        self._spreads = [float(values.max()) - float(values.min()) for values in view.shares]
-
-    def labels(self, node: int) -> list[str]:
-        """The node's prediction for each output."""
-        values = [predictions[node] for predictions in self._view.predictions]
-        if self._view.model.classes is None:
-            return list(map(quantity, map(float, values), self._spreads))
-        return [printable(plain(value)) for value in values]
-
-    def with_shares(self, node: int) -> list[str]:
-        """The same, with each class's share."""
-        if self._view.model.classes is None:
-            return self.labels(node)
-        outputs = zip(self.labels(node), self._view.shares, strict=True)
-        return [f"{label} ({percent(shares[node].max())})" for label, shares in outputs]
-
-    def rows(self, node: int) -> str:
-        """How many training rows reached the node."""
-        return counted(self._view.rows[node], "row")
-
-    def notes(self, show_missing: bool) -> list[str]:
-        """What a reader of the whole tree needs to be told."""
-        view = self._view
-        if view.tree.node_count == 1:
-            return []
-        shares_gaps = view.model.forest.fractional and bool(show_missing)
-        return [_FRACTIONAL_NOTE] * shares_gaps + [_MONOTONIC_NOTE] * view.is_monotonic
-
-    def hidden(self, node: int) -> str:
-        """What lies below a node whose children are not shown."""
-        return f"{counted(self._view.leaves_below[node], 'leaf', 'leaves')} below"

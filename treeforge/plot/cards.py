@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treeforge.export.conditions import Condition
+from treeforge.export.figures import Figures, percent
 from treeforge.export.view import TreeView
-from treeforge.export.wording import Answers, Wording, counted, name_of, percent
+from treeforge.export.wording import Wording, counted, name_of
 from treeforge.plot.lettering import one_line, wrapped
 
 MAX_CARDS, MAX_LEVELS = 1000, 100
@@ -32,7 +33,7 @@ class Card:
     depth: int
     words: list[Words]
     edge: list[str] = field(default_factory=list)
-    takes_gaps: bool = False
+    takes_missing: bool = False
     children: list["Card"] = field(default_factory=list)
 
 
@@ -54,41 +55,47 @@ def _edge(condition: Condition) -> list[str]:
     return wrapped(text)
 
 
-def _leaf_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
+def _average(view: TreeView) -> str:
+    """What a regression node's value is."""
+    if view.model.monotonic:
+        return "predicted"
+    average = "median" if view.model.forest.criterion == "absolute_error" else "mean"
+    return "weighted " * view.is_weighted + average
+
+
+def _leaf_words(view: TreeView, figures: Figures, node: int) -> list[Words]:
     if view.model.n_outputs > 1:
-        lines = [one_line(text) for text in answers.with_shares(node)]
+        lines = [one_line(text, 44) for text in figures.with_shares(node)]
         lines[_MAX_OUTPUTS:] = ["…"] * (len(lines) > _MAX_OUTPUTS)
-        return [*(Words(line, True) for line in lines), Words(answers.rows(node))]
-    words = [Words(line, True) for line in wrapped(answers.labels(node)[0])]
+        return [*(Words(line, True) for line in lines), Words(figures.rows(node))]
+    words = [Words(line, True) for line in wrapped(figures.labels(node)[0])]
     if view.model.classes is None:
-        return [*words, Words(answers.rows(node))]
+        return [*words, Words(f"{_average(view)} · " * view.is_weighted + figures.rows(node))]
     shares, classes = view.shares[0][node], view.model.classes[0]
+    *weighted, last = figures.shares(node)
     # Not "of the rows": weights and monotonic bounds both set the share apart from a count.
-    words.append(Words(f"{percent(shares.max())} · {answers.rows(node)}"))
+    words += [*map(Words, weighted), Words(f"{last} · {figures.rows(node)}")]
     others = [k for k in np.argsort(-shares, kind="stable")[1:3] if shares[k] >= 0.01]
     if len(classes) > FEW_CLASSES and others:
         names = (one_line(classes[k], 12) for k in others)
         listed = (f"{name} {percent(shares[k])}" for name, k in zip(names, others, strict=True))
-        words.append(Words("then " + ", ".join(listed)))
+        words.append(Words("then " + ", ".join(listed) + " weighted" * view.is_weighted))
     return words
 
 
-def _split_words(view: TreeView, answers: Answers, node: int) -> list[Words]:
+def _split_words(view: TreeView, figures: Figures, node: int) -> list[Words]:
     name = name_of(view.model.schema.columns[view.tree.feature[node]])
-    facts = answers.rows(node)
+    facts = figures.rows(node)
     if view.model.classes is None and view.model.n_outputs == 1:
-        average = "median" if view.model.forest.criterion == "absolute_error" else "mean"
-        facts = (
-            f"{'predicts' if view.is_monotonic else average} {answers.labels(node)[0]} · {facts}"
-        )
+        facts = f"{_average(view)} {figures.labels(node)[0]} · {facts}"
     return [*(Words(line, True) for line in wrapped(name)), Words(facts)]
 
 
-def cards_of(view: TreeView, max_depth: Any) -> list[Card]:
+def cards_of(view: TreeView, max_depth: Any, wording: Wording) -> list[Card]:
     """The cards down to `max_depth`, each before its children. "auto" keeps them to a page."""
     is_automatic = isinstance(max_depth, str) and max_depth == "auto"
     max_depth = _automatic_depth(view) if is_automatic else max_depth
-    tree, answers = view.tree, Answers(view)
+    tree, figures = view.tree, Figures(view)
     cards: dict[int, Card] = {}
     left_out: set[int] = set()
     if is_automatic and len(branches := tree.children_of(0)) > _AUTO_TIPS:
@@ -103,19 +110,23 @@ def cards_of(view: TreeView, max_depth: Any) -> list[Card]:
                 "treeforge.export.to_text or to_dot."
             )
         if tree.is_leaf[node]:
-            words = _leaf_words(view, answers, node)
+            words = _leaf_words(view, figures, node)
         elif depth == max_depth:
-            words = [*_leaf_words(view, answers, node), Words(answers.hidden(node))]
+            words = [*_leaf_words(view, figures, node), Words(figures.hidden(node))]
         else:
-            words = _split_words(view, answers, node)
+            words = _split_words(view, figures, node)
         cards[node] = card = Card(node, depth, words)
         if condition is not None:
-            card.edge, card.takes_gaps = _edge(condition), condition.missing
+            card.edge = _edge(condition)
+            card.takes_missing = condition.missing and wording.mentions_missing(condition.column)
             cards[int(tree.parent[node])].children.append(card)
     if not left_out:
         return list(cards.values())
     rows = counted(view.rows[list(left_out)].sum(), "row")
     rest = Card(None, 1, [Words(f"{len(left_out):,} more branches", True), Words(rows)])
-    rest.takes_gaps = tree.missing_child[0] in left_out and not view.model.forest.fractional
+    rest.takes_missing = any(
+        child in left_out and test.missing and wording.mentions_missing(test.column)
+        for child, test in view.branches(0)
+    )
     cards[0].children.append(rest)
     return [*cards.values(), rest]

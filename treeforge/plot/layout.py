@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from treeforge.export.colours import WHITE, NodeColours, class_colour
+from treeforge.export.figures import Figures
 from treeforge.export.view import TreeView
-from treeforge.export.wording import Answers
+from treeforge.export.wording import ShowMissing, Wording
 from treeforge.plot.cards import Card, cards_of
 from treeforge.plot.lettering import one_line
 from treeforge.plot.shapes import INK, MUTED, RULE, Box, Line, Scene, Text
@@ -24,16 +25,19 @@ _MARGIN, _PAD, _GAP, _BAR, _STEM, _RING = 10.0, 6.0, 6.0, 4.5, 10.0, 6.0
 _MIN_CARD, _LEGEND_CLASSES = 52.0, 30
 
 
-def tree_scene(view: TreeView, max_depth: Any, show_missing: bool, measure: Measure) -> Scene:
+def tree_scene(
+    view: TreeView, max_depth: Any, show_missing: ShowMissing, measure: Measure
+) -> Scene:
     """The picture of a tree, down to `max_depth`."""
-    return _Layout(view, cards_of(view, max_depth), show_missing, measure).scene
+    wording = Wording.of(view.model.schema, show_missing)
+    return _Layout(view, cards_of(view, max_depth, wording), wording, measure).scene
 
 
 class _Layout:
     def __init__(
-        self, view: TreeView, cards: list[Card], show_missing: bool, measure: Measure
+        self, view: TreeView, cards: list[Card], wording: Wording, measure: Measure
     ) -> None:
-        self.view, self.cards, self.show_missing, self.measure = view, cards, show_missing, measure
+        self.view, self.cards, self.wording, self.measure = view, cards, wording, measure
         self.has_bars = view.model.classes is not None and view.model.n_outputs == 1
         self.colours, self.scene = NodeColours(view), Scene()
         self._place_columns()
@@ -116,7 +120,7 @@ class _Layout:
             self.scene.texts.append(
                 Text(bend + 5, y1 - 5 - above * _SMALL * _LEADING, text, _SMALL)
             )
-        if child.takes_gaps and self.show_missing:
+        if child.takes_missing:
             self._draw_ring(end - _RING - 1.5, y1)
 
     def _draw_ring(self, x: float, middle: float) -> None:
@@ -124,7 +128,7 @@ class _Layout:
 
     def _legend_entries(self) -> list[tuple[str, str]]:
         """Pairs of a swatch's colour, or "ring" or "", and what it means."""
-        view, answers, entries = self.view, Answers(self.view), []
+        view, figures, entries = self.view, Figures(self.view), []
         nodes = [card.node for card in self.cards if card.node is not None]
         if self.has_bars and view.model.classes is not None:
             largest = view.shares[0][nodes].max(axis=0)
@@ -134,11 +138,13 @@ class _Layout:
                 entries.append(("", f"and {len(largest) - _LEGEND_CLASSES:,} more classes"))
         elif view.model.n_outputs == 1 and len(nodes) > 1:
             for end, word in ((min, "lowest"), (max, "highest")):
-                node = end(nodes, key=self.colours.level)
-                entries.append((self.colours.fill(node), f"{word}: {answers.labels(node)[0]}"))
-        if self.show_missing and len(self.cards) > 1 and not view.model.forest.fractional:
+                node = end(nodes, key=self.colours.position)
+                entries.append((self.colours.fill(node), f"{word}: {figures.labels(node)[0]}"))
+        if any(card.takes_missing for card in self.cards):
             entries.append(("ring", "missing values go here"))
-        return entries + [("", note) for note in answers.notes(self.show_missing)]
+        if view.is_weighted:
+            entries.append(("", f"{'Bars and edges' if self.has_bars else 'Edges'} are weighted."))
+        return entries + [("", note) for note in figures.notes(self.wording)]
 
     def _draw_legend(self) -> None:
         scene, entries = self.scene, self._legend_entries()

@@ -25,18 +25,18 @@ _FARTHEST = 1e300  # beyond this, an axis's own arithmetic overflows
 
 
 class _Axis:
-    """One column cut into cells, within each of which the model answers alike."""
+    """One column cut into cells, within each of which the model predicts alike."""
 
     def __init__(self, model: Model, feature: int, cells: NDArray[np.float64]) -> None:
         self.feature, self.column = feature, model.schema.columns[feature]
-        self.levels = (False, True) if self.column.kind == "boolean" else self.column.categories
-        if self.levels:
-            if len(self.levels) > _MAX_CELLS:
+        self.categories = (False, True) if self.column.kind == "boolean" else self.column.categories
+        if self.categories:
+            if len(self.categories) > _MAX_CELLS:
                 raise ValueError(
-                    f"Column {self.column.name!r} has {len(self.levels):,} categories; an axis "
+                    f"Column {self.column.name!r} has {len(self.categories):,} categories; an axis "
                     f"holds {_MAX_CELLS}."
                 )
-            self.edges = np.arange(len(self.levels) + 1) - 0.5
+            self.edges = np.arange(len(self.categories) + 1) - 0.5
             self.probes = self.edges[1:] - 0.5
             return
         finite = cells[np.abs(cells) < _FARTHEST]
@@ -63,9 +63,9 @@ class _Axis:
         return cells / 1e6 if self.column.kind == "duration" else cells
 
     def label(self, axis: Any, **style: Any) -> None:
-        if self.levels:
-            places = range(0, len(self.levels), -(-len(self.levels) // _MAX_TICKS))
-            names = [one_line(self.levels[i], 24) for i in places]
+        if self.categories:
+            places = range(0, len(self.categories), -(-len(self.categories) // _MAX_TICKS))
+            names = [one_line(self.categories[i], 24) for i in places]
             axis.set_ticks(places, names, **LITERAL, **(style if len("".join(names)) > 45 else {}))
         elif self.column.kind == "datetime":
             from matplotlib.dates import ConciseDateFormatter
@@ -98,34 +98,57 @@ def _typical(column: Column, cells: NDArray[np.float64]) -> float:
     return float(np.quantile(cells, 0.5, method="lower"))
 
 
-def _grid_answers(model: Model, encoded: NDArray[np.float64], across: _Axis, up: _Axis) -> Any:
+def _grid_predictions(model: Model, encoded: NDArray[np.float64], across: _Axis, up: _Axis) -> Any:
     """The value, or the position of the class, in each cell."""
     typical = np.array(list(map(_typical, model.schema.columns, encoded.T)))
     numbers = Schema(tuple(Column(name, "number") for name in model.schema.names), named=False)
     xs, ys = (grid.ravel() for grid in np.meshgrid(across.probes, up.probes))
-    answers, step = [], max(1, _BATCH_CELLS // len(typical))
+    predicted, step = [], max(1, _BATCH_CELLS // len(typical))
     for start in range(0, len(xs), step):
         rows = np.tile(typical, (len(xs[start : start + step]), 1))
         rows[:, across.feature], rows[:, up.feature] = xs[start:][:step], ys[start:][:step]
         source, predictor = bind(numbers, rows), predictor_of(model)
-        answers.append(predictor.winners(source) if model.classes else predictor.means(source))
-    return np.concatenate(answers).reshape(len(up.probes), -1)
+        means = predictor.means(source)
+        predicted.append(model.winners(means) if model.classes else means)
+    return np.concatenate(predicted).reshape(len(up.probes), -1)
 
 
 def plot_regions(
     model: Any, X: Any, y: Any = None, *, features: Sequence[Any] | None = None, ax: Any = None
 ) -> Any:
-    """Colour the plane of two `features` by the prediction, add the rows, and return the axes.
+    """Colour the plane of two columns by the prediction, and draw the rows on it.
 
-    `features` are names or positions, and may be left out for a model of two columns. Other
-    columns are held at their median or commonest value in `X`. `y` colours the rows.
+    Parameters
+    ----------
+    model : estimator
+        A fitted model of one output.
+    X : table
+        Rows, which set the axes. Other columns are held at their median or commonest value.
+    y : array-like, optional
+        The targets of `X`, which colour the rows.
+    features : pair of names or positions, optional
+        The columns across and up. A model of two columns needs none.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> X, y = [[1, 5], [2, 3], [6, 4]], ["no", "no", "yes"]
+    >>> plot_regions(DecisionTreeClassifier().fit(X, y), X, y).get_xlabel()
+    'x0'
     """
     model, plt = model_of(model), pyplot()
     if model.n_outputs > 1:
         raise ValueError(f"plot_regions shows one output; this model has {model.n_outputs}.")
     positions, encoded = _positions(model.schema, features), bind(model.schema, X).dense()
     across, up = (_Axis(model, feature, encoded[:, feature]) for feature in positions)
-    answers = _grid_answers(model, encoded, across, up)
+    predicted = _grid_predictions(model, encoded, across, up)
     rows, points = _points(encoded, across, up)
     truth = None if y is None else encode_truth(model, y, len(encoded))[rows, 0]
 
@@ -133,9 +156,9 @@ def plot_regions(
     edges = across.shown(across.edges), up.shown(up.edges)
     dots = {"s": 16 if len(rows) < 1000 else 7, "edgecolors": WHITE, "linewidths": 0.4}
     if model.classes is None:
-        values = answers.ravel() if truth is None else np.append(answers, truth)
+        values = predicted.ravel() if truth is None else np.append(predicted, truth)
         scale = {"cmap": "viridis", "norm": plt.Normalize(values.min(), values.max())}
-        mesh = ax.pcolormesh(*edges, answers, rasterized=True, **scale)
+        mesh = ax.pcolormesh(*edges, predicted, rasterized=True, **scale)
         ax.scatter(*points, **dots, **({"c": GREY} if truth is None else {"c": truth, **scale}))
         ax.figure.colorbar(mesh, ax=ax, label="prediction")
     else:
@@ -143,9 +166,9 @@ def plot_regions(
 
         colours = [*map(class_colour, range(len(model.classes[0]))), GREY]  # -1: no known class
         fills = to_rgba_array([tint(colour, 0.25) for colour in colours])
-        ax.pcolormesh(*edges, fills[answers], rasterized=True)
+        ax.pcolormesh(*edges, fills[predicted], rasterized=True)
         ax.scatter(*points, c=GREY if truth is None else to_rgba_array(colours)[truth], **dots)
-        _legend(ax, model.classes[0], answers if truth is None else np.append(answers, truth))
+        _legend(ax, model.classes[0], predicted if truth is None else np.append(predicted, truth))
     across.label(ax.xaxis, rotation=40, ha="right", rotation_mode="anchor")
     up.label(ax.yaxis)
     if len(model.schema.columns) > 2:
@@ -160,7 +183,7 @@ def _points(encoded: NDArray[np.float64], *axes: _Axis) -> tuple[NDArray[np.intp
         cells = encoded[:, axis.feature]
         has_place &= (axis.edges[0] <= cells) & (cells <= axis.edges[-1])
     rows = rng.permutation(np.flatnonzero(has_place))[:_MAX_POINTS]
-    jitters = [rng.uniform(-0.35, 0.35, len(rows)) if axis.levels else 0 for axis in axes]
+    jitters = [rng.uniform(-0.35, 0.35, len(rows)) if axis.categories else 0 for axis in axes]
     pairs = zip(axes, jitters, strict=True)
     return rows, [axis.shown(encoded[rows, axis.feature] + jitter) for axis, jitter in pairs]
 

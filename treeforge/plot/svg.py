@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from treeforge.export.colours import WHITE
 from treeforge.export.view import TreeView
+from treeforge.export.wording import ShowMissing
 from treeforge.plot.layout import tree_scene
 from treeforge.plot.lettering import is_wide
 from treeforge.plot.shapes import RULE, Box
@@ -31,9 +32,37 @@ def _add(parent: Element, tag: str, **attributes: Any) -> Element:
 
 
 def tree_svg(
-    model: Any, *, tree: int | None = None, max_depth: Any = "auto", show_missing: bool = True
+    model: Any,
+    *,
+    tree: int | None = None,
+    max_depth: Any = "auto",
+    show_missing: ShowMissing = "auto",
 ) -> str:
-    """The picture that `plot_tree` draws, as an SVG document for a notebook, a page or a file."""
+    """The picture that `plot_tree` draws, as SVG. It needs no plotting library.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest or bagged trees.
+    tree : int, optional
+        Which tree of a forest, counted from 0. A single tree needs none.
+    max_depth : int, None or "auto", default "auto"
+        Stop at this depth. "auto" shows what fits a page, and None the whole tree.
+    show_missing : bool or "auto", default "auto"
+        Whether to show where missing values go. "auto" does for columns that had any in training.
+
+    Returns
+    -------
+    str
+        An SVG document in ASCII, for a notebook, a page or a file.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [6]], ["no", "no", "yes"])
+    >>> tree_svg(model)[:4]
+    '<svg'
+    """
     scene = tree_scene(TreeView(model, tree), max_depth, show_missing, _estimate)
     width, height = round(scene.width), round(scene.height)
     root = _add(

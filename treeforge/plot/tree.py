@@ -3,6 +3,7 @@
 from typing import Any
 
 from treeforge.export.view import TreeView
+from treeforge.export.wording import ShowMissing
 from treeforge.plot.canvas import pyplot
 from treeforge.plot.layout import tree_scene
 
@@ -14,13 +15,34 @@ def plot_tree(
     *,
     tree: int | None = None,
     max_depth: Any = "auto",
-    show_missing: bool = True,
+    show_missing: ShowMissing = "auto",
     ax: Any = None,
 ) -> Any:
-    """Draw a tree from left to right, and return the axes.
+    """Draw a tree from left to right, with Matplotlib.
 
-    `max_depth="auto"` shows the levels that fit a page, and None all. `tree` picks one tree of a
-    forest. A new figure gets the size that the tree needs; in `ax`, the tree is scaled to fit.
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest or bagged trees.
+    tree : int, optional
+        Which tree of a forest, counted from 0. A single tree needs none.
+    max_depth : int, None or "auto", default "auto"
+        Stop at this depth. "auto" shows what fits a page, and None the whole tree.
+    show_missing : bool or "auto", default "auto"
+        Whether to show where missing values go. "auto" does for columns that had any in training.
+    ax : matplotlib.axes.Axes, optional
+        Scale the tree into these axes. By default, a new figure gets the size that the tree needs.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[1], [2], [6]], ["no", "no", "yes"])
+    >>> figure = plot_tree(model).figure
     """
     view, plt = TreeView(model, tree), pyplot()
 

@@ -1,0 +1,96 @@
+"""What the nodes of a tree predict, and how many rows they hold, in words."""
+
+import math
+from functools import cached_property
+
+from treeforge.data.scalars import plain
+from treeforge.export.view import TreeView
+from treeforge.export.wording import Wording, counted, printable
+
+_FRACTIONAL = "A row with a missing value goes down every branch."
+_MONOTONIC = "Figures are the model's predictions: monotonic_cst can move them off the rows' own."
+_WEIGHTED = "Weighted figures count a row by its weight or, in a forest, as often as it was drawn."
+_ESTIMATED = "Unweighted shares are estimates: the class weights are divided out of the draws."
+_UNKNOWN = "to_rules(model, X, y) gives the unweighted figures."
+
+
+def percent(share: float) -> str:
+    """A share in whole percent. Only all is 100%, and only none is 0%."""
+    if 0.99 < share < 1 - 1e-12:
+        return ">99%"
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def quantity(value: float, spread: float) -> str:
+    """A predicted value, with enough digits to tell it from others that differ by `spread`."""
+    if not value or not math.isfinite(value):
+        return repr(value).removesuffix(".0")
+    size = math.floor(math.log10(abs(value)))
+    finest = math.floor(math.log10(spread)) - 2 if 0 < spread < math.inf else size - 5
+    digits = min(17, max(4, size - finest + 1, size + 1 if size < 15 else 0))
+    return f"{value:.{digits}g}"
+
+
+class Figures:
+    """The figures of one tree's nodes. Each that is weighted says so."""
+
+    def __init__(self, view: TreeView) -> None:
+        self._view = view
+
+    @cached_property
+    def _spreads(self) -> list[float]:
+        return [float(values.max()) - float(values.min()) for values in self._view.shares]
+
+    def labels(self, node: int) -> list[str]:
+        """The node's prediction for each output."""
+        values = [predictions[node] for predictions in self._view.predictions]
+        if self._view.model.classes is None:
+            return list(map(quantity, map(float, values), self._spreads))
+        return [printable(plain(value)) for value in values]
+
+    def shares(self, node: int, output: int = 0) -> list[str]:
+        """The predicted class's share: if that is weighted, then also the plain one, if known."""
+        view = self._view
+        winner = view.winners[output][node]
+        words = [percent(view.shares[output][node, winner]) + " weighted" * view.is_weighted]
+        if view.unweighted is not None:
+            share = percent(view.unweighted.shares[node, winner])
+            is_rough = not view.unweighted.is_exact and share[0].isdigit()
+            words.append(f"{'about ' * is_rough}{share} unweighted")
+        return words
+
+    def with_shares(self, node: int) -> list[str]:
+        """The node's prediction for each output, with its class's share."""
+        labels = self.labels(node)
+        if self._view.model.classes is None:
+            return [label + " (weighted)" * self._view.is_weighted for label in labels]
+        return [f"{label} ({', '.join(self.shares(node, k))})" for k, label in enumerate(labels)]
+
+    def rows(self, node: int) -> str:
+        """How many training rows reached the node."""
+        return counted(self._view.rows[node], "row")
+
+    def hidden(self, node: int) -> str:
+        """What lies below a node whose children are not shown."""
+        return f"{counted(self._view.leaves_below[node], 'leaf', 'leaves')} below"
+
+    def notes(self, wording: Wording) -> list[str]:
+        """What a reader of the whole tree needs to be told."""
+        view, model, notes = self._view, self._view.model, []
+        if model.forest.fractional and any(map(wording.mentions_missing, view.tested_columns)):
+            notes.append(_FRACTIONAL)
+        if model.monotonic and view.tree.node_count > 1:
+            notes.append(_MONOTONIC)
+        if view.is_weighted:
+            notes.append(_WEIGHTED)
+            if view.unweighted is None:
+                notes.append(_UNKNOWN)
+            elif not view.unweighted.is_exact:
+                notes.append(_ESTIMATED)
+        if model.classes and model.decision_threshold is not None and not model.hard_voting:
+            label = printable(plain(model.classes[0][1]))
+            notes.append(
+                f"The prediction is {label} from a probability of {model.decision_threshold:.6g} "
+                "up (decision_threshold)."
+            )
+        return notes
