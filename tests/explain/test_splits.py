@@ -142,6 +142,15 @@ def test_each_reason_for_having_no_split():
     assert reason == "no split gives two branches a weight of 2"
 
 
+def test_the_default_counts_missing_values_where_predict_sends_them(seed):
+    X, y = mixed_table(seed, n_classes=2)
+    model = DecisionTreeClassifier(max_depth=3).fit(X, y)
+    reached = np.asarray(model.decision_path(X).sum(axis=0))[0]
+    for node in np.flatnonzero(~model.tree_.is_leaf):
+        counts = split_table(model, X, y, node).query("won")["counts"].item()
+        assert list(map(sum, counts)) == reached[model.tree_.children_of(node)].tolist()
+
+
 def test_weighted_counts_come_with_plain_rows():
     X, y = [[0], [0], [0], [1]], [0, 0, 0, 1]
     table = split_table(DecisionTreeClassifier(class_weight={1: 5}).fit(X, y), X, y)
