@@ -72,7 +72,7 @@ class Ensemble:
             if depth > MAX_DEPTH:
                 raise ValueError(
                     f"Tree {view.index} is {tree.max_depth:,} levels deep, and ONNX Runtime may "
-                    f"crash past {MAX_DEPTH:,} tests in a row. Set max_depth, or use model.scorer()."
+                    f"crash past {MAX_DEPTH:,} tests in a row. Set max_depth, or use to_sql."
                 )
             self._enter(test, max(0, int(tree.feature[node])))
             for side, outcome in (("true", test.if_true), ("false", test.if_false)):
