@@ -74,7 +74,7 @@ def refuse_quantities(name: Any, texts: Sequence[str], remedy: str | None = None
     n_fitting = sum(common.values())
     n_odd = n_values - n_fitting
     if n_fitting > _MANY_VALUES:
-        is_meant = n_odd <= max(n_values / 10, min(_FEW_ODD, n_fitting / 2))
+        is_meant = n_odd <= max(n_values / 10, _FEW_ODD)
     else:
         is_meant = n_fitting >= _FEW_VALUES and units.get("#") == n_values < len(sample)
     if is_meant:
