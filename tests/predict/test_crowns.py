@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from tests.random_trees import as_frame, naive_leaf, random_model, random_rows
 from treeforge import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.source import bind
-from treeforge.predict import crowns, layouts
+from treeforge.predict import layouts, row_sets
 from treeforge.predict.predictor import predict_source, predictor_of
 
 
@@ -80,6 +80,6 @@ def test_crowns_shrink_when_two_digits_cannot_rank_their_thresholds(n_trees, is_
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 1))
     forest = ExtraTreesRegressor(n_trees).fit(X, rng.normal(size=1000))
-    assert (999 * n_trees <= crowns._MAX_RANK) == is_whole
+    assert (999 * n_trees <= row_sets.MAX_RANK) == is_whole
     crown = assert_crowned_like_leaves(forest.model_, near_thresholds(forest, X, rng))
     assert (not crown.n_rounded_columns) == is_whole

@@ -56,6 +56,8 @@ def lower_forest(forest: Forest, hard_voting: bool, n_threads: int = 1) -> tuple
     tables = [table for table in ordered_map(lower_group, groups, n_threads) if table is not None]
     if lowered.has_categories:
         lowered.tables = np.empty(TABLE_WORDS_PER_ENTRY * len(forest.arrays["levels"]), np.int32)
-        lowered.tables = lowered.tables[: lower_categories(forest.native, lowered)].copy()
+        if (n_words := lower_categories(forest.native, lowered)) < 0:
+            raise ValueError("The trees list more categories than prediction can address.")
+        lowered.tables = lowered.tables[:n_words].copy()
         lowered.follow_categories = follow_categories
     return lowered, table_by_record(forest) if is_by_record else join_tables(tables)

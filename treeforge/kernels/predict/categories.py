@@ -4,7 +4,8 @@ The top two bits of the node's first word say what the other thirty hold:
 
 - `_FEW`: three small codes, with repeats if the node lists fewer.
 - `_ONE`: one code.
-- `_BITS`: where in `tables` a count of words stands, then those words with a bit a code, then 0.
+- `_BITS`: where in `tables` a bit for each code stands, in units of `_UNIT` words; and in the
+  lowest four bits k, for a length of 2 ** k units.
 - `_LIST`: where in `tables` a copy of the node's list stands, after the leaf for all other codes.
   This serves multiway nodes, and lists whose bits would take far more room.
 """
@@ -13,7 +14,7 @@ import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F32s, I32s
-from treeforge._jit.scalars import count_bits, on_stack, pick
+from treeforge._jit.scalars import bit_length, count_bits, on_stack, pick
 from treeforge._jit.simd import (
     lane_numbers,
     load,
@@ -27,7 +28,6 @@ from treeforge._jit.simd import (
 from treeforge.kernels.predict.descent import PLACES
 from treeforge.kernels.predict.lowered import (
     COMPARES,
-    LOW_HALF,
     Cells,
     Lowered,
     cell_in_full,
@@ -35,7 +35,15 @@ from treeforge.kernels.predict.lowered import (
     step_of,
 )
 from treeforge.kernels.predict.rounding import LANES
-from treeforge.kernels.trees import KIND, MULTIWAY, SUBSET, TreeArrays, level_list, position_of
+from treeforge.kernels.trees import (
+    KIND,
+    LEVEL_HEADER,
+    MULTIWAY,
+    SUBSET,
+    TreeArrays,
+    level_list,
+    position_of,
+)
 
 _FEW, _ONE, _BITS, _LIST = range(4)
 _FORM_SHIFT = 30
@@ -44,18 +52,19 @@ _SMALL_BITS = 10
 _SMALL = (1 << _SMALL_BITS) - 1
 _LARGE_CODE = 1 << 22  # adding `_WHOLE` turns a float32 below this into an integer in its low bits
 _WHOLE, _WHOLE_BITS = 1.5 * 2**23, 0x4B400000
+_UNIT, _UNIT_CODE_BITS = 8, 8  # eight words hold 2 ** 8 codes
+_SIZE_BITS = 4
 _LIST_HEADER = 3  # the leaf for other codes, or 0; the missing values' branch; the count
-TABLE_WORDS_PER_ENTRY = 6  # of `TreeArrays.levels`, at most
+_BIT_WORDS_PER_ENTRY = 6
+TABLE_WORDS_PER_ENTRY = _BIT_WORDS_PER_ENTRY + 2  # of `TreeArrays.levels`, at most
 
 
 @inline
-def _write_bits(codes: I32s, table: I32s) -> int:
-    n_words = table[0] = (codes[len(codes) - 1] >> 5) + 1
-    for word in range(n_words + 1):
-        table[1 + word] = 0
+def _write_bits(codes: I32s, table: I32s) -> None:
+    for word in range(len(table)):
+        table[word] = 0
     for index in range(len(codes)):
-        table[1 + (codes[index] >> 5)] |= 1 << (codes[index] & 31)
-    return n_words + 2
+        table[codes[index] >> 5] |= 1 << (codes[index] & 31)
 
 
 @inline
@@ -68,7 +77,10 @@ def _write_list(codes: I32s, others: int, missing_branch: int, table: I32s) -> i
 
 @kernel
 def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
-    """Finish the categorical nodes that `lowering.lower` began; count the words of `tables`."""
+    """Finish the categorical nodes that `lowering.lower` began; count the words of `tables`.
+
+    The result is -1 if there are more than a node can address.
+    """
     words, used, n_added = lowered.words, 0, 0
     for tree in range(len(trees.node_start) - 1):
         for node in range(trees.node_start[tree], trees.node_start[tree + 1]):
@@ -83,7 +95,9 @@ def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
                 n_added += 1
             else:
                 words[2 * node + 1] |= missing_branch
-            fits_bits = (last >> 5) + 3 <= TABLE_WORDS_PER_ENTRY * (count + 2)
+            size, unit = bit_length(last >> _UNIT_CODE_BITS), (used + _UNIT - 1) // _UNIT
+            fits_bits = _UNIT << size <= _BIT_WORDS_PER_ENTRY * (count + LEVEL_HEADER)
+            fits_bits &= unit << _SIZE_BITS <= _CONTENT
             is_few = count <= 3 and last <= _SMALL
             if others or last >= _LARGE_CODE or not (is_few or count == 1 or fits_bits):
                 used += _write_list(codes, others, missing_branch, table)
@@ -92,10 +106,13 @@ def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
             elif count == 1:
                 word = _ONE << _FORM_SHIFT | last
             else:
-                word = _BITS << _FORM_SHIFT | used
-                used += _write_bits(codes, table)
+                word, used = (
+                    _BITS << _FORM_SHIFT | unit << _SIZE_BITS | size,
+                    unit * _UNIT + (_UNIT << size),
+                )
+                _write_bits(codes, lowered.tables[unit * _UNIT : used])
             words[2 * node] = word
-    return used
+    return pick(used <= _CONTENT, used, -1)
 
 
 @inline
@@ -119,7 +136,8 @@ def follow_categories(
     `nodes` holds whole vectors. See `step.next_nodes`.
     """
     by_bits, by_list = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
-    all_codes, tables, n_by_bits, n_by_list = on_stack(np.int32, PLACES), lowered.tables, 0, 0
+    bit_words, bit_numbers = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
+    tables, n_by_bits, n_by_list = lowered.tables, 0, 0
     for first in range(0, len(nodes), LANES):
         word, link = load_groups(fetched, 2 * first, 2)
         value, walk = load(values, first, LANES), lane_numbers(np.int32, LANES) + first
@@ -130,18 +148,21 @@ def follow_categories(
         is_among_few = is_among_few | (word >> 2 * _SMALL_BITS == code)
         is_listed = (form == _FEW) & is_among_few | (form == _ONE) & (word & _CONTENT == code)
         node = load(nodes, first, LANES)
-        store(nodes, first, where(is_present & ((form <= _ONE) ^ is_listed), node + 1, node))
+        # Rows with bits to look at go right for now.
+        store(nodes, first, where(is_present & ((form <= _BITS) ^ is_listed), node + 1, node))
         if len(tables):
-            has_bits, has_list = is_present & (form == _BITS), is_categorical & (form == _LIST)
-            store(all_codes, first, code)
+            is_within = code >> _UNIT_CODE_BITS >> (word & (1 << _SIZE_BITS) - 1) == 0
+            has_bits = is_present & (form == _BITS) & is_within
+            has_list = is_categorical & (form == _LIST)
+            place = ((word & _CONTENT) >> _SIZE_BITS) * _UNIT + (code >> 5)
+            store_compressed(bit_words, n_by_bits, place, has_bits)
+            store(bit_numbers, first, code & 31)
             store_compressed(by_bits, n_by_bits, walk, has_bits)
             store_compressed(by_list, n_by_list, walk, has_list)
             n_by_bits += count_bits(mask_bits(has_bits))
             n_by_list += count_bits(mask_bits(has_list))
     for index in range(n_by_bits):
-        at = by_bits[index]
-        table, own = tables[fetched[2 * at] & _CONTENT :], all_codes[at] & LOW_HALF
-        nodes[at] += ~table[1 + min(own >> 5, table[0])] >> (own & 31) & 1
+        nodes[by_bits[index]] -= tables[bit_words[index]] >> bit_numbers[by_bits[index]] & 1
     for index in range(n_by_list):
         at = by_list[index]
         table, own_link = tables[fetched[2 * at] & _CONTENT :], fetched[2 * at + 1]

@@ -40,6 +40,11 @@ class Crown(Struct):
     # and the copy.
     tests: U32s
     test_start: I64s  # by tree, in `tests`
+    # A test of several categories reads a set that is first made for it. Such a union is: where it
+    # goes, where it ends in `unions`, a set to begin with, and pairs of sets to add the overlap of.
+    unions: U32s
+    union_start: I64s  # by tree
+    n_sets: int  # with the most unions that a tree has
     exit_start: I64s  # by tree
     exit_target: I32s  # the exit's node; or, if every exit is a leaf, its row of values
     lowered: Lowered
@@ -68,9 +73,23 @@ def _run_test(test: U32s, words: I64s, onward: I64s) -> RowSet:
 
 
 @inline
+def _make_unions(unions: U32s, at: int, stop: int, words: I64s) -> None:
+    while at < stop:
+        united = load(words, unions[at + 2], SET_WORDS)
+        for pair in range(at + 3, unions[at + 1], 2):
+            overlap = load(words, unions[pair], SET_WORDS) & load(
+                words, unions[pair + 1], SET_WORDS
+            )
+            united = united | overlap
+        store(words, unions[at], united)
+        at = unions[at + 1]
+
+
+@inline
 def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
     onward, tests, words = on_stack(np.int64, _ONWARD_WORDS), crown.tests, block.words
     n_exits = crown.exit_start[tree + 1] - crown.exit_start[tree]
+    _make_unions(crown.unions, crown.union_start[tree], crown.union_start[tree + 1], words)
     store(onward, 0, splat(-1, SET_WORDS))
     store(onward, n_exits * SET_WORDS, splat(0, SET_WORDS))
     for at in range(crown.test_start[tree], crown.test_start[tree + 1], ROUND * TEST_WORDS):

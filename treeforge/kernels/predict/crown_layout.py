@@ -1,7 +1,7 @@
 """Choose each tree's crown: the nodes that so many rows pass that testing all rows is quicker.
 
 The crown's exits are numbered from left to right, so each node has a run of them below it. Its
-tests are listed parent first.
+tests are listed parent first. A test has one *term*, its threshold, or one for each category.
 """
 
 import numpy as np
@@ -23,6 +23,8 @@ from treeforge.kernels.trees import (
 EXIT_BITS = 10
 MAX_EXITS = 1 << EXIT_BITS
 _HEAP_SIZE = 2 * MAX_EXITS
+# A test of several categories against a threshold's, each over what it saves a row that would walk.
+_LIST_COST, _TERM_COST = 0.4, 0.012
 
 
 class CrownLayout(Struct):
@@ -35,10 +37,11 @@ class CrownLayout(Struct):
     first_exit: I32s
     right_exit: I32s  # the first below the right child
     stop_exit: I32s
-    feature: I32s
-    value: F64s  # the threshold, or the one code that goes left
     is_category: U8s
+    feature: I32s
     missing_goes_right: U8s
+    term_start: I64s
+    value: F64s  # by term: the threshold, or a code that goes left
     exit_node: I32s
     # Scratch, by node of one tree:
     weight: F64s
@@ -59,9 +62,10 @@ def _weigh_nodes(trees: TreeArrays, tree: int, weights: F64s) -> None:
 
 
 @inline
-def _is_simple_test(trees: TreeArrays, tree: int, node: int) -> bool:
+def _count_terms(trees: TreeArrays, tree: int, node: int) -> int:
+    """0 for a node that a crown cannot test."""
     kind = trees.flags[trees.node_start[tree] + node] & KIND
-    return kind == THRESHOLD or (kind == SUBSET and len(level_list(trees, tree, node)[0]) == 1)
+    return len(level_list(trees, tree, node)[0]) if kind == SUBSET else int(kind == THRESHOLD)
 
 
 @inline
@@ -74,8 +78,10 @@ def _choose_nodes(trees: TreeArrays, tree: int, layout: CrownLayout, chosen: I32
     layout.n_below[0] = 1
     while size:
         node, size = heap_pop(heap, size), size - 1
-        is_busy = count < layout.max_tests and weights[node] >= least
-        if is_busy and _is_simple_test(trees, tree, node):
+        n_terms = _count_terms(trees, tree, node)
+        cost = 1.0 if n_terms == 1 else _LIST_COST + n_terms * _TERM_COST
+        is_busy = weights[node] >= least * cost
+        if n_terms and is_busy and count < layout.max_tests:
             chosen[count], count = node, count + 1
             for child in range(trees.left[base + node], trees.left[base + node] + 2):
                 heap_push(heap, size, weights[child], child)
@@ -101,18 +107,21 @@ def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, te
     layout.depth[test], layout.first_exit[test] = layout.node_depth[node], layout.first_below[node]
     layout.right_exit[test] = layout.first_below[trees.left[at] + 1]
     layout.stop_exit[test] = layout.first_below[node] + layout.n_below[node]
-    layout.feature[test], layout.value[test] = trees.feature[at], trees.threshold[at]
+    layout.feature[test], term = trees.feature[at], layout.term_start[test]
+    layout.value[term], layout.term_start[test + 1] = trees.threshold[at], term + 1
     layout.is_category[test] = trees.flags[at] & KIND == SUBSET
     layout.missing_goes_right[test] = trees.flags[at] & MISSING_RIGHT != 0
     if layout.is_category[test]:
         codes, layout.missing_goes_right[test] = level_list(trees, tree, node)
-        layout.value[test] = codes[0]
+        for index in range(len(codes)):
+            layout.value[term + index] = codes[index]
+        layout.term_start[test + 1] = term + len(codes)
 
 
 @kernel
 def lay_out_crowns(trees: TreeArrays, layout: CrownLayout) -> None:
     """Fill `layout`."""
-    chosen, layout.test_start[0] = on_stack(np.int32, MAX_EXITS), 0
+    chosen, layout.test_start[0], layout.term_start[0] = on_stack(np.int32, MAX_EXITS), 0, 0
     for tree in range(len(layout.test_start) - 1):
         base, first_test = trees.node_start[tree], layout.test_start[tree]
         _weigh_nodes(trees, tree, layout.weight)
