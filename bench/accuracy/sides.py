@@ -1,0 +1,140 @@
+"""The learners that are compared, and what is measured of each on one fold."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import loguniform, uniform
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.model_selection import RandomizedSearchCV
+
+import treeforge
+from bench.accuracy.tables import Fold
+
+BASELINE = "scikit-learn"
+N_TRIALS, N_SEARCH_FOLDS = 30, 3
+
+Record = dict[str, Any]
+
+
+def loss(fold: Fold, y: np.ndarray, predictions: np.ndarray) -> float:
+    """The mean squared error, or the Brier score over all classes."""
+    truth = y if fold.is_regression else np.eye(predictions.shape[1])[y]
+    return float(np.square(predictions - truth).sum() / len(y))
+
+
+def _timed(fit: Callable[[], Any]) -> tuple[Any, Record]:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    model = fit()
+    return model, {
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": time.process_time() - cpu_started,
+    }
+
+
+def _fit_and_judge(model: Any, fold: Fold) -> Record:
+    _, record = _timed(lambda: model.fit(fold.X, fold.y))
+    predict = model.predict if fold.is_regression else model.predict_proba
+    return record | {"loss": loss(fold, fold.y_held_out, predict(fold.X_held_out))}
+
+
+def _with_ordinal_codes(fold: Fold) -> Fold:
+    def codes(X: pd.DataFrame) -> np.ndarray:
+        text = X.select_dtypes("category")
+        coded = {name: text[name].cat.codes.where(text[name].notna()) for name in text}
+        return X.assign(**coded).to_numpy(np.float32)
+
+    return fold._replace(X=codes(fold.X), X_held_out=codes(fold.X_held_out))
+
+
+def _default_forest(fold: Fold, threads: int) -> Any:
+    forest = RandomForestRegressor if fold.is_regression else RandomForestClassifier
+    return forest(random_state=0, n_jobs=threads)
+
+
+def _scikit_learn(fold: Fold, threads: int, _: Record) -> Record:
+    forest = _default_forest(fold, threads)
+    record = _fit_and_judge(forest, _with_ordinal_codes(fold))
+    return record | {"nodes": sum(tree.tree_.node_count for tree in forest)}
+
+
+def _randomised_search(fold: Fold, threads: int, _: Record) -> Record:
+    space = {
+        "max_features": uniform(0.1, 0.9),
+        "min_samples_leaf": np.unique(np.geomspace(1, 50, 15).round().astype(int)),
+        "max_samples": loguniform(0.3, 1),
+    }
+
+    def score(model: Any, X: np.ndarray, y: np.ndarray) -> float:
+        return -loss(fold, y, model.predict(X) if fold.is_regression else model.predict_proba(X))
+
+    forest = _default_forest(fold, threads)
+    search = RandomizedSearchCV(
+        forest, space, n_iter=N_TRIALS, scoring=score, cv=N_SEARCH_FOLDS, random_state=0
+    )
+    return _fit_and_judge(search, _with_ordinal_codes(fold))
+
+
+def _lightgbm(fold: Fold, threads: int, _: Record) -> Record:
+    import lightgbm
+
+    booster = lightgbm.LGBMRegressor if fold.is_regression else lightgbm.LGBMClassifier
+    return _fit_and_judge(booster(random_state=0, n_jobs=threads, verbose=-1), fold)
+
+
+def _ydf(fold: Fold, threads: int, _: Record) -> Record:
+    import ydf
+
+    def with_text(X: pd.DataFrame) -> pd.DataFrame:
+        text = X.select_dtypes("category")
+        return X.assign(**{name: text[name].astype(object).fillna("") for name in text})
+
+    ydf.verbose(0)
+    task = ydf.Task.REGRESSION if fold.is_regression else ydf.Task.CLASSIFICATION
+    learner = ydf.RandomForestLearner("label", task=task, num_trees=100, num_threads=threads)
+    rows = with_text(fold.X).assign(label=fold.y)
+    model, record = _timed(lambda: learner.train(rows))
+    predictions = model.predict(with_text(fold.X_held_out), num_threads=threads).astype(float)
+    if not fold.is_regression:
+        if predictions.ndim == 1:
+            predictions = np.column_stack([1 - predictions, predictions])
+        predictions = predictions[:, np.argsort(np.array(model.label_classes(), int))]
+    return record | {"loss": loss(fold, fold.y_held_out, predictions)}
+
+
+def _ours(kind: str, fold: Fold, **parameters: Any) -> tuple[Any, Record]:
+    task = "Regressor" if fold.is_regression else "Classifier"
+    model = getattr(treeforge, kind + task)(verbose=False, **parameters)
+    record = _fit_and_judge(model, fold)
+    return model, record | {"nodes": model.model_.forest.node_count}
+
+
+def _untuned(fold: Fold, threads: int, _: Record) -> Record:
+    return _ours("RandomForest", fold, n_jobs=threads)[1]
+
+
+def _tuned(fold: Fold, threads: int, _: Record) -> Record:
+    model, record = _ours("TunedForest", fold, n_jobs=threads)
+    # The classifier's score is scikit-learn's Brier score, which is halved for two classes.
+    factor = 2 if not fold.is_regression and len(model.classes_) == 2 else 1
+    return record | {"reported_loss": -factor * model.oob_score_}
+
+
+def _tuned_small(fold: Fold, threads: int, baseline: Record) -> Record:
+    return _ours("TunedForest", fold, n_jobs=threads, max_nodes=baseline["nodes"] // 10)[1]
+
+
+SIDES: dict[str, Callable[[Fold, int, Record], Record]] = {
+    BASELINE: _scikit_learn,
+    "search": _randomised_search,
+    "ydf": _ydf,
+    "lightgbm": _lightgbm,
+    "untuned": _untuned,
+    "tuned": _tuned,
+    "tuned-small": _tuned_small,
+}
+"""Each takes a fold, the threads, and the baseline's record on that fold."""
+
+OURS = ("untuned", "tuned", "tuned-small")
