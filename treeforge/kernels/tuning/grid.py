@@ -1,0 +1,105 @@
+"""One walk down a tree gives a row's prediction for every node size and every shrinkage."""
+
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s
+from treeforge._jit.simd import load, splat, store
+from treeforge.kernels.trees import KIND, LEAF, route
+from treeforge.kernels.tuning.nodes import Nodes
+
+N_SHRINKAGES = 8  # one in each lane of a vector
+
+
+class GridSums(Struct):
+    """Each judged row's errors, summed over the trees that judged it."""
+
+    sizes: I64s  # falling: a node of fewer rows does not split
+    shrinkages: F64s
+    width: int
+    truth: F64s  # [row, column]
+    votes: I32s  # by row
+    errors: F64s  # [row, size, column, shrinkage]; a further column holds the sum of all squares
+
+
+@inline
+def _add_errors(grid: GridSums, row: int, size: int, value: F64s, withheld: F64s) -> None:
+    width, errors, squares = grid.width, grid.errors, splat(0.0, N_SHRINKAGES)
+    at = (row * len(grid.sizes) + size) * (width + 1) * N_SHRINKAGES
+    for column in range(width):
+        whole = splat(value[column] - grid.truth[row * width + column], N_SHRINKAGES)
+        error = whole - load(withheld, column * N_SHRINKAGES, N_SHRINKAGES)
+        store(errors, at, load(errors, at, N_SHRINKAGES) + error)
+        squares += error * error
+        at += N_SHRINKAGES
+    store(errors, at, load(errors, at, N_SHRINKAGES) + squares)
+
+
+@inline
+def _walk(
+    grid: GridSums, nodes: Nodes, tree: int, row: int, cells: F64s, step: int, withheld: F64s
+) -> None:
+    trees, width, value, sizes = nodes.trees, nodes.width, nodes.value, grid.sizes
+    shrinkages = load(grid.shrinkages, 0, N_SHRINKAGES)
+    for column in range(width):
+        store(withheld, column * N_SHRINKAGES, splat(0.0, N_SHRINKAGES))
+    at = base = trees.node_start[tree]
+    for size in range(len(sizes)):
+        while trees.flags[at] & KIND != LEAF and nodes.rows[at] >= sizes[size]:
+            child = base + route(trees, tree, at - base, cells[trees.feature[at] * step])
+            share = shrinkages / (shrinkages + nodes.weight[at])
+            for column in range(width):
+                change = share * (value[child * width + column] - value[at * width + column])
+                place = column * N_SHRINKAGES
+                store(withheld, place, load(withheld, place, N_SHRINKAGES) + change)
+            at = child
+        _add_errors(grid, row, size, value[at * width :], withheld)
+
+
+@kernel
+def add_trees(
+    grid: GridSums,
+    nodes: Nodes,
+    is_judge: U8s,
+    start: int,
+    stop: int,
+    cells: F64s,
+    row_step: int,
+    column_step: int,
+    withheld: F64s,
+) -> None:
+    """Add the trees' errors, in tree order, to the rows of a tile where `is_judge[tree, row]`.
+
+    `withheld` is room for a vector for each column.
+    """
+    for tree in range(len(nodes.trees.node_start) - 1):
+        for row in range(start, stop):
+            if is_judge[tree * len(grid.votes) + row]:
+                grid.votes[row] += 1
+                own = cells[(row - start) * row_step :]
+                _walk(grid, nodes, tree, row, own, column_step, withheld)
+
+
+@kernel
+def split_losses(grid: GridSums, weight: F64s, block: I32s, limit: F64s, variance: F64s) -> None:
+    """Add up the squared error of endlessly many trees, and the variance of a single one.
+
+    The first is the mean product of the errors of two different trees, so a row needs two votes.
+    `limit` is [block, size, shrinkage], and `variance` [size, shrinkage].
+    """
+    width, n_sizes = grid.width, len(grid.sizes)
+    for row in range(len(grid.votes)):
+        votes = grid.votes[row]
+        if votes < 2:
+            continue
+        for_pairs, for_trees = weight[row] / (votes * (votes - 1)), weight[row] / votes
+        for size in range(n_sizes):
+            errors = grid.errors[(row * n_sizes + size) * (width + 1) * N_SHRINKAGES :]
+            products = splat(0.0, N_SHRINKAGES)
+            for column in range(width):
+                total = load(errors, column * N_SHRINKAGES, N_SHRINKAGES)
+                products += total * total
+            squares = load(errors, width * N_SHRINKAGES, N_SHRINKAGES)
+            shared = (products - squares) * for_pairs
+            at = (block[row] * n_sizes + size) * N_SHRINKAGES
+            store(limit, at, load(limit, at, N_SHRINKAGES) + shared)
+            at = size * N_SHRINKAGES
+            store(variance, at, load(variance, at, N_SHRINKAGES) + squares * for_trees - shared)
