@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from treeforge.estimators.importing import from_sklearn
     from treeforge.estimators.persistence import load
     from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+    from treeforge.estimators.tuned import TunedForestClassifier, TunedForestRegressor
     from treeforge.predict.scorer import Scorer
 
 __version__ = "0.2.0"
@@ -32,6 +33,8 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "Scorer": "predict.scorer",
+    "TunedForestClassifier": "estimators.tuned",
+    "TunedForestRegressor": "estimators.tuned",
     "from_sklearn": "estimators.importing",
     "load": "estimators.persistence",
 }

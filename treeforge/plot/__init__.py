@@ -5,6 +5,7 @@ from treeforge.plot.dependence import plot_partial_dependence
 from treeforge.plot.regions import plot_regions
 from treeforge.plot.svg import tree_svg
 from treeforge.plot.tree import plot_tree
+from treeforge.plot.tuning import plot_tuning
 
 __all__ = [
     "plot_importances",
@@ -13,5 +14,6 @@ __all__ = [
     "plot_pruning_path",
     "plot_regions",
     "plot_tree",
+    "plot_tuning",
     "tree_svg",
 ]

@@ -79,11 +79,14 @@ def add_trees(
 
 
 @kernel
-def split_losses(grid: GridSums, weight: F64s, block: I32s, limit: F64s, variance: F64s) -> None:
-    """Add up the squared error of endlessly many trees, and the variance of a single one.
+def sum_losses(
+    grid: GridSums, weight: F64s, block: I32s, limit: F64s, overlap: F64s, variance: F64s
+) -> None:
+    """Add up, over the rows with two votes or more, what gives the loss of any number of trees.
 
-    The first is the mean product of the errors of two different trees, so a row needs two votes.
-    `limit` is [block, size, shrinkage], and `variance` [size, shrinkage].
+    `limit` is the squared error of endlessly many trees: the mean product of the errors of two
+    different ones. `overlap` is the product of error and truth. Both are [block, size, shrinkage].
+    `variance` is that of a single tree, [size, shrinkage].
     """
     width, n_sizes = grid.width, len(grid.sizes)
     for row in range(len(grid.votes)):
@@ -93,13 +96,15 @@ def split_losses(grid: GridSums, weight: F64s, block: I32s, limit: F64s, varianc
         for_pairs, for_trees = weight[row] / (votes * (votes - 1)), weight[row] / votes
         for size in range(n_sizes):
             errors = grid.errors[(row * n_sizes + size) * (width + 1) * N_SHRINKAGES :]
-            products = splat(0.0, N_SHRINKAGES)
+            products = with_truth = splat(0.0, N_SHRINKAGES)
             for column in range(width):
                 total = load(errors, column * N_SHRINKAGES, N_SHRINKAGES)
                 products += total * total
+                with_truth += total * grid.truth[row * width + column]
             squares = load(errors, width * N_SHRINKAGES, N_SHRINKAGES)
             shared = (products - squares) * for_pairs
             at = (block[row] * n_sizes + size) * N_SHRINKAGES
             store(limit, at, load(limit, at, N_SHRINKAGES) + shared)
+            store(overlap, at, load(overlap, at, N_SHRINKAGES) + with_truth * for_trees)
             at = size * N_SHRINKAGES
             store(variance, at, load(variance, at, N_SHRINKAGES) + squares * for_trees - shared)

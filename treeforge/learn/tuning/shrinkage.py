@@ -4,19 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from treeforge._jit.logarithm import logs
 from treeforge.kernels.trees import RECORDED
 from treeforge.kernels.tuning.nodes import Nodes, shrink_nodes, summarise_nodes
-from treeforge.learn.pruning import entropy_bits
 from treeforge.model.forest import Forest
-from treeforge.threads import ordered_map
+
+_LOG_TWO = 0.6931471805599453
 
 
-def summarise(forest: Forest, first_column: int = 0, n_threads: int = 1) -> Nodes:
+def summarise(forest: Forest, first_column: int = 0) -> Nodes:
     """The statistics of all nodes, with the columns of their values from `first_column` on."""
     size, width = forest.node_count, forest.width - first_column
     nodes = Nodes(trees=forest.native, first_column=first_column, width=width)
     nodes.allocate({"rows": size, "weight": size, "value": size * width})
-    list(ordered_map(lambda tree: summarise_nodes(nodes, tree), range(len(forest)), n_threads))
+    for tree in range(len(forest)):
+        summarise_nodes(nodes, tree)
     return nodes
 
 
@@ -39,9 +41,11 @@ def with_values(forest: Forest, values: np.ndarray) -> Forest:
     impurity = forest.arrays["impurity"]
     if forest.criterion in ("gini", "entropy"):  # these follow from the shares
         values = np.clip(values, 0.0, 1.0)  # of rounding errors
-        is_gini = forest.criterion == "gini"
-        total = (values * (1 - values)).sum(axis=1) if is_gini else entropy_bits(values)
-        impurity = total / len(forest.n_classes)
+        if forest.criterion == "gini":
+            surprise = 1 - values
+        else:
+            surprise = logs(np.where(values > 0, values, 1.0)) / -_LOG_TWO
+        impurity = (values * surprise).sum(axis=1) / len(forest.n_classes)
     is_entry = values != 0
     counts = is_entry.sum(axis=1)
     changed = {

@@ -1,0 +1,254 @@
+"""Forests that choose their own settings while they are fitted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.estimators.base import TreeClassifier, TreeRegressor
+from treeforge.estimators.parameters import CLASSIFIER_RULES, REGRESSOR_RULES
+from treeforge.estimators.tuned_base import TUNE, TunedForest, tuned_rules
+from treeforge.progress import Verbose
+
+
+class TunedForestClassifier(TunedForest, TreeClassifier):
+    """A forest of classification trees that is tuned on its out-of-bag rows.
+
+    `fit` chooses each parameter that is left at "tune", and respects the others. The result is an
+    ordinary forest, which can be saved, exported and explained.
+
+    Parameters
+    ----------
+    scoring : str or callable, optional
+        What to be good at: a scikit-learn scorer's name, a scorer or a metric function. None is
+        the Brier score. With two classes, a metric of labels such as "f1" makes the fit choose a
+        decision threshold.
+    max_nodes : int, optional
+        The most nodes that all trees together may have. The search finds the best forest within
+        them.
+    n_estimators : int or "tune", default="tune"
+        The number of trees. The search adds trees until more would hardly help.
+    criterion : {"gini", "entropy", "log_loss", "tune"}, default="tune"
+        The impurity that splits reduce.
+    splitter : {"best", "random", "tune"}, default="tune"
+        Whether each feature offers its best split, or a random one as in extra trees.
+    max_features : int, float, {"sqrt", "log2", "tune"} or None, default="tune"
+        The features that a node draws: a number, a share, a rule, or None for all.
+    max_depth : int, optional
+        The most splits on a path. The search limits trees by `min_samples_split` instead.
+    min_samples_split : int, float or "tune", default="tune"
+        The fewest distinct rows in a node that splits: a number, or a share of all rows.
+    min_samples_leaf : int, float or "tune", default="tune"
+        The fewest distinct rows in a leaf: a number, or a share of all rows.
+    shrinkage : float or "tune", default="tune"
+        Draws each node's value towards its parent's. The step from a parent of w rows counts
+        w / (w + shrinkage) of itself, so 0 changes nothing.
+    categorical_split : {"one_vs_rest", "subset", "tune"}, default="tune"
+        Whether a split takes out one category or any group of them.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Further columns to treat as categories: names, positions or a boolean mask.
+    missing : {"auto", "random", "learn", "tune"}, default="tune"
+        Where a split sends missing values, as in `RandomForestClassifier`.
+    monotonic_cst : array-like or dict, optional
+        For each column, or by name, 1 if the second class's probability must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0.
+    decision_threshold : float, optional
+        The probability from which `predict` gives the second of two classes. It overrides a
+        chosen one, and may be set after the fit.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any number of threads.
+    n_jobs : int, optional
+        The number of threads. None uses all cores, and negative values count back from them.
+    verbose : bool or "auto", default="auto"
+        Whether to count the trees in a progress bar. "auto" does so once a fit has proved long.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The chosen parameters, with those that were set.
+    tuning_results_ : DataFrame
+        What was tried. `treeforge.plot.plot_tuning` draws it.
+    oob_score_ : float
+        The `scoring`, or else the accuracy, to expect on new rows.
+    oob_loss_ : float
+        The Brier score to expect on new rows, as `sklearn.metrics.brier_score_loss` gives it.
+    oob_decision_function_ : ndarray of shape (rows, classes)
+        Each row's probabilities from the trees that left it out. Absent with `validation`.
+    decision_threshold_ : float or None
+        The threshold in force; None stands for the likeliest class.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from treeforge import TunedForestClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> model = TunedForestClassifier(scoring="roc_auc", max_nodes=2_000).fit(X, y)
+    >>> model.oob_score_ > 0.98, model.model_.forest.node_count <= 2_000
+    (True, True)
+    """
+
+    _rules = tuned_rules(CLASSIFIER_RULES, "gini", "entropy", "log_loss")
+    _criterion = "gini"
+
+    def __init__(
+        self,
+        *,
+        scoring: Any = None,
+        max_nodes: int | None = None,
+        n_estimators: int | str = TUNE,
+        criterion: str = TUNE,
+        splitter: str = TUNE,
+        max_features: float | str | None = TUNE,
+        max_depth: int | None = None,
+        min_samples_split: float | str = TUNE,
+        min_samples_leaf: float | str = TUNE,
+        shrinkage: float | str = TUNE,
+        categorical_split: str = TUNE,
+        categorical_features: Any = "from_dtype",
+        missing: str = TUNE,
+        monotonic_cst: Any = None,
+        decision_threshold: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: Verbose = "auto",
+    ) -> None:
+        self._store(locals())
+
+
+class TunedForestRegressor(TunedForest, TreeRegressor):
+    """A tuned forest of regression trees, with forests on its residuals where they help.
+
+    `fit` chooses each parameter that is left at "tune", and respects the others. The sum of the
+    forests is stored as one ordinary forest, which can be saved, exported and explained.
+
+    Parameters
+    ----------
+    scoring : str or callable, optional
+        What to be good at: a scikit-learn scorer's name, a scorer or a metric function. None is
+        the squared error.
+    max_nodes : int, optional
+        The most nodes that all trees together may have. The search finds the best forest within
+        them.
+    n_estimators : int or "tune", default="tune"
+        The number of trees. The search adds trees until more would hardly help.
+    max_forests : int, default=4
+        The most forests in the sum. 1 allows none on the residuals, and so keeps predictions
+        within the range of y.
+    splitter : {"best", "random", "tune"}, default="tune"
+        Whether each feature offers its best split, or a random one as in extra trees.
+    max_features : int, float, {"sqrt", "log2", "tune"} or None, default="tune"
+        The features that a node draws: a number, a share, a rule, or None for all.
+    max_depth : int, optional
+        The most splits on a path. The search limits trees by `min_samples_split` instead.
+    min_samples_split : int, float or "tune", default="tune"
+        The fewest distinct rows in a node that splits: a number, or a share of all rows.
+    min_samples_leaf : int, float or "tune", default="tune"
+        The fewest distinct rows in a leaf: a number, or a share of all rows.
+    shrinkage : float or "tune", default="tune"
+        Draws each node's value towards its parent's. The step from a parent of w rows counts
+        w / (w + shrinkage) of itself, so 0 changes nothing.
+    categorical_split : {"one_vs_rest", "subset", "tune"}, default="tune"
+        Whether a split takes out one category or any group of them.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Further columns to treat as categories: names, positions or a boolean mask.
+    missing : {"auto", "random", "learn", "tune"}, default="tune"
+        Where a split sends missing values, as in `RandomForestRegressor`.
+    monotonic_cst : array-like or dict, optional
+        For each column, or by name, 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any number of threads.
+    n_jobs : int, optional
+        The number of threads. None uses all cores, and negative values count back from them.
+    verbose : bool or "auto", default="auto"
+        Whether to count the trees in a progress bar. "auto" does so once a fit has proved long.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The first forest's parameters, with the number of all trees and of forests.
+    tuning_results_ : DataFrame
+        What was tried, for each forest. `treeforge.plot.plot_tuning` draws it.
+    oob_score_ : float
+        The `scoring`, or else the R², to expect on new rows.
+    oob_loss_ : float
+        The mean squared error to expect on new rows.
+    oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
+        Each row's prediction from trees that never saw it. Absent with `validation`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from treeforge import TunedForestRegressor
+    >>> X, y = make_friedman1(500, noise=1.0, random_state=0)
+    >>> model = TunedForestRegressor().fit(X, y)
+    >>> model.best_params_["max_forests"] > 1, model.oob_score_ > 0.8
+    (True, True)
+    """
+
+    _rules = tuned_rules(REGRESSOR_RULES, "squared_error")
+    _criterion = "squared_error"
+
+    def __init__(
+        self,
+        *,
+        scoring: Any = None,
+        max_nodes: int | None = None,
+        n_estimators: int | str = TUNE,
+        max_forests: int = 4,
+        splitter: str = TUNE,
+        max_features: float | str | None = TUNE,
+        max_depth: int | None = None,
+        min_samples_split: float | str = TUNE,
+        min_samples_leaf: float | str = TUNE,
+        shrinkage: float | str = TUNE,
+        categorical_split: str = TUNE,
+        categorical_features: Any = "from_dtype",
+        missing: str = TUNE,
+        monotonic_cst: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: Verbose = "auto",
+    ) -> None:
+        self._store(locals())
+
+    def _forest_sizes(self) -> list[int]:
+        """The trees of each forest in the sum. Edited trees count as one forest."""
+        results = self.fit_record_.extras["_tuning_results"]
+        if self.fit_record_.draws is None:
+            return [len(self)]
+        return results["n_estimators"][results["chosen"]].tolist()
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the squared error that the splits of all the forests remove."""
+        if len(sizes := self._forest_sizes()) == 1:
+            return super().feature_importances_
+
+        def derive() -> NDArray[np.float64]:
+            # A forest of n trees is scaled by 1 / n, and so the sum of their gains by 1 / n too.
+            total = np.zeros(self.n_features_in_)
+            for tree, size in enumerate(np.repeat(sizes, sizes)):
+                total += size * self.model_.tree(tree).compute_feature_importances(normalize=False)
+            return total / total.sum() if total.any() else total
+
+        return self._view("importances", derive).copy()
+
+    def oob_curve(self, X: Any = None, y: Any = None, metric: Any = None) -> Any:
+        """The out-of-bag score of the first 1, 2, ... trees, if no forest is on the residuals.
+
+        Parameters
+        ----------
+        X, y, metric
+            As for `RandomForestRegressor.oob_curve`.
+
+        Returns
+        -------
+        Series
+        """
+        if len(self._forest_sizes()) > 1:
+            raise ValueError(
+                "The first trees of a sum of forests are no model by themselves. Read oob_score_, "
+                "or fit with max_forests=1."
+            )
+        return super().oob_curve(X, y, metric)

@@ -1,0 +1,110 @@
+"""Grow the chosen forests, only as deep as they are kept, and make one forest of their sum."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.learn.out_of_bag import add_up_trees
+from treeforge.learn.training import Training
+from treeforge.learn.tuning.choosing import Choice
+from treeforge.learn.tuning.grid import Floats
+from treeforge.learn.tuning.residuals import after_forest
+from treeforge.learn.tuning.shrinkage import recorded_values, shrink, with_values
+from treeforge.learn.tuning.task import Task
+from treeforge.model.fitted import Model
+from treeforge.model.forest import Arrays, Forest, join_arrays
+
+_SIZE_GROWTH = 1.25
+_SCALED_NODES = 1 << 20
+
+
+class Assembly(NamedTuple):
+    """The final trees, and the first forest's out-of-bag results."""
+
+    forest: Forest
+    choices: list[Choice]
+    """As they were grown."""
+    means: Floats
+    votes: NDArray[np.int32]
+
+
+def _grow(task: Task, training: Training, choice: Choice, first: int) -> Forest:
+    numbers = range(first, first + choice.n_trees)
+    batches = task.grow(training, choice.recipe, task.sampling, numbers)
+    parts = (shrink(forest, choice.shrinkage).arrays for _, forest in batches)
+    arrays = join_arrays(parts, len(numbers))
+    return Forest(arrays, training.source.n_columns, training.n_classes, choice.recipe.impurity)
+
+
+def _grow_within(
+    task: Task, training: Training, choice: Choice, first: int, max_nodes: float
+) -> tuple[Forest, Choice]:
+    """Trees may be larger than expected. Then the last are dropped, or all are grown smaller."""
+    while (forest := _grow(task, training, choice, first)).node_count > max_nodes:
+        fitting = int(forest.arrays["node_start"].searchsorted(max_nodes, side="right")) - 1
+        if fitting and task.n_trees is None:
+            forest = forest.select(0, fitting)
+            break
+        if "min_samples_split" not in task.tuned:
+            raise ValueError(
+                f"max_nodes={task.max_nodes} is too few for {choice.n_trees} tree(s) with "
+                f"min_samples_split={choice.recipe.min_samples_split}. Raise either one."
+            )
+        size = math.ceil(choice.recipe.min_samples_split * _SIZE_GROWTH)
+        choice = replace(choice, recipe=replace(choice.recipe, min_samples_split=size))
+    tree_nodes = forest.node_count / len(forest)
+    return forest, replace(choice, n_trees=len(forest), tree_nodes=tree_nodes)
+
+
+def _sum_of(forests: list[Forest], steps: list[float], centre: Floats) -> Forest:
+    """One forest whose mean is the first forest's plus each later one's times its step.
+
+    Every tree is centred on the target's mean, so that any subset of them is on its scale.
+    `forests` is emptied as it is copied.
+    """
+    n_trees, like = sum(map(len, forests)), forests[0].with_arrays({})
+
+    def parts() -> Iterator[Arrays]:
+        for number, step in enumerate(steps):
+            forest = forests.pop(0)
+            scale, origin = step * n_trees / len(forest), 0.0 if number else centre
+            size = max(1, _SCALED_NODES * len(forest) // forest.node_count)
+            for start in range(0, len(forest), size):
+                part = forest.select(start, min(start + size, len(forest)))
+                arrays = with_values(part, centre + scale * (recorded_values(part) - origin)).arrays
+                yield arrays | {"impurity": arrays["impurity"] * scale**2}
+
+    return like.with_arrays(join_arrays(parts(), n_trees))
+
+
+def assemble(task: Task, choices: list[Choice]) -> Assembly:
+    """Each forest after the first is grown on the out-of-bag residuals of those before it."""
+    training, forests, grown = task.training, list[Forest](), list[Choice]()
+    room = task.max_nodes or math.inf
+    for number, choice in enumerate(choices):
+        first, later = sum(map(len, forests)), choices[number + 1 :]
+        # Later forests keep their share of the room, and at least a node for each tree.
+        share = choice.nodes / sum(each.nodes for each in choices[number:])
+        own = min(max(room * share, choice.n_trees), room - sum(each.n_trees for each in later))
+        forest, choice = _grow_within(task, training, choice, first, own)
+        forests.append(forest)
+        grown.append(choice)
+        room -= forest.node_count
+        if later or number == 0:
+            model = Model(training.schema, forest, training.classes)
+            *_, bag = add_up_trees(model, training, task.sampling, first)
+            means = bag.means()
+            if number == 0:
+                first_results = means, bag.votes
+            if later:
+                left = after_forest(training.y, choice.step * means, is_first=number == 0)
+                training = training.with_targets(left)
+            del model
+    if len(forests) > 1:
+        centre = np.average(task.training.y, axis=0, weights=task.sampling.given_weights)
+        forest = _sum_of(forests, [choice.step for choice in grown], centre)
+    return Assembly(forest, grown, *first_results)

@@ -1,0 +1,138 @@
+"""Rehearse forests on the residuals of earlier ones, to learn whether and how they help.
+
+Out-of-bag rows cannot judge such a forest. A row's target has entered the residuals of its
+neighbours with the opposite sign, so that a forest which helps can seem to harm. So each block of
+rows is held out from a small team of trees, which goes through all the steps without it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.learn.training import Training
+from treeforge.learn.tuning.candidates import residual_recipe
+from treeforge.learn.tuning.choosing import Choice, Limits, Options, loss_optimism
+from treeforge.learn.tuning.grid import Floats, Grid, predict_cut_back
+from treeforge.learn.tuning.panel import N_BLOCKS, left_out
+from treeforge.learn.tuning.task import TEAMS, Task
+from treeforge.model.forest import Forest, join
+
+_TEAM_TREES = 16
+_STEPS = (0.5, 0.75, 1.0, 1.25, 1.5)
+_SMALLEST_SIZE = 8
+_LEAST_GAIN = 0.004  # of the loss
+
+
+def after_forest(residuals: Floats, predictions: Floats, is_first: bool) -> Floats:
+    """What out-of-bag predictions leave. A row that the first forest never left out leaves 0."""
+    return np.where(np.isnan(predictions), 0.0 if is_first else residuals, residuals - predictions)
+
+
+class _Team:
+    """Trees that never see one block of the judging rows, or any of the validation rows."""
+
+    def __init__(self, task: Task, number: int) -> None:
+        self._task, sampling, judged = task, task.sampling_for(TEAMS + number), task.judged
+        self.is_held_out = (judged.block == number) | judged.is_validation
+        if not judged.is_validation:
+            weights = ~self.is_held_out * (1.0 if sampling.weights is None else sampling.weights)
+            n_draws = max(1, (sampling.n_draws or 0) * (N_BLOCKS - 1) // N_BLOCKS)
+            sampling = replace(sampling, weights=weights, n_draws=n_draws)
+        self._sampling, self._residuals = sampling, task.training.y
+        self._trees = range(0)
+
+    def grow(self, choice: Choice) -> Forest:
+        """The team's next forest."""
+        task, start = self._task, self._trees.stop
+        self._trees = range(start, start + _TEAM_TREES * (1 + task.judged.is_validation))
+        training = task.training.with_targets(self._residuals)
+        batches = task.grow(training, choice.recipe, self._sampling, self._trees)
+        self._forest = join(forest for _, forest in batches)
+        return self._forest
+
+    def keep(self, choice: Choice) -> Floats:
+        """Go on from the last forest, cut back to `choice`. Return its held-out predictions."""
+        task, forest = self._task, self._forest
+        del self._forest
+
+        def predict(table: Training, is_judge: NDArray[np.bool_]) -> Floats:
+            size, n_threads = choice.recipe.min_samples_split, task.training.n_threads
+            return choice.step * predict_cut_back(
+                forest, size, choice.shrinkage, table.source, is_judge, n_threads
+            )
+
+        own = predict(task.training, left_out(self._sampling, self._trees))
+        self._residuals = after_forest(self._residuals, own, is_first=self._trees.start == 0)
+        if task.judged.is_validation:
+            return predict(task.judged.table, np.ones((len(forest), len(self.is_held_out)), bool))
+        return own[self.is_held_out]
+
+
+class Rehearsal:
+    """The teams, and their predictions so far for all the judging rows."""
+
+    def __init__(self, task: Task, first: Choice) -> None:
+        self._task, self._first, self._loss = task, first, first.loss
+        n_teams = 1 if task.judged.is_validation else N_BLOCKS
+        self._teams = [_Team(task, number) for number in range(n_teams)]
+        self._predictions = np.zeros_like(task.judged.table.y)
+        for team in self._teams:
+            team.grow(first)
+            self._predictions[team.is_held_out] = team.keep(first)
+        self.corrections = np.zeros_like(self._predictions)
+        """What the residual forests add to each row's prediction, grown without that row."""
+        self.optimism = self._noise = 0.0
+        self.tried: list[Options] = []
+
+    def next_forest(self, limits: Limits) -> Choice | None:
+        """The best forest on what the kept ones leave, or None if it would not help."""
+        task, panel = self._task, self._task.panel
+        smallest = min(
+            task.sizes[0], max(_SMALLEST_SIZE, self._first.recipe.min_samples_split // 2)
+        )
+        sizes = task.sizes[task.sizes >= smallest]
+        recipe = replace(
+            residual_recipe(task, self._first.recipe), min_samples_split=int(sizes[-1])
+        )
+        residuals = panel.truth - self._predictions[panel.rows]
+        grid = Grid(panel, residuals, sizes, task.shrinkages)
+        for team in self._teams:
+            forest = team.grow(replace(self._first, recipe=recipe))
+            is_judge = np.tile(team.is_held_out[panel.rows], (len(forest), 1))
+            grid.add(forest, is_judge, task.training.n_threads)
+        options = Options(task, recipe, grid, limits, _STEPS)
+        self.tried.append(options)
+        choice, flattery = options.choice(options.best()), loss_optimism([options])
+        before = np.average(np.square(residuals).sum(axis=1), weights=panel.weights)
+        options.loss_scale = self._loss / before if before else 1.0
+        if choice.nodes > limits.nodes or choice.loss + flattery >= before * (1 - _LEAST_GAIN):
+            return None
+        added = np.empty_like(self._predictions)
+        for team in self._teams:
+            added[team.is_held_out] = team.keep(choice)
+        if task.metric is not None and not self._scores_better(added):
+            return None
+        options.chosen, self._loss = options.best(), choice.loss * options.loss_scale
+        self._predictions += added
+        self.corrections += added
+        self.optimism += flattery
+        self._noise += choice.variance * (1 / _TEAM_TREES - 1 / choice.n_trees)
+        return choice
+
+    def share_left(self) -> float:
+        """The loss with the residual forests, at their full number of trees, over that without."""
+        judged = self._task.judged
+        after = judged.squared_error(self._predictions)
+        before = judged.squared_error(self._predictions - self.corrections)
+        return max(after - self._noise, 0.0) / before if before else 1.0
+
+    def _scores_better(self, added: Floats) -> bool:
+        metric, judged = self._task.metric, self._task.judged
+        assert metric is not None
+        y, weights = judged.table.y, judged.weights
+        before = metric.gain(y, self._predictions, weights)
+        try:
+            return metric.gain(y, self._predictions + added, weights) > before
+        except ValueError:  # the sum has left the metric's domain, as by going below zero
+            return False
