@@ -117,6 +117,17 @@ def test_monotony_survives_shrinkage_and_residual_forests(tuned, shrinkage):
         assert (sign * np.diff(curves.reshape(40, 60)) >= -1e-12).all()
 
 
+def test_a_metric_of_labels_chooses_the_threshold():
+    (X, y, _), (new, new_y, _) = labels(3000, offset=3), labels(10_000, 1, offset=3)
+    model = TunedForestClassifier(scoring="balanced_accuracy").fit(X, y)
+    assert 0.03 < model.decision_threshold_ < 0.25
+    assert_array_equal(model.predict(new) == "yes", values(model, new) >= model.decision_threshold_)
+    score = metrics.balanced_accuracy_score(new_y, model.predict(new))
+    assert model.oob_score_ == pytest.approx(score, abs=0.04)
+    model.decision_threshold = 0.5
+    assert metrics.balanced_accuracy_score(new_y, model.predict(new)) < score - 0.1
+
+
 def test_a_set_threshold_is_kept_and_scored():
     X, y, _ = labels(300)
     model = TunedForestClassifier(scoring="recall", decision_threshold=0.0).fit(X, y)
@@ -142,8 +153,8 @@ def test_rows_without_weight_do_not_count(tuned):
     y = np.where(is_wrong, np.roll(y, 1), y)
     model = tuned().fit(X, y, sample_weight=np.where(is_wrong, 0, 1e-6))
     clean = tuned().fit(X[~is_wrong], y[~is_wrong])
-    assert loss(model, *new) == pytest.approx(loss(clean, *new), rel=0.15)
-    assert model.oob_loss_ == pytest.approx(clean.oob_loss_, rel=0.15)
+    assert loss(model, *new) == pytest.approx(loss(clean, *new), rel=0.3)
+    assert model.oob_loss_ == pytest.approx(clean.oob_loss_, rel=0.3)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

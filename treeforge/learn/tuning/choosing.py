@@ -30,6 +30,8 @@ class Limits(NamedTuple):
     """In default forests. It limits the trees beyond the fewest."""
     needed_trees: int = 1
     """Places where `nodes` allows fewer are ruled out."""
+    smallest_size: int = 2
+    """So are smaller node sizes."""
 
 
 def default_nodes(task: Task) -> float:
@@ -108,6 +110,7 @@ class Options:
         self.n_trees = np.minimum(self._wanted, allowed).clip(min=limits.needed_trees).astype(int)
         self.loss = limit + self.variance / self.n_trees
         is_barred = allowed < limits.needed_trees
+        is_barred[self.sizes < limits.smallest_size] = True
         if is_barred.all():  # the smallest trees come nearest, and are cut further when grown
             is_barred[0] = False
         price = _PRICE * self.n_trees * self.tree_nodes[:, None, None] / default_nodes(self._task)

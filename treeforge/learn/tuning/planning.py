@@ -18,8 +18,9 @@ MIN_ROWS = 20
 _MIN_RESIDUAL_ROWS = 100
 _FEWEST_TREES = 8  # of a forest in a sum: nearly every row must be out of bag in one of them
 _ONLY = Limits(nodes=0, fewest_trees=100, most_trees=400, work=2.0)
-_FIRST = Limits(nodes=0, fewest_trees=50, most_trees=150, work=0.5, needed_trees=_FEWEST_TREES)
-_LATER = Limits(nodes=0, fewest_trees=25, most_trees=100, work=0.25, needed_trees=_FEWEST_TREES)
+# The later forests of a sum mend what deeper trees would, so its trees need not be deep.
+_FIRST = Limits(0, 50, 150, work=0.5, needed_trees=_FEWEST_TREES, smallest_size=8)
+_LATER = _FIRST._replace(fewest_trees=25, most_trees=100, work=0.25)
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Plan:
 
     choices: list[Choice]
     tried: list[list[Options]] = field(default_factory=list)
-    """For each forest, and for one more if that was turned down."""
+    """For each forest, and then for those that were turned down."""
     loss_optimism: float = 0.0
     score_optimism: float = 0.0
     corrections: Floats | float = 0.0
@@ -101,9 +102,11 @@ def make_plan(task: Task) -> Plan:
     is_dealt = task.judged.is_validation or len(np.unique(task.panel.block)) > 1
     if task.max_forests == 1 or n_rows < _MIN_RESIDUAL_ROWS or not (has_room and is_dealt):
         return _first_forest(task, race, alone)
-    plan = _first_forest(task, race, first)
+    loss_alone, plan = race.finalists[0].cost, _first_forest(task, race, first)
     _add_residual_forests(task, plan)
-    if len(plan.choices) > 1:
+    if len(plan.choices) > 1 and plan.choices[0].loss * plan.share_left < loss_alone:
         return replace(plan, choices=_fill(task, plan.choices))
     only = _first_forest(task, race, alone)
+    for (options,) in plan.tried[1:]:
+        options.chosen = None
     return replace(only, tried=only.tried + plan.tried[1:])

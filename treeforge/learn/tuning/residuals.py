@@ -20,7 +20,6 @@ from treeforge.model.forest import Forest, join
 
 _TEAM_TREES = 16
 _STEPS = (0.5, 0.75, 1.0, 1.25, 1.5)
-_SMALLEST_SIZE = 8
 _LEAST_GAIN = 0.004  # of the loss
 
 
@@ -88,10 +87,8 @@ class Rehearsal:
     def next_forest(self, limits: Limits) -> Choice | None:
         """The best forest on what the kept ones leave, or None if it would not help."""
         task, panel = self._task, self._task.panel
-        smallest = min(
-            task.sizes[0], max(_SMALLEST_SIZE, self._first.recipe.min_samples_split // 2)
-        )
-        sizes = task.sizes[task.sizes >= smallest]
+        smallest = max(limits.smallest_size, self._first.recipe.min_samples_split // 2)
+        sizes = task.sizes[task.sizes >= min(smallest, task.sizes[0])]
         recipe = replace(
             residual_recipe(task, self._first.recipe), min_samples_split=int(sizes[-1])
         )
