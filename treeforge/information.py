@@ -373,7 +373,7 @@ def _codes(values: Any) -> tuple[np.ndarray, list[Any]]:
     if getattr(column, "ndim", 1) != 1 or not len(column):
         raise ValueError("A column of values must be one-dimensional and not empty.")
     coded = factorize(cells_of(column))
-    keys = [match_key(level) for level in plain_levels(coded, "A column of values")]
+    keys = [match_key(value) for value in plain_levels(coded, "A column of values")]
     if coded.codes.min() < 0:
         keys.append(None)
     code_of = {key: code for code, key in enumerate(dict.fromkeys(keys))}

@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 5)) * [1, 1e-3, 1e6, 1, 1]
 NUMBERS = X[:, 0] + 1e3 * X[:, 1] + RNG.normal(size=400)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(NUMBERS, [-1, 1])]
-GAPPY = np.where((RNG.random(X.shape) < 0.1) | (NUMBERS > 2)[:, None], np.nan, X)
+INCOMPLETE = np.where((RNG.random(X.shape) < 0.1) | (NUMBERS > 2)[:, None], np.nan, X)
 
 CLASSIFIERS = [
     tree.DecisionTreeClassifier(random_state=0),
@@ -49,15 +49,15 @@ def rows_at_thresholds(*models):
     return np.column_stack(columns)
 
 
-@pytest.mark.parametrize("has_gaps", [False, True])
+@pytest.mark.parametrize("has_missing", [False, True])
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("original", CLASSIFIERS + REGRESSORS, ids=lambda m: type(m).__name__)
-def test_predictions_are_the_same_bits(original, n_outputs, has_gaps):
+def test_predictions_are_the_same_bits(original, n_outputs, has_missing):
     is_classifier = original in CLASSIFIERS
     y = LABELS if is_classifier else NUMBERS
     if n_outputs == 2:
         y = np.column_stack([y, np.where(X[:, 3] > 0, "a", "b") if is_classifier else X[:, 3]])
-    converted = from_sklearn(original.fit(GAPPY if has_gaps else X, y))
+    converted = from_sklearn(original.fit(INCOMPLETE if has_missing else X, y))
     rows = rows_at_thresholds(original, converted)
     np.testing.assert_array_equal(converted.predict(rows), original.predict(rows))
     if is_classifier:
@@ -90,9 +90,9 @@ def test_names_parameters_and_out_of_bag_scores_carry_over(tmp_path):
 @pytest.mark.parametrize("original", [CLASSIFIERS[3], CLASSIFIERS[4], *REGRESSORS[::2]])
 def test_shap_values_equal_those_of_the_shap_package(original):
     shap = pytest.importorskip("shap")
-    original.fit(GAPPY, LABELS if original in CLASSIFIERS else NUMBERS)
-    expected = shap.TreeExplainer(original)(GAPPY[:50])
-    result = shap_values(from_sklearn(original), GAPPY[:50])
+    original.fit(INCOMPLETE, LABELS if original in CLASSIFIERS else NUMBERS)
+    expected = shap.TreeExplainer(original)(INCOMPLETE[:50])
+    result = shap_values(from_sklearn(original), INCOMPLETE[:50])
     np.testing.assert_allclose(result.values, expected.values, atol=1e-10, strict=True)
     np.testing.assert_allclose(result.base_values, expected.base_values, atol=1e-10, strict=True)
 

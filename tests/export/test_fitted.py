@@ -38,6 +38,8 @@ NEW = pd.concat([X, table(1, [*PLANS, "unseen"])], ignore_index=True)
         tf.DecisionTreeRegressor(categorical_split="subset", missing="learn"),
         tf.RandomForestClassifier(4, max_depth=5, voting="hard", categorical_split="subset"),
         tf.ExtraTreesRegressor(4, max_depth=6),
+        tf.TunedForestClassifier(n_estimators=8, max_nodes=600),
+        tf.TunedForestRegressor(n_estimators=8, max_nodes=600),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -54,6 +56,22 @@ def test_onnx(fitted):
     session = onnxruntime.InferenceSession(to_onnx(fitted).SerializeToString())
     predicted = session.run(["prediction"], onnx_inputs(fitted, NEW))[0]
     np.testing.assert_array_equal(predicted, fitted.predict(NEW))
+
+
+def test_every_view_shows_the_last_tree(fitted):
+    last = len(fitted.model_.forest) - 1
+    assert all(" row" in view(fitted, tree=last) for view in (to_text, to_dot, tree_svg))
+
+
+def test_a_tuned_threshold_ships(database):
+    y = (X["distance, km"].fillna(0) + np.random.default_rng(1).normal(size=300)) > 1.8
+    model = tf.TunedForestClassifier(scoring="f1", n_estimators=20, max_nodes=600).fit(X, y)
+    expected = model.predict(NEW).tolist()
+    assert expected != (model.predict_proba(NEW)[:, 1] > 0.5).tolist()
+    database.load(NEW)
+    assert database.select(to_sql(model, database.dialect)) == expected
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    assert session.run(["prediction"], onnx_inputs(model, NEW))[0].tolist() == expected
 
 
 def test_rules_count_the_rows_that_apply_sends_there(fitted):

@@ -75,8 +75,8 @@ def test_the_table():
 def test_a_spreadsheet_takes_no_rule_for_a_formula():
     rules = to_rules(number_chain([-3.0, 5.0]), show_missing=False)["rule"]
     assert rules.tolist() == ["x <= -3", "(-3 < x <= 5)", "x > 5"]
-    levels = ["a", "b", "+SUM(A1)", "c", "d", "e"]
-    X = pd.DataFrame({"grade": pd.Categorical(levels, levels, ordered=True)})
+    grades = ["a", "b", "+SUM(A1)", "c", "d", "e"]
+    X = pd.DataFrame({"grade": pd.Categorical(grades, grades, ordered=True)})
     model = DecisionTreeClassifier().fit(X, [0, 0, 1, 1, 2, 2])
     assert "(+SUM(A1) <= grade <= c)" in to_rules(model, show_missing=False)["rule"].tolist()
 

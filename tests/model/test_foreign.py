@@ -15,5 +15,5 @@ def test_a_widened_threshold_is_the_last_value_that_rounds_to_the_left():
         assert (np.nextafter(widened, np.inf).astype(np.float32) > thresholds).all()
 
 
-def test_the_split_on_gaps_keeps_its_infinite_threshold():
+def test_the_split_on_missing_values_keeps_its_infinite_threshold():
     assert widen_thresholds(np.array([np.inf])).tolist() == [np.inf]

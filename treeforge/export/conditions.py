@@ -88,12 +88,12 @@ def branches_of(tree: Tree, node: int, column: Column, fractional: bool) -> list
 
     In a `fractional` tree no branch claims the missing values, which go down all of them.
     """
-    kind, left = int(tree.kind[node]), int(tree.left[node])
+    kind, left = tree.kind.item(node), tree.left.item(node)
     if kind == LEAF:
         return []
-    missing = -1 if fractional else int(tree.missing_child[node])
+    missing = -1 if fractional else tree.missing_child.item(node)
     if kind == THRESHOLD and not column.is_coded:
-        cut = float(tree.threshold[node])
+        cut = tree.threshold.item(node)
         return [
             Branch(left, Interval(column, missing == left, high=cut)),
             Branch(left + 1, Interval(column, missing == left + 1, low=cut)),

@@ -1,7 +1,9 @@
 """What the nodes of a tree predict, and how many rows they hold, in words."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
 from treeforge.data.scalars import plain
 from treeforge.export.view import TreeView
@@ -38,23 +40,25 @@ class Figures:
         self._view = view
 
     @cached_property
-    def _spreads(self) -> list[float]:
-        return [float(values.max()) - float(values.min()) for values in self._view.shares]
+    def _outputs(self) -> list[tuple[Callable[[Any], str], list[Any]]]:
+        """For each output, how a prediction is spelled, and each node's value or class position."""
+        view = self._view
+        if view.model.classes is None:
+            columns = [values.tolist() for values in view.predictions]
+            return [(partial(quantity, spread=max(c) - min(c)), c) for c in columns]
+        names = [[printable(plain(label)) for label in labels] for labels in view.model.classes]
+        return [(own.__getitem__, w.tolist()) for own, w in zip(names, view.winners, strict=True)]
 
     def labels(self, node: int) -> list[str]:
         """The node's prediction for each output."""
-        values = [predictions[node] for predictions in self._view.predictions]
-        if self._view.model.classes is None:
-            return list(map(quantity, map(float, values), self._spreads))
-        return [printable(plain(value)) for value in values]
+        return [spell(values[node]) for spell, values in self._outputs]
 
     def shares(self, node: int, output: int = 0) -> list[str]:
         """The predicted class's share: if that is weighted, then also the plain one, if known."""
-        view = self._view
-        winner = view.winners[output][node]
-        words = [percent(view.shares[output][node, winner]) + " weighted" * view.is_weighted]
+        view, winner = self._view, self._outputs[output][1][node]
+        words = [percent(view.shares[output].item(node, winner)) + " weighted" * view.is_weighted]
         if view.unweighted is not None:
-            share = percent(view.unweighted.shares[node, winner])
+            share = percent(view.unweighted.shares.item(node, winner))
             is_rough = not view.unweighted.is_exact and share[0].isdigit()
             words.append(f"{'about ' * is_rough}{share} unweighted")
         return words
@@ -68,7 +72,7 @@ class Figures:
 
     def rows(self, node: int) -> str:
         """How many training rows reached the node."""
-        return counted(self._view.rows[node], "row")
+        return counted(self._view.rows.item(node), "row")
 
     def hidden(self, node: int) -> str:
         """What lies below a node whose children are not shown."""

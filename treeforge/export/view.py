@@ -65,9 +65,10 @@ class TreeView:
         while pending:
             visit = pending.pop()
             yield visit
-            if visit.depth != max_depth:
+            last = self.tree.right.item(visit.node)
+            if visit.depth != max_depth and last >= 0:
                 pending += [
-                    Visit(child, visit.depth + 1, condition, child == self.tree.right[visit.node])
+                    Visit(child, visit.depth + 1, condition, child == last)
                     for child, condition in reversed(self.branches(visit.node))
                     if child != visit.node
                 ]

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import compress
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ ShowMissing = bool | Literal["auto"]
 _UNCLEAR_VALUE = re.compile(r'^$|^\s|\s$|[,{}"]|^missing$| (and|or) |^[=@]')
 _UNCLEAR_NAME = re.compile(r"^$|^[\s=+@-]|\s$")
 _SHORT_DIGITS, _CUT_DIGITS, _SHORT_LIST = 12, 6, 6
+_REMEMBERED = 128  # words that a tree repeats from node to node
 _LEAST_SINGLE, _WHOLE_SINGLES = 1e-37, 2.0**23  # from there on, one float32 spans whole numbers
 
 
@@ -80,6 +82,16 @@ def _abridged(number: float) -> str:
     return tidy if rounded == number else f"about {_digits(rounded)}"
 
 
+@lru_cache(_REMEMBERED)
+def _number(cut: float, abridge: bool) -> tuple[str, bool]:
+    cut, spell = _as_float32(cut), _abridged if abridge else _digits
+    # "x < 0.8" says exactly what "x <= 0.7999999999999999" does.
+    above, length = math.nextafter(cut, math.inf), len(_digits(cut))
+    if length > 5 and math.isfinite(above) and len(_digits(above)) + 4 < length:
+        return spell(above), False
+    return spell(cut), True
+
+
 def _time(column: Column, microseconds: float) -> str:
     value = column.decode_value(microseconds)
     nanoseconds = int(microseconds % 1 * 1000) if math.isfinite(microseconds) else 0
@@ -136,14 +148,7 @@ class Wording:
 
     def _bound(self, column: Column, cut: float) -> tuple[str, bool]:
         """The cut in words, and whether that value itself lies on the lower side."""
-        if not column.is_numeric:
-            return _time(column, cut), True
-        cut = _as_float32(cut)
-        # "x < 0.8" says exactly what "x <= 0.7999999999999999" does.
-        above = math.nextafter(cut, math.inf)
-        is_shorter = math.isfinite(above) and len(_digits(above)) + 4 < len(_digits(cut))
-        spell = _abridged if self.abridge else _digits
-        return spell(above if is_shorter else cut), not is_shorter
+        return _number(cut, self.abridge) if column.is_numeric else (_time(column, cut), True)
 
     def _interval(self, interval: Interval, name: str) -> str:
         column, low, high = interval.column, interval.low, interval.high
@@ -190,6 +195,7 @@ def _equals(name: str, value: str) -> str:
     return f"{name} = {value}" if name else value
 
 
+@lru_cache(_REMEMBERED)
 def counted(count: float, noun: str, plural: str = "") -> str:
     """Such as "1 row", "1,200 rows" or "2.5 rows"."""
     number = f"{count:,.2f}".rstrip("0").removesuffix(".")

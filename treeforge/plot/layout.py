@@ -1,7 +1,7 @@
 """Place a tree's cards, edges and legend.
 
 The tree grows from left to right, with a row for each tip and a column for each level. Long names
-then cost no height, labels stand level on their own edge, and nothing can overlap.
+then cost no height, labels lie flat on their own edge, and nothing can overlap.
 """
 
 from collections.abc import Callable
