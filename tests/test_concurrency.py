@@ -17,7 +17,7 @@ import treeforge as tf
 from tests.tables import assert_same_trees, mixed_table
 from treeforge import threads
 from treeforge.explain import shap_values
-from treeforge.learn import nursery
+from treeforge.learn import builder
 
 N_THREADS = 12
 PATIENCE = 120  # seconds; only a hang takes that long
@@ -131,5 +131,5 @@ def test_a_full_disk_keeps_the_saved_model(tmp_path, monkeypatch):
 def test_a_fit_that_the_main_thread_only_waits_for_gives_the_same_tree(monkeypatch):
     X, y = mixed_table(0, 20_000)
     expected = tf.DecisionTreeClassifier().fit(X, y)
-    monkeypatch.setattr(nursery, "_SLOW_NODE_CELLS", 0)
+    monkeypatch.setattr(builder, "_SLOW_NODE_CELLS", 0)
     assert_same_trees(tf.DecisionTreeClassifier().fit(X, y), expected)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import treeforge as tf
 from tests.tables import assert_same_trees
-from treeforge.learn import strategies
+from treeforge.kernels.criteria import entropy
 
 CLASSIFIERS = [
     tf.DecisionTreeClassifier(),
@@ -50,7 +50,7 @@ def test_the_sweep_for_many_classes_finds_the_same_cuts(estimator, is_weighted, 
         y = np.c_[y, y // 5]
     weights = random.random(1500) + 0.5 if is_weighted else None
     found = clone(estimator).fit(X, y, weights)
-    monkeypatch.setattr(strategies, "_FEW_CLASSES", 10**6)
+    monkeypatch.setattr(entropy, "FEW_CLASSES", 10**6)
     assert_same_trees(found, clone(estimator).fit(X, y, weights))
 
 

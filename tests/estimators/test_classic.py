@@ -6,7 +6,7 @@ from scipy import sparse
 from tests.tables import assert_same_trees, mixed_table, weather
 from tests.weka import assert_same_tree, branches, j48, needs_weka, read_example
 from treeforge import C45Classifier, DecisionTreeClassifier, ID3Classifier, RandomForestClassifier
-from treeforge.learn import c45, contest
+from treeforge.learn.c45 import growing, pruning
 from treeforge.model.validation import validate
 
 
@@ -127,14 +127,14 @@ def test_trials_with_only_the_new_rows_prune_as_trials_with_all(n_classes, seed,
     found = C45Classifier(extra_rules=False).fit(X, y, weights)
     unraised = C45Classifier(extra_rules=False, subtree_raising=False).fit(X, y, weights)
     assert found.tree_.node_count != unraised.tree_.node_count
-    monkeypatch.setattr(c45, "has_gaps", lambda training: True)
+    monkeypatch.setattr(pruning, "has_gaps", lambda training: True)
     assert_same_trees(found, C45Classifier(extra_rules=False).fit(X, y, weights))
 
 
 def test_leaving_out_empty_branches_keeps_the_predictions(monkeypatch):
     X, y = mixed_table(2)
     full = C45Classifier(pruning=False).fit(X, y)
-    monkeypatch.setattr(c45, "MAX_CELLS_WITH_EMPTY_BRANCHES", 0)
+    monkeypatch.setattr(pruning, "MAX_CELLS_WITH_EMPTY_BRANCHES", 0)
     lean = C45Classifier(pruning=False).fit(X, y)
     assert lean.get_n_leaves() < full.get_n_leaves()
     other = mixed_table(3)[0]
@@ -142,7 +142,7 @@ def test_leaving_out_empty_branches_keeps_the_predictions(monkeypatch):
 
 
 def test_too_many_fractions_are_refused_by_name(monkeypatch):
-    monkeypatch.setattr(contest, "SPARE_FRACTIONS", 0)
+    monkeypatch.setattr(growing, "SPARE_FRACTIONS", 0)
     codes = np.arange(2000) // 4
     X = pd.DataFrame({"customer": pd.Categorical(np.where(codes < 300, codes, np.nan))})
     with pytest.raises(ValueError, match="gap in 'customer'"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from treeforge.data.source import encode_training
-from treeforge.kernels.search.state import NO_KEY
+from treeforge.kernels.split.data import NO_RANK
 from treeforge.learn.columns import rank_columns
 
 
@@ -25,14 +25,14 @@ def columns_of_every_sort(rng, n_rows):
 
 
 @pytest.mark.parametrize("n_rows", [1, 7, 8, 300, 70_000])
-def test_keys_are_the_ranks_of_distinct_values(n_rows, seed):
+def test_the_ranks_of_distinct_values(n_rows, seed):
     X = columns_of_every_sort(np.random.default_rng(seed), n_rows)
     columns = rank_columns(*encode_training(X), n_threads=2)
     for feature, x in enumerate(X.T):
         distinct, ranks = np.unique(x, return_inverse=True)
-        stored = columns.keys[columns.key_start[feature] : columns.key_start[feature + 1]]
-        keys = stored.view(f"<u{1 << columns.key_shift[feature]}")
+        stored = columns.ranks[columns.rank_start[feature] : columns.rank_start[feature + 1]]
+        found = stored.view(f"<u{1 << columns.rank_shift[feature]}")
         values = columns.values[columns.value_start[feature] : columns.value_start[feature + 1]]
-        np.testing.assert_array_equal(keys, ranks + 1)
+        np.testing.assert_array_equal(found, ranks + 1)
         np.testing.assert_array_equal(values[1:], distinct)
-        assert columns.gap_key[feature] == (len(distinct) if np.isnan(x).any() else NO_KEY)
+        assert columns.missing_rank[feature] == (len(distinct) if np.isnan(x).any() else NO_RANK)

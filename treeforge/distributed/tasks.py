@@ -17,15 +17,15 @@ from treeforge.distributed.pieces import Assembly, Piece, assemble
 from treeforge.distributed.survey import Layout
 from treeforge.estimators.forest_base import ForestEstimator
 from treeforge.estimators.record import FitRecord
+from treeforge.learn.builder import Builder
 from treeforge.learn.growing import grow_in
 from treeforge.learn.metrics import Metric
-from treeforge.learn.nursery import Nursery
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest, join
 from treeforge.predict.predictor import predictor_of
 
 _Pieces = Sequence[Piece | None]
-_NURSERIES: WeakKeyDictionary[Assembly, Nursery] = WeakKeyDictionary()
+_BUILDERS: WeakKeyDictionary[Assembly, Builder] = WeakKeyDictionary()
 _LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
 
 
@@ -42,11 +42,11 @@ class Job:
         """Whether ending the fit sends the training rows through the trees."""
         return bool(self.estimator.oob_score or getattr(self.estimator, "quantiles", None))
 
-    def nursery(self, data: Assembly, n_threads: int) -> Nursery:
+    def builder(self, data: Assembly, n_threads: int) -> Builder:
         """Where the estimator's trees grow on these rows."""
         training = data.training(self.layout, n_threads)
         recipe, sampling = self.estimator.plan(training, data.weights)
-        return Nursery(training, recipe, replace(sampling, seed=self.seed))
+        return Builder(training, recipe, replace(sampling, seed=self.seed))
 
 
 class Votes(NamedTuple):
@@ -64,17 +64,17 @@ def _whole_worker() -> Iterator[int]:
         yield worker.state.nthreads
 
 
-def _kept_nursery(job: Job, data: Assembly, n_threads: int) -> Nursery:
+def _kept_builder(job: Job, data: Assembly, n_threads: int) -> Builder:
     """A worker ranks the columns once, and keeps them for as long as Dask keeps the rows."""
-    if data not in _NURSERIES:
-        _NURSERIES[data] = job.nursery(data, n_threads)
-    return _NURSERIES[data]
+    if data not in _BUILDERS:
+        _BUILDERS[data] = job.builder(data, n_threads)
+    return _BUILDERS[data]
 
 
 def grow(job: Job, data: Assembly, trees: range) -> Forest:
     """Grow the trees with these numbers."""
     with _whole_worker() as n_threads:
-        return grow_in(_kept_nursery(job, data, n_threads), trees)
+        return grow_in(_kept_builder(job, data, n_threads), trees)
 
 
 def grow_on_sample(
@@ -83,11 +83,11 @@ def grow_on_sample(
     """Grow the trees with these numbers, and let them vote on the rows of `judges`, if any."""
     with _whole_worker() as n_threads:
         data = assemble(pieces)
-        nursery = job.nursery(data, n_threads)
-        forest, sampling = grow_in(nursery, trees), nursery.sampling
+        builder = job.builder(data, n_threads)
+        forest, sampling = grow_in(builder, trees), builder.sampling
         plain = clone(job.estimator).set_params(oob_score=False)
-        model = cast(Model, plain.complete(nursery.plan.training, sampling, forest).model)
-        del nursery  # makes room for the judges
+        model = cast(Model, plain.complete(builder.plan.training, sampling, forest).model)
+        del builder  # makes room for the judges
         if not judges:
             return model, None
         judged = assemble(judges)
@@ -110,10 +110,10 @@ def complete(job: Job, data: Assembly, grown: Sequence[Forest]) -> tuple[FitReco
     """
     with _whole_worker() as n_threads, warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", UserWarning)
-        nursery = _kept_nursery(job, data, n_threads)
+        builder = _kept_builder(job, data, n_threads)
         no_trees = grown[0].select(0, 0)
         forest = join(grown) if job.walks_trees else no_trees
-        record = job.estimator.complete(nursery.plan.training, nursery.sampling, forest)
+        record = job.estimator.complete(builder.plan.training, builder.sampling, forest)
     model = replace(cast(Model, record.model), forest=no_trees)
     return replace(record, model=model), [warning.message for warning in warned]
 

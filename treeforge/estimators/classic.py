@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from treeforge.estimators.base import TreeClassifier, warn_if_column
 from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, SHARE, integer
 from treeforge.estimators.trees import DecisionTreeClassifier, SingleTree
-from treeforge.learn.c45 import prune_grown
-from treeforge.learn.contest import counted_weights
+from treeforge.learn.c45.growing import counted_weights
+from treeforge.learn.c45.pruning import prune_grown
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.pruning import prune_forest
 from treeforge.learn.recipe import C45Rules, Recipe

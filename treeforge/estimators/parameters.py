@@ -9,8 +9,8 @@ import numpy as np
 
 from treeforge.data.names import refuse_other_order
 from treeforge.data.schema import Schema
+from treeforge.kernels.criteria import criterion_named, criterion_names
 from treeforge.learn.recipe import NO_LIMIT, Recipe
-from treeforge.model.validation import SAME_CRITERION
 
 Rule = tuple[str, Callable[[Any], bool]]
 """What a parameter may be, in words and as a test."""
@@ -87,10 +87,16 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "quantiles": (FLAG,),
     "voting": (one_of("soft", "hard"),),
 }
-CLASSIFIER_RULES = RULES | {"criterion": (one_of("gini", "entropy", "log_loss", "gain_ratio"),)}
-REGRESSOR_RULES = RULES | {
-    "criterion": (one_of("squared_error", "friedman_mse", "poisson", "absolute_error"),)
-}
+
+
+def criterion(for_classes: bool) -> Rule:
+    """A criterion's name. One that is defined later counts too."""
+    words = one_of(*criterion_names(for_classes))[0]
+    return words, lambda value: isinstance(value, str) and value in criterion_names(for_classes)
+
+
+CLASSIFIER_RULES = RULES | {"criterion": (criterion(for_classes=True),)}
+REGRESSOR_RULES = RULES | {"criterion": (criterion(for_classes=False),)}
 BAGGING_RULES = RULES | {
     "estimator": (NONE, LEARNER),
     "max_features": (integer(1), SHARE),
@@ -171,7 +177,7 @@ def make_recipe(
     """The recipe that checked tree parameters stand for on a table of this size."""
     limit = parameters["max_leaf_nodes"]
     return Recipe(
-        criterion=SAME_CRITERION.get(parameters["criterion"], parameters["criterion"]),
+        criterion=criterion_named(parameters["criterion"]).name,
         splitter=parameters["splitter"],
         categorical_split=parameters["categorical_split"],
         missing=parameters["missing"],

@@ -14,8 +14,9 @@ from treeforge.estimators.base import TreeEstimator
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.weights import row_weights
 from treeforge.kernels.analysis.pruning import Losses
+from treeforge.kernels.criteria.entropy import Entropy
 from treeforge.learn.held_out import measure, reduce_errors, subtree_losses
-from treeforge.learn.pruning import COSTS, Path, entropy_bits, weakest_links
+from treeforge.learn.pruning import COSTS, Path, weakest_links
 from treeforge.learn.training import Training, encode_targets
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
@@ -30,7 +31,11 @@ class PrunableTree(TreeEstimator):
     def tree_cost(self) -> float:
         """The sum over the leaves of rows × entropy in bits; in regression, rows × impurity."""
         tree = self.model_.tree()
-        rate = entropy_bits(tree.answer) / tree.n_outputs if self._is_classifier else tree.impurity
+        rate = (
+            Entropy().impurity(tree.answer) / tree.n_outputs
+            if self._is_classifier
+            else tree.impurity
+        )
         return float((tree.weighted_n_node_samples * rate)[tree.is_leaf].sum())
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from treeforge.learn.pruning import entropy_bits
+from treeforge.kernels.criteria.entropy import Entropy
 from treeforge.learn.training import Training
 
 Floats = NDArray[np.float64]
@@ -53,10 +53,10 @@ def _of_classes(
         after = np.mean([sizes @ impurity(table / divisors) for table in counts]) / sizes.sum()
         return float(before), float(after)
 
-    entropy, conditional_entropy = before_and_after(entropy_bits)
+    entropy, conditional_entropy = before_and_after(Entropy().impurity)
     gini, remaining_gini = before_and_after(_gini)
     gain = placed * (entropy - conditional_entropy)
-    information = entropy_bits(np.append(placed * sizes / sizes.sum(), 1 - placed))
+    information = Entropy().impurity(np.append(placed * sizes / sizes.sum(), 1 - placed))
     return {
         "counts": counts[0].tolist() if len(counts) == 1 else [part.tolist() for part in counts],
         "conditional_entropy": conditional_entropy,

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
 from treeforge.kernels.c45.choose import AVERAGE_SLACK, MAX_SIDE_WEIGHT, SIDE_SHARE
-from treeforge.kernels.c45.state import TIE
-from treeforge.learn.contest import averaged_features
+from treeforge.kernels.c45.tolerances import TIE
+from treeforge.learn.c45.growing import averaged_features
 from treeforge.learn.recipe import C45Rules
 
 

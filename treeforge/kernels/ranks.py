@@ -1,7 +1,7 @@
-"""Turn columns into keys: each value's rank among the column's distinct values.
+"""Replace each value by its rank among its column's distinct values.
 
-Keys start at 1, which leaves 0 free for gaps that are to sort first. A gap has the key after the
-last value. Keys take one, two or four bytes, so that more of a column stays in the cache.
+Ranks start at 1, which leaves 0 free for missing values that are to sort first. Otherwise they rank
+last. A rank takes one, two or four bytes, so that more of a column stays in the cache.
 """
 
 import math
@@ -29,10 +29,10 @@ class RankedBlock(Struct):
     row_mask: int
     sorted_keys: I64s
     ranks: U32s
-    key_of_number: U32s
-    keys: U8s
-    key_shift: I64s  # by column: log2 of the bytes in a key
-    values: F64s  # by column: a spare place, the distinct values, and NaN if it has gaps
+    rank_of_number: U32s
+    packed_ranks: U8s
+    rank_shift: I64s  # by column: log2 of the bytes in a rank
+    values: F64s  # by column: a spare place, the distinct values, and NaN if it has missing ones
     n_values: I64s
 
 
@@ -53,7 +53,7 @@ def _lowest_if_countable(cells: F64s, limit: int) -> float:
 
 @inline
 def _sort_key(value: float) -> int:
-    """An integer that sorts as the value does, gaps last."""
+    """An integer that sorts as the value does, missing ones last."""
     bits = float_bits(value + 0.0)  # -0.0 becomes 0.0
     return pick(value == value, bits ^ (bits >> 63 & _LARGEST), _LARGEST)
 
@@ -64,7 +64,7 @@ def prepare_ranking(block: RankedBlock) -> int:
     n_rows, n_sorted, row_mask = block.n_rows, 0, block.row_mask
     for column in range(block.n_columns):
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
-        block.lowest[column] = _lowest_if_countable(cells, len(block.key_of_number) - 1)
+        block.lowest[column] = _lowest_if_countable(cells, len(block.rank_of_number) - 1)
         if math.isnan(block.lowest[column]):
             order = block.order[n_sorted * n_rows :]
             for row in range(n_rows):
@@ -75,25 +75,25 @@ def prepare_ranking(block: RankedBlock) -> int:
 
 @inline
 def _rank_by_counting(block: RankedBlock, cells: F64s, lowest: float, values: F64s) -> int:
-    ranks, key_of_number = block.ranks, block.key_of_number
-    gap, highest = len(key_of_number) - 1, 0
+    ranks, rank_of_number = block.ranks, block.rank_of_number
+    missing, highest = len(rank_of_number) - 1, 0
     for row in range(len(cells)):
         number = int(pick(cells[row] == cells[row], cells[row] - lowest, -1.0))
-        ranks[row], highest = pick(number < 0, gap, number), max(highest, number)
-        key_of_number[ranks[row]] = 1
+        ranks[row], highest = pick(number < 0, missing, number), max(highest, number)
+        rank_of_number[ranks[row]] = 1
     count = 1
     for number in range(highest + 1):
-        values[count], is_present = lowest + number, key_of_number[number]
-        key_of_number[number] = count
+        values[count], is_present = lowest + number, rank_of_number[number]
+        rank_of_number[number] = count
         count += is_present
-    values[count], has_gaps = math.nan, key_of_number[gap]
-    key_of_number[gap] = count
+    values[count], has_missing = math.nan, rank_of_number[missing]
+    rank_of_number[missing] = count
     for row in range(len(cells)):
-        ranks[row] = key_of_number[ranks[row]]
+        ranks[row] = rank_of_number[ranks[row]]
     for number in range(highest + 1):
-        key_of_number[number] = 0
-    key_of_number[gap] = 0
-    return count + has_gaps
+        rank_of_number[number] = 0
+    rank_of_number[missing] = 0
+    return count + has_missing
 
 
 @inline
@@ -126,8 +126,8 @@ def _rank_by_order(block: RankedBlock, order: I64s, values: F64s) -> int:
 
 @kernel
 def finish_ranking(block: RankedBlock) -> bool:
-    """Fill the keys and values. False means that `order` must come from an indirect sort."""
-    n_rows, n_sorted, keys, values = block.n_rows, 0, block.keys, block.values
+    """Fill the ranks and values. False means that `order` must come from an indirect sort."""
+    n_rows, n_sorted, packed, values = block.n_rows, 0, block.packed_ranks, block.values
     for column in range(block.n_columns):
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
         values[0] = math.nan
@@ -140,7 +140,7 @@ def finish_ranking(block: RankedBlock) -> bool:
             count = _rank_by_counting(block, cells, block.lowest[column], values)
         shift, ranks = (count > 1 << 8) + (count > 1 << 16), block.ranks
         for row in range(n_rows):
-            write_four_bytes(keys, row << shift, ranks[row])  # the next key overwrites the excess
-        block.key_shift[column], block.n_values[column] = shift, count
-        keys, values = keys[n_rows << shift :], values[count:]
+            write_four_bytes(packed, row << shift, ranks[row])  # the next overwrites the excess
+        block.rank_shift[column], block.n_values[column] = shift, count
+        packed, values = packed[n_rows << shift :], values[count:]
     return True

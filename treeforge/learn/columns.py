@@ -9,23 +9,23 @@ from numpy.typing import NDArray
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
-from treeforge.kernels.search.state import NO_KEY, Columns
+from treeforge.kernels.split.data import NO_RANK, Columns
 from treeforge.threads import Spares, ordered_map
 
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
-_SPARE_BYTES = 4  # keys are read four bytes at a time
+_SPARE_BYTES = 4  # ranks are read four bytes at a time
 
 Ranked = tuple[NDArray[Any], ...]
-"""Some columns' keys, values, key shifts and numbers of values."""
+"""Some columns' ranks, values, rank shifts and numbers of values."""
 
 
 def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
     block, n_cells = RankedBlock(n_rows=n_rows), n_rows * n_columns
-    block.allocate({"key_of_number": 2 * n_rows + 2}, zeroed=True)
-    sizes = {"lowest": n_columns, "key_shift": n_columns, "n_values": n_columns}
+    block.allocate({"rank_of_number": 2 * n_rows + 2}, zeroed=True)
+    sizes = {"lowest": n_columns, "rank_shift": n_columns, "n_values": n_columns}
     sizes |= {"cells": n_cells, "order": n_cells, "sorted_keys": n_rows, "ranks": n_rows}
-    sizes |= {"keys": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
+    sizes |= {"packed_ranks": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
     block.allocate(sizes, sparing=n_cells < _KEPT_CELLS)
     return block
 
@@ -41,9 +41,12 @@ def _rank_block(block: RankedBlock, columns: Any) -> Ranked:
         prepare_ranking(block)
         order[:] = order.argsort(axis=1)
         finish_ranking(block)
-    key_shift, n_values = block.key_shift[:n_columns], block.n_values[:n_columns]
-    keys, values = block.keys[: (n_rows << key_shift).sum()], block.values[: n_values.sum()]
-    return tuple(array.copy() for array in (keys, values, key_shift, n_values))
+    rank_shift, n_values = block.rank_shift[:n_columns], block.n_values[:n_columns]
+    ranks, values = (
+        block.packed_ranks[: (n_rows << rank_shift).sum()],
+        block.values[: n_values.sum()],
+    )
+    return tuple(array.copy() for array in (ranks, values, rank_shift, n_values))
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -54,17 +57,17 @@ def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
 
 def _join(blocks: Iterator[Ranked], n_rows: int, n_columns: int) -> Ranked:
     """Each block is copied as it comes. Room for the worst case is free until it is written to."""
-    keys, values = (
+    ranks, values = (
         np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8),
         np.empty((n_rows + 1) * n_columns),
     )
-    parts: Ranked = (keys, values, np.empty(n_columns, np.int64), np.empty(n_columns, np.int64))
+    parts: Ranked = (ranks, values, np.empty(n_columns, np.int64), np.empty(n_columns, np.int64))
     filled = [0] * len(parts)
     for ranked in blocks:
         for index, array in enumerate(ranked):
             parts[index][filled[index] : filled[index] + len(array)] = array
             filled[index] += len(array)
-    return keys[: filled[0] + _SPARE_BYTES], values[: filled[1]], *parts[2:]
+    return ranks[: filled[0] + _SPARE_BYTES], values[: filled[1]], *parts[2:]
 
 
 def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
@@ -83,11 +86,11 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
         return ranked
 
     ranked = ordered_map(rank, range(0, n_columns, size), n_threads)
-    keys, values, key_shift, n_values = _join(ranked, n_rows, n_columns)
+    ranks, values, rank_shift, n_values = _join(ranked, n_rows, n_columns)
     return {
-        "keys": keys,
-        "key_shift": key_shift,
-        "key_start": _starts(n_rows << key_shift),
+        "ranks": ranks,
+        "rank_shift": rank_shift,
+        "rank_start": _starts(n_rows << rank_shift),
         "values": values,
         "value_start": _starts(n_values),
     }
@@ -104,12 +107,12 @@ def _sparse_fields(source: Source) -> dict[str, Any]:
     value_start = _starts(np.bincount(pair_column) + 1)
     values = np.full(value_start[-1], np.nan)
     values[np.arange(len(pairs)) + pair_column + 1] = distinct[pairs % len(distinct)]
-    key = place + column + 1 - value_start[column]
+    rank = place + column + 1 - value_start[column]
     return {
         "stored_row": matrix.indices.astype(np.uint32),
-        "stored_key": key[n_columns:].astype(np.uint32),
-        "zero_key": key[:n_columns],
-        "key_start": matrix.indptr.astype(np.int64),
+        "stored_rank": rank[n_columns:].astype(np.uint32),
+        "zero_rank": rank[:n_columns],
+        "rank_start": matrix.indptr.astype(np.int64),
         "values": values,
         "value_start": value_start,
     }
@@ -120,11 +123,14 @@ def rank_columns(schema: Schema, source: Source, n_threads: int) -> Columns:
     fields = _sparse_fields(source) if source.is_sparse else _dense_fields(source, n_threads)
     starts = fields["value_start"]
     last = starts[1:] - 1
-    gap_key = np.where(np.isnan(fields["values"][last]), last - starts[:-1], NO_KEY)
+    missing_rank = np.where(np.isnan(fields["values"][last]), last - starts[:-1], NO_RANK)
     kinds = [column.kind for column in schema.columns]
+    is_categorical = np.array([kind == "category" for kind in kinds])
     return Columns(
-        is_categorical=np.array([kind == "category" for kind in kinds], np.uint8),
+        has_missing=missing_rank.max() != NO_RANK,
+        max_category_rank=(last - starts[:-1])[is_categorical].max(initial=0),
+        is_categorical=is_categorical.view(np.uint8),
         is_number=np.array([kind == "number" for kind in kinds], np.uint8),
-        gap_key=gap_key,
+        missing_rank=missing_rank,
         **fields,
     )

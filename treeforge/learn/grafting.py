@@ -7,7 +7,7 @@ from treeforge.kernels.grow.state import Draft
 from treeforge.kernels.trees import KIND, SUBSET
 from treeforge.learn.workspace import ENTRY_FIELDS, NODE_FIELDS
 
-_FIELDS_BY_COUNT = {"n_nodes": NODE_FIELDS, "n_entries": ENTRY_FIELDS, "n_levels": ("levels",)}
+_FIELDS_BY_COUNT = {"n_nodes": NODE_FIELDS, "n_entries": ENTRY_FIELDS, "n_codes": ("codes",)}
 
 
 def _concatenate(drafts: list[Draft]) -> Draft:
@@ -29,16 +29,16 @@ def copy_draft(draft: Draft) -> Draft:
 def graft(top: Draft, nodes: NDArray[np.int64], subtrees: list[Draft]) -> Draft:
     """`top` with each of `nodes` replaced by a subtree."""
     joined, roots = _concatenate([top, *subtrees]), []
-    first_node, first_entry, first_level = top.n_nodes, top.n_entries, top.n_levels
+    first_node, first_entry, first_code = top.n_nodes, top.n_entries, top.n_codes
     for subtree in subtrees:
         own = slice(first_node, first_node + subtree.n_nodes)
         joined.left[own] += first_node
         joined.entry_at[own] += first_entry
-        if subtree.n_levels:
-            joined.threshold[own][joined.flags[own] & KIND >= SUBSET] += first_level
+        if subtree.n_codes:
+            joined.threshold[own][joined.flags[own] & KIND >= SUBSET] += first_code
         roots.append(first_node)
         first_node, first_entry = own.stop, first_entry + subtree.n_entries
-        first_level += subtree.n_levels
+        first_code += subtree.n_codes
     for name in NODE_FIELDS:
         array = getattr(joined, name)
         array[nodes] = array[roots]

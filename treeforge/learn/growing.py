@@ -10,9 +10,9 @@ from treeforge.kernels.grow.batch import Batch, grow_batch
 from treeforge.kernels.grow.finish import finish
 from treeforge.kernels.grow.order import start_tree
 from treeforge.kernels.grow.state import NODE, START, STOP, TASK_WORDS, Draft, Grower
-from treeforge.learn.contest import splits_rows
+from treeforge.learn.builder import Builder, filled_arrays, room_for
+from treeforge.learn.c45.growing import splits_rows
 from treeforge.learn.grafting import copy_draft, graft
-from treeforge.learn.nursery import Nursery, filled_arrays, room_for
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import SPLITS, Sampling, derive_seed
 from treeforge.learn.training import Training
@@ -25,9 +25,9 @@ _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thr
 _MIN_SHARED_CELLS = 60_000
 
 
-def _grow_batch(nursery: Nursery, numbers: range) -> Arrays:
-    training, sampling = nursery.plan.training, nursery.sampling
-    grower, room = nursery.growers.take(nursery.new_grower, True), nursery.weights.take(np.empty, 0)
+def _grow_batch(builder: Builder, numbers: range) -> Arrays:
+    training, sampling = builder.plan.training, builder.sampling
+    grower, room = builder.growers.take(builder.new_grower, True), builder.weights.take(np.empty, 0)
     if len(room) < len(numbers):
         room = np.empty((len(numbers), sampling.n_rows))
     weights = room[: len(numbers)]
@@ -39,57 +39,57 @@ def _grow_batch(nursery: Nursery, numbers: range) -> Arrays:
         weights=weights,
         features=np.concatenate(features),
         feature_start=np.array([0, *accumulate(map(len, features))]),
-        grow=nursery.grow,
+        grow=builder.grow,
         finish=finish,
         trees=room_for(grower.draft, len(numbers)),
     )
-    nursery.run(grow_batch, grower, batch)
-    nursery.growers.give_back(grower)
-    nursery.weights.give_back(room)
+    builder.run(grow_batch, grower, batch)
+    builder.growers.give_back(grower)
+    builder.weights.give_back(room)
     return filled_arrays(batch.trees)
 
 
-def grow_in(nursery: Nursery, trees: range, verbose: Verbose = False) -> Forest:
+def grow_in(builder: Builder, trees: range, verbose: Verbose = False) -> Forest:
     """Grow the trees with these numbers. A tree does not depend on which others are grown."""
-    training = nursery.plan.training
-    n_threads = max(1, min(training.n_threads, nursery.cells * len(trees) // _CELLS_PER_THREAD))
-    tree_cells = nursery.cells + training.source.n_columns
+    training = builder.plan.training
+    n_threads = max(1, min(training.n_threads, builder.cells * len(trees) // _CELLS_PER_THREAD))
+    tree_cells = builder.cells + training.source.n_columns
     fewest, most = (max(1, cells // tree_cells) for cells in _BATCH_CELLS)
     tasks = list(shrinking_shares(trees, 2 * n_threads, fewest if n_threads > 1 else most, most))
 
     def grown() -> Iterator[Arrays]:
         with Progress(len(trees), "trees", verbose) as progress:
-            for arrays in ordered_map(partial(_grow_batch, nursery), tasks, n_threads):
+            for arrays in ordered_map(partial(_grow_batch, builder), tasks, n_threads):
                 progress.advance(len(arrays["node_start"]) - 1)
                 yield arrays
 
-    return nursery.forest(join_arrays(grown(), len(trees)))
+    return builder.forest(join_arrays(grown(), len(trees)))
 
 
 def grow_forest(
     training: Training, recipe: Recipe, sampling: Sampling, trees: range, verbose: Verbose = False
 ) -> Forest:
-    """`grow_in` a nursery of their own."""
-    with Nursery(training, recipe, sampling) as nursery:
-        return grow_in(nursery, trees, verbose)
+    """`grow_in` a builder of their own."""
+    with Builder(training, recipe, sampling) as builder:
+        return grow_in(builder, trees, verbose)
 
 
-def _grow_deferred(nursery: Nursery, top: Grower, verbose: Verbose) -> Draft:
+def _grow_deferred(builder: Builder, top: Grower, verbose: Verbose) -> Draft:
     """Grow the subtrees that `top` left out, largest first, and graft them on."""
-    tasks = top.deferred[: top.n_deferred * TASK_WORDS].reshape(-1, TASK_WORDS)
+    tasks = top.queue.deferred[: top.queue.n_deferred * TASK_WORDS].reshape(-1, TASK_WORDS)
     tasks = tasks[np.argsort(tasks[:, START] - tasks[:, STOP], kind="stable")]
-    sizes, training = (tasks[:, STOP] - tasks[:, START]).tolist(), nursery.plan.training
+    sizes, training = (tasks[:, STOP] - tasks[:, START]).tolist(), builder.plan.training
 
     def grow_subtree(index: int) -> Draft:
-        grower = nursery.growers.take(nursery.new_grower, False)
+        grower = builder.growers.take(builder.new_grower, False)
         grower.rows, grower.min_gain = top.rows, top.min_gain  # subtrees own disjoint ranges
-        grower.search.min_weight = top.search.min_weight
-        grower.search.features = nursery.sampling.features(0, training.source.n_columns)
-        grower.tasks[:TASK_WORDS] = tasks[index]
-        start_tree(grower, np.empty(0), derive_seed(nursery.sampling.seed, index + 1, SPLITS))
-        nursery.run(nursery.grow, grower)
+        grower.splitter.options.min_weight = top.splitter.options.min_weight
+        grower.splitter.options.features = builder.sampling.features(0, training.source.n_columns)
+        grower.queue.tasks[:TASK_WORDS] = tasks[index]
+        start_tree(grower, np.empty(0), derive_seed(builder.sampling.seed, index + 1, SPLITS))
+        builder.run(builder.grow, grower)
         subtree = copy_draft(grower.draft)
-        nursery.growers.give_back(grower)
+        builder.growers.give_back(grower)
         return subtree
 
     subtrees: list[Draft] = []
@@ -104,16 +104,16 @@ def grow_tree(
     training: Training, recipe: Recipe, sampling: Sampling, verbose: Verbose = False
 ) -> Forest:
     """Grow one tree. It is cut into subtrees by size alone, so threads do not change it."""
-    with Nursery(training, recipe, sampling) as nursery:
-        top = nursery.new_grower(with_rows=True)
-        top.search.features = sampling.features(0, training.source.n_columns)
+    with Builder(training, recipe, sampling) as builder:
+        top = builder.new_grower(with_rows=True)
+        top.splitter.options.features = sampling.features(0, training.source.n_columns)
         start_tree(top, sampling.row_weights(0, training.y), derive_seed(sampling.seed, 0, SPLITS))
         is_divisible = recipe.max_leaf_nodes is None and not splits_rows(training, recipe)
-        if nursery.cells >= _MIN_SHARED_CELLS and is_divisible:
-            n_rows = int(top.tasks[STOP])
-            top.min_deferred_rows, top.max_deferred_rows = n_rows // 64, n_rows * 3 // 8
-        nursery.run(nursery.grow, top)
-        draft = _grow_deferred(nursery, top, verbose) if top.n_deferred else top.draft
+        if builder.cells >= _MIN_SHARED_CELLS and is_divisible:
+            n_rows = int(top.queue.tasks[STOP])
+            top.queue.min_deferred_rows, top.queue.max_deferred_rows = n_rows // 64, n_rows * 3 // 8
+        builder.run(builder.grow, top)
+        draft = _grow_deferred(builder, top, verbose) if top.queue.n_deferred else top.draft
         trees = room_for(draft, 1)
         finish(draft, training.columns, trees, 0)
-        return nursery.forest(filled_arrays(trees))
+        return builder.forest(filled_arrays(trees))

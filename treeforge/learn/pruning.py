@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.analysis.pruning import NEVER, Links, cut_weakest_links, mark_kept
 from treeforge.kernels.trees import LEAF, NO_CHILD, NO_FEATURE
-from treeforge.learn.outlines import fill_in, outline_of
+from treeforge.learn.sparse_values import attach_values, detach_values
 from treeforge.model.forest import Forest, join_arrays
 from treeforge.model.tree import Tree
 
@@ -19,7 +19,7 @@ _ROUNDING = 1e-15  # relative to the root's cost
 
 
 def cut(tree: Tree, is_cut: NDArray[np.bool_]) -> Tree:
-    """The tree with the marked nodes as leaves. A node keeps its answer, so monotony is kept."""
+    """The tree with the marked nodes as leaves. A node keeps its value, so monotony is kept."""
     is_kept = np.empty(tree.node_count, bool)
     mark_kept(tree.parent, is_cut.view(np.uint8), is_kept.view(np.uint8))
     is_split, number = is_kept & ~is_cut & ~tree.is_leaf, np.cumsum(is_kept, dtype=np.int32) - 1
@@ -43,11 +43,6 @@ def cut(tree: Tree, is_cut: NDArray[np.bool_]) -> Tree:
         weighted_n_node_samples=tree.weighted_n_node_samples[is_kept],
         impurity=tree.impurity[is_kept],
     )
-
-
-def entropy_bits(shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The entropy of each row of class shares."""
-    return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
 
 
 def _node_costs(tree: Tree, cost: str) -> NDArray[np.float64]:
@@ -121,9 +116,9 @@ def weakest_links(tree: Tree, cost: str = "impurity", max_alpha: float = math.in
 
 
 def _prune_tree(tree: Forest, alpha: float) -> Forest:
-    outline, entries = outline_of(tree)
-    path = weakest_links(outline, max_alpha=alpha)
-    return fill_in(path.subtree(len(path.alphas) - 1), entries, tree)
+    numbered, values = detach_values(tree)
+    path = weakest_links(numbered, max_alpha=alpha)
+    return attach_values(path.subtree(len(path.alphas) - 1), values, tree)
 
 
 def prune_forest(forest: Forest, alpha: float) -> Forest:

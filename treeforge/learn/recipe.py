@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from treeforge.kernels.criteria import criterion_named
+
 NO_LIMIT = 2**62
 
 
@@ -41,12 +43,12 @@ class Recipe:
     @property
     def impurity(self) -> str:
         """The measure that `criterion` is built on."""
-        return "entropy" if self.criterion == "gain_ratio" else self.criterion
+        return criterion_named(self.criterion).impurity_name
 
     @property
     def records_inner_nodes(self) -> bool:
         """Whether every node gets a record of its own."""
-        is_derivable = self.impurity in ("gini", "entropy", "squared_error")
+        is_derivable = criterion_named(self.criterion).is_summable
         may_become_leaves = self.max_leaf_nodes is not None or self.ccp_alpha > 0
         return (
             not (self.in_ensemble and is_derivable) or may_become_leaves or bool(self.monotonic_cst)

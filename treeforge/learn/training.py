@@ -12,7 +12,7 @@ from treeforge.data.scalars import match_key, plain
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind, encode_training
 from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
-from treeforge.kernels.search.state import Columns
+from treeforge.kernels.split.data import Columns
 from treeforge.learn.columns import rank_columns
 from treeforge.model.fitted import Model
 from treeforge.model.forest import MAX_WIDTH, Forest

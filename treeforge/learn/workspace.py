@@ -3,145 +3,216 @@
 Arrays are sized for the worst case: pages that are never written to cost nothing.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge._jit.memory import Struct
-from treeforge.kernels.grow.state import TASK_WORDS, Draft, Grower, Rows
-from treeforge.kernels.search.buckets import COPIES, MAX_COPIED_BUCKETS
-from treeforge.kernels.search.cuts import MAX_BUCKETS, MAX_CHANNEL_CELLS
-from treeforge.kernels.search.levels import LEVEL_COLUMNS
-from treeforge.kernels.search.pairs import LANES
-from treeforge.kernels.search.sorting import MAX_DIGIT_BITS
-from treeforge.kernels.search.state import PADDING, Items, Search, Split, Summary, Targets
-from treeforge.kernels.search.subsets import MAX_EXHAUSTED_LEVELS
+from treeforge.kernels.c45.divide import divide_fractionally
+from treeforge.kernels.criteria import Task, criterion_named
+from treeforge.kernels.grow import divide, monotonic, nodes
+from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Limits, Queue, Rows
+from treeforge.kernels.split import cuts, histogram, scratch, sorting
+from treeforge.kernels.split.categories import TABLE_WIDTH
+from treeforge.kernels.split.data import PADDING, Samples
+from treeforge.kernels.split.pairs import LANES
+from treeforge.kernels.split.state import (
+    Attempt,
+    CutMethods,
+    FeatureMethods,
+    Left,
+    Node,
+    Options,
+    Split,
+    Splitter,
+)
+from treeforge.kernels.split.subsets import MAX_EXHAUSTED_CATEGORIES
 from treeforge.kernels.trees import LEVEL_HEADER
-from treeforge.learn.contest import make_contest
+from treeforge.learn.c45.growing import make_chooser, splits_rows
 from treeforge.learn.recipe import Recipe
-from treeforge.learn.strategies import grower_parts, has_channels, search_parts
+from treeforge.learn.strategies import cut_methods, feature_methods
 from treeforge.learn.training import Training
 
 NODE_FIELDS = (
-    *("feature", "threshold", "low_key", "high_key", "left", "n_children", "flags"),
+    *("feature", "threshold", "low_rank", "high_rank", "left", "n_children", "flags"),
     *("rows", "weight", "impurity", "entry_at", "entry_count", "source", "spare"),
 )
 ENTRY_FIELDS = ("entry_column", "entry_value")
 _FIRST_TASKS = 256
+Record = TypeVar("Record", bound=Struct)
 
 
-@dataclass(frozen=True, eq=False)
 class Plan:
     """What all the threads of a fit share."""
 
-    training: Training
-    recipe: Recipe
-    targets: Targets
+    def __init__(self, training: Training, recipe: Recipe, has_whole_weights: bool) -> None:
+        self.training, self.recipe = training, recipe
+        self.criterion = criterion = criterion_named(recipe.criterion)
+        is_whole = has_whole_weights and not splits_rows(training, recipe)
+        self.task = task = Task(training.n_classes, is_whole)
+        self.max_features = min(recipe.max_features, training.source.n_columns)
+        self.n_category_ranks = training.columns.max_category_rank + 2
+        self.methods = feature_methods(training, recipe, criterion)
+        self.cut_methods = cut_methods(criterion, task)
+        if recipe.splitter == "random" and not training.columns.max_category_rank:
+            self.cut_methods = {"sort": self.cut_methods["sort"]}
+        self.shared = {
+            "columns": training.columns,
+            "targets": criterion.targets(training.y, task),
+            "criterion": criterion.kernels(task),
+            "methods": FeatureMethods(**self.methods),
+            "cut_methods": CutMethods(**self.cut_methods),
+        }
+        self.limits = self._limits()
 
-    @cached_property
-    def search_parts(self) -> dict[str, Any]:
-        """See `strategies.search_parts`."""
-        return search_parts(self.training, self.recipe)
+    def _limits(self) -> Limits:
+        recipe, n_ranks = self.recipe, self.n_category_ranks
+        return Limits(
+            max_depth=recipe.max_depth,
+            min_split_rows=max(recipe.min_samples_split, 2 * recipe.min_samples_leaf),
+            min_impurity=recipe.min_impurity,
+            min_weight_share=recipe.min_weight_fraction_leaf,
+            min_impurity_decrease=recipe.min_impurity_decrease,
+            max_leaves=recipe.max_leaf_nodes or 0,
+            widens_splits=not recipe.c45,
+            has_plateaus=self.criterion.has_plateaus,
+            records_inner_nodes=recipe.records_inner_nodes,
+            max_children=n_ranks if recipe.categorical_split == "multiway" else 2,
+            max_entries=sum(self.task.n_classes) + 2,
+            max_codes=n_ranks + LEVEL_HEADER,
+        )
 
-    @cached_property
-    def n_level_keys(self) -> int:
-        """More than the highest key of any categorical column."""
-        columns = self.training.columns
-        if "search_levels" not in self.search_parts:
-            return 2
-        return int(np.diff(columns.value_start)[columns.is_categorical.view(bool)].max()) + 1
+
+def _sized(record: Record, zeroed: bool = False, **sizes: int) -> Record:
+    record.allocate(sizes, zeroed, sparing=True, padding=PADDING)
+    return record
 
 
-def _allocate(struct: Struct, zeroed: bool = False, **sizes: int) -> None:
-    struct.allocate(sizes, zeroed, sparing=True, padding=PADDING)
-
-
-def _items_and_summary(plan: Plan, owns_rows: bool) -> tuple[Items, Summary]:
+def _samples(plan: Plan, **more: int) -> Samples:
     n_rows, n_outputs = plan.training.y.shape
-    items, summary, width = Items(), Summary(), sum(plan.training.n_classes)
-    _allocate(
-        items,
-        key=n_rows,
+    return _sized(
+        Samples(),
+        rank=n_rows,
         moments=4 * n_rows,
-        channel=n_rows * n_outputs,
+        component=n_rows * n_outputs,
         amount=n_rows * (n_outputs + (n_outputs > 1)),
+        **more,
     )
-    _allocate(summary, answer_column=width, answer_value=width)
-    if owns_rows:
-        _allocate(items, row=n_rows, weight=n_rows)
-    if has_channels(plan.training):
-        _allocate(summary, channel_total=width, channel_mean=width, channel_factor=width)
-    if plan.search_parts["is_median"]:
-        places = (n_rows + 1) * n_outputs
-        _allocate(summary, median_place=places, median_value=places, median_sums=4 * places)
-    return items, summary
 
 
-def _make_search(plan: Plan) -> Search:
-    training, parts, n_keys = plan.training, plan.search_parts, plan.n_level_keys
-    n_rows, width = training.source.n_rows, sum(training.n_classes)
-    search = Search(columns=training.columns, targets=plan.targets, best=Split(), **parts)
-    search.items, search.summary = _items_and_summary(plan, owns_rows=False)
-    n_buckets = max(min(MAX_BUCKETS, 2 * n_rows), n_keys)
-    n_copied = COPIES * min(MAX_COPIED_BUCKETS, n_buckets)
-    _allocate(search, zeroed=True, buckets=4 * max(n_buckets, n_copied), prefix=4 * n_buckets)
-    _allocate(
-        search,
-        edge_scores=n_buckets,
-        inner_scores=n_buckets,
-        is_open=n_buckets,
-        kept_keys=n_rows,
-        order=n_rows,
-        spare_order=n_rows,
-        digit_counts=1 << MAX_DIGIT_BITS,
-        level_heap=2 * n_keys,
+def _histogram(plan: Plan) -> scratch.Histogram:
+    if "search_histogram" not in plan.cut_methods:
+        return scratch.Histogram()
+    n_rows, width = plan.training.source.n_rows, sum(plan.task.n_classes)
+    n_buckets = max(min(cuts.MAX_BUCKETS, 2 * n_rows), plan.n_category_ranks)
+    n_copied = histogram.COPIES * min(histogram.MAX_COPIED_BUCKETS, n_buckets)
+    sizes = dict.fromkeys(("edge_scores", "inner_scores", "is_open"), n_buckets)
+    sizes.update(buckets=4 * max(n_buckets, n_copied), prefix=4 * n_buckets)
+    if plan.task.has_components:
+        cells = min(cuts.MAX_COMPONENT_CELLS, 16 * n_rows)
+        sizes.update(component_buckets=cells, component_prefix=cells + width)
+    return _sized(scratch.Histogram(max_buckets=cuts.MAX_BUCKETS), True, **sizes)
+
+
+def _scratch(plan: Plan) -> dict[str, Struct]:
+    """The working memory of the methods that the plan uses."""
+    n_rows, n_ranks = plan.training.source.n_rows, plan.n_category_ranks
+    width, n_digits = sum(plan.task.n_classes), 1 << sorting.MAX_DIGIT_BITS
+    pairs = scratch.Pairs(
+        max_samples=cuts.MAX_PAIRED_SAMPLES * ("search_pairs" in plan.cut_methods)
     )
-    if "search_gaps" in parts or training.source.is_sparse:
-        search.spare_items, search.spare_summary = _items_and_summary(plan, owns_rows=True)
-        search.place_of_row = np.zeros(n_rows * training.source.is_sparse, np.uint32)
-    if has_channels(training):
-        cells = max(min(MAX_CHANNEL_CELLS, 16 * n_rows), LANES * width)
-        _allocate(search, zeroed=True, channel_buckets=cells, class_weight=width)
-        search.allocate({"class_bits": width // 64 + 1, "class_channel": width}, zeroed=True)
-        _allocate(search, channel_prefix=cells + width, left_channels=width)
-    if "search_levels" in parts:
-        _allocate(search, level_table=LEVEL_COLUMNS * n_keys, level_order=n_rows, key_table=n_keys)
-        _allocate(search, level_sums=MAX_EXHAUSTED_LEVELS * (width + PADDING))
-        _allocate(search.best, levels=n_keys)
+    parts: dict[str, Struct] = {
+        "sorter": _sized(scratch.Sorter(), order=n_rows, spare_order=n_rows, digit_counts=n_digits),
+        "histogram": _histogram(plan),
+        "pairs": pairs,
+    }
+    if plan.task.has_components:
+        _sized(pairs, True, component_sums=LANES * width)
+        parts["class_table"] = table = scratch.ClassTable()
+        table.allocate({"weight": width, "is_present": width // 64 + 1, "component": width}, True)
+    if "search_categories" in plan.methods:
+        n_sums = MAX_EXHAUSTED_CATEGORIES * (width + PADDING)
+        parts.update(
+            categories=_sized(
+                scratch.Categories(), table=TABLE_WIDTH * n_ranks, gain_alone=n_ranks
+            ),
+            subsets=_sized(
+                scratch.Subsets(), place=n_ranks, order=n_rows, heap=2 * n_ranks, sums=n_sums
+            ),
+        )
+    if plan.recipe.splitter == "random":
+        parts["drawn"] = _sized(scratch.Drawn(), left_samples=n_rows)
+    if "search_missing" in plan.methods:
+        parts["missing"] = scratch.Missing(
+            samples=_samples(plan, row=n_rows, weight=n_rows),
+            totals=plan.criterion.totals(n_rows, plan.task),
+        )
+    if plan.training.source.is_sparse:
+        sparse = scratch.Sparse(merged=_samples(plan))
+        parts["sparse"] = _sized(sparse, True, place_of_row=n_rows, entries=n_rows)
     if plan.recipe.c45:
-        search.contest = make_contest(training, plan.recipe.c45)
-    return search
+        parts["chooser"] = make_chooser(plan.training, plan.recipe.c45, plan.methods)
+    return parts
+
+
+def _splitter(plan: Plan) -> Splitter:
+    recipe, source = plan.recipe, plan.training.source
+    options = Options(
+        min_rows=recipe.min_samples_leaf,
+        allows_small_branches=bool(recipe.c45),
+        groups_categories=recipe.categorical_split == "subset",
+        max_features=plan.max_features,
+        shuffles_features=recipe.in_ensemble or recipe.max_features < source.n_columns,
+    )
+    if recipe.monotonic_cst:
+        options.directions = np.array(recipe.monotonic_cst, np.int32)
+    left = Left()
+    return Splitter(
+        options=options,
+        node=Node(),
+        samples=_samples(plan),
+        totals=plan.criterion.totals(source.n_rows, plan.task),
+        best=_sized(Split(), categories=plan.n_category_ranks, kept_ranks=source.n_rows),
+        attempt=Attempt(),
+        left=_sized(left, components=sum(plan.task.n_classes))
+        if plan.task.has_components
+        else left,
+        **plan.shared,
+        **_scratch(plan),
+    )
 
 
 def make_rows(n_rows: int) -> Rows:
     """Room for one tree's rows."""
-    rows = Rows()
-    _allocate(rows, even_row=n_rows, even_weight=n_rows, odd_row=n_rows, odd_weight=n_rows)
-    return rows
+    return _sized(Rows(), even_row=n_rows, even_weight=n_rows, odd_row=n_rows, odd_weight=n_rows)
 
 
 def make_grower(plan: Plan) -> Grower:
     """A grower for the plan, without rows or features."""
-    recipe, n_keys = plan.recipe, plan.n_level_keys
-    n_rows, n_outputs = plan.training.y.shape
+    recipe, limits, (n_rows, n_outputs) = plan.recipe, plan.limits, plan.training.y.shape
+    n_nodes = 2 * n_rows + limits.max_children
+    draft = dict.fromkeys(NODE_FIELDS, n_nodes) | {"codes": limits.max_codes}
+    branches = dict.fromkeys(("of_rank", "stop", "weight", "running_weight"), plan.n_category_ranks)
+    n_waiting = 0 if recipe.max_leaf_nodes is None else 2 * n_rows
     grower = Grower(
-        search=_make_search(plan),
-        draft=Draft(),
-        max_children=n_keys if recipe.categorical_split == "multiway" else 2,
-        max_entries=sum(plan.training.n_classes) + 2,
-        max_levels=n_keys + LEVEL_HEADER,
-        **grower_parts(plan.search_parts, recipe),
+        splitter=_splitter(plan),
+        limits=limits,
+        draft=_sized(
+            Draft(), False, **draft, **dict.fromkeys(ENTRY_FIELDS, 2 * n_nodes * n_outputs)
+        ),
+        queue=_sized(
+            Queue(), tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS, waiting=n_waiting
+        ),
+        branches=_sized(Branches(), False, of_sample=n_rows, missing_samples=n_rows, **branches),
+        examine=nodes.examine,
     )
-    n_nodes = 2 * n_rows + grower.max_children
-    _allocate(grower.draft, **dict.fromkeys(NODE_FIELDS, n_nodes), levels=grower.max_levels)
-    _allocate(grower.draft, **dict.fromkeys(ENTRY_FIELDS, 2 * n_nodes * n_outputs))
-    _allocate(grower, tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS)
-    _allocate(grower, branch_stop=n_keys, branch_weight=n_keys, branch=n_rows)
-    if recipe.max_leaf_nodes is not None:
-        _allocate(grower, waiting=2 * n_rows)
+    if splits_rows(plan.training, recipe):
+        grower.divide_any = divide_fractionally
+    elif "search_categories" in plan.methods or "search_missing" in plan.methods:
+        grower.divide_any = divide.divide_any
+    if recipe.monotonic_cst:
+        grower.bound_children = monotonic.bound_children
     return grower
 
 
@@ -157,9 +228,9 @@ def enlarge(struct: Struct, names: tuple[str, ...], needed: int) -> None:
 
 def make_room(grower: Grower) -> None:
     """Answer a kernel's FULL."""
-    draft = grower.draft
-    enlarge(draft, NODE_FIELDS, draft.n_nodes + grower.max_children)
-    enlarge(draft, ENTRY_FIELDS, draft.n_entries + grower.max_entries)
-    enlarge(draft, ("levels",), draft.n_levels + grower.max_levels)
-    enlarge(grower, ("tasks",), (grower.n_tasks + grower.max_children) * TASK_WORDS)
-    enlarge(grower, ("deferred",), (grower.n_deferred + 1) * TASK_WORDS)
+    draft, limits, queue = grower.draft, grower.limits, grower.queue
+    enlarge(draft, NODE_FIELDS, draft.n_nodes + limits.max_children)
+    enlarge(draft, ENTRY_FIELDS, draft.n_entries + limits.max_entries)
+    enlarge(draft, ("codes",), draft.n_codes + limits.max_codes)
+    enlarge(queue, ("tasks",), (queue.n_tasks + limits.max_children) * TASK_WORDS)
+    enlarge(queue, ("deferred",), (queue.n_deferred + 1) * TASK_WORDS)

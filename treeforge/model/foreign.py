@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from treeforge.data.names import default_names
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column, Schema
+from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.trees import (
     LEAF,
     MISSING_RIGHT,
@@ -20,10 +21,9 @@ from treeforge.kernels.trees import (
 from treeforge.model.fitted import Model
 from treeforge.model.foreign_categories import CategoricalSplits, category_codes, require_room
 from treeforge.model.forest import Arrays, Forest, join_arrays
-from treeforge.model.validation import SAME_CRITERION, require, validate
+from treeforge.model.validation import require, validate
 from treeforge.model.weighting import Weighting
 
-_SUMMABLE = ("gini", "entropy", "squared_error")
 _KNOWN_FIELDS = {
     "left_child",
     "right_child",
@@ -131,9 +131,9 @@ def sklearn_model(estimator: Any) -> Model:
         outputs = estimator.classes_ if estimator.n_outputs_ > 1 else [estimator.classes_]
         classes = tuple(np.array(labels) for labels in outputs)
         n_classes = tuple(map(len, classes))
-    criterion = SAME_CRITERION.get(estimator.criterion, estimator.criterion)
+    criterion = criterion_named(estimator.criterion).name
     # Monotonic constraints clip values, so that a node is no longer the mean of its children.
-    is_summable = criterion in _SUMMABLE and estimator.monotonic_cst is None
+    is_summable = criterion_named(criterion).is_summable and estimator.monotonic_cst is None
     record_all = not (is_summable and hasattr(estimator, "estimators_"))
     members = getattr(estimator, "estimators_", [estimator])
     require(members, "it has no trees")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
@@ -45,10 +46,9 @@ def _statistics(forest: Forest, parent: NDArray[np.int32]) -> dict[str, NDArray[
         totals = summed(answer * weight[:, None])
         rows, weight = summed(rows), summed(weight)
         answer[is_summed] = means = totals[is_summed] / weight[is_summed, None]
-        if forest.criterion == "gini":
-            over_outputs = (means * (1 - means)).sum(axis=1)
-        elif forest.criterion == "entropy":
-            over_outputs = -(means * np.log2(np.where(means > 0, means, 1))).sum(axis=1)
+        criterion = criterion_named(forest.criterion)
+        if criterion.is_for_classes:
+            over_outputs = criterion.impurity(means)
         else:  # squared error: what lies within the children, and what lies between them
             between = weight[1:] * np.square(answer[1:] - answer[parent[1:]]).sum(axis=1)
             within = weight * impurity * len(forest.n_classes)

@@ -4,12 +4,10 @@ import numpy as np
 
 from treeforge.data.scalars import is_missing
 from treeforge.kernels.analysis.validation import FAULTS, Audit, find_fault
+from treeforge.kernels.criteria import CRITERIA
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Forest
 
-CRITERIA = ("gini", "entropy", "squared_error", "poisson", "absolute_error")
-SAME_CRITERION = {"log_loss": "entropy", "friedman_mse": "squared_error"}
-"""scikit-learn's other names for some of `CRITERIA`."""
 MAX_LOWERED_NODES = 2**31 - 1
 MAX_TREES_TIMES_WIDTH = 2**27
 """The table of answers has a row for each tree and column, however small the trees are."""

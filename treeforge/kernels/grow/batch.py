@@ -6,7 +6,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct
 from treeforge.kernels.grow.order import plant_rows, restart_draft
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
-from treeforge.kernels.search.state import Columns
+from treeforge.kernels.split.data import Columns
 from treeforge.kernels.trees import TreeArrays
 
 
@@ -28,7 +28,7 @@ class Batch(Struct):
 def _can_take(trees: TreeArrays, tree: int, draft: Draft) -> bool:
     return (
         (trees.node_start[tree] + draft.n_nodes <= len(trees.flags))
-        & (trees.level_start[tree] + draft.n_levels <= len(trees.levels))
+        & (trees.level_start[tree] + draft.n_codes <= len(trees.levels))
         & (trees.record_start[tree] + draft.n_nodes <= len(trees.rows))
         & (trees.entry_start[tree] + draft.n_entries <= len(trees.entry_value))
     )
@@ -41,7 +41,7 @@ def grow_batch(grower: Grower, batch: Batch) -> int:
     for tree in range(batch.n_finished, len(batch.seeds)):
         if not batch.is_planted:
             plant_rows(grower, batch.weights[tree * n_rows : (tree + 1) * n_rows])
-            grower.search.features = batch.features[starts[tree] : starts[tree + 1]]
+            grower.splitter.options.features = batch.features[starts[tree] : starts[tree + 1]]
             restart_draft(grower, batch.seeds[tree])
             batch.is_planted = True
         status = batch.grow(grower)
@@ -49,6 +49,6 @@ def grow_batch(grower: Grower, batch: Batch) -> int:
             return status
         if not _can_take(batch.trees, tree, grower.draft):
             return FULL
-        batch.finish(grower.draft, grower.search.columns, batch.trees, tree)
+        batch.finish(grower.draft, grower.splitter.columns, batch.trees, tree)
         batch.n_finished, batch.is_planted = tree + 1, False
     return DONE

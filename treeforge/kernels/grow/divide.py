@@ -1,4 +1,4 @@
-"""Carry out the best split: enter it in the draft and hand the node's rows to its children."""
+"""Carry out the best split: enter it in the draft and hand the node's samples to its children."""
 
 import math
 
@@ -18,46 +18,49 @@ from treeforge._jit.simd import (
     splat,
     store,
     store_chosen,
+    store_compressed,
     total,
     where,
 )
-from treeforge.kernels.grow.state import DEPTH, NODE, START, Grower, rows_at
-from treeforge.kernels.search.levels import KEY, level_row
-from treeforge.kernels.search.state import ANY_BRANCH, NO_KEY, draw_fraction
+from treeforge.kernels.grow.state import DEPTH, NODE, START, Branches, Grower, rows_at
+from treeforge.kernels.split.categories import RANK, category_row
+from treeforge.kernels.split.data import NO_RANK, Samples
+from treeforge.kernels.split.state import ANY_BRANCH, Splitter, draw_fraction
 from treeforge.kernels.trees import LEVEL_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
 
-_NO_KEY_ABOVE = (1 << 32) - 1
+_NO_RANK_ABOVE = (1 << 32) - 1
 
 
 @inline
-def _keys_around_cut(grower: Grower) -> tuple[int, int]:
-    """The highest key up to the best split's, and the lowest above it."""
-    keys, count, cut = grower.search.items.key, grower.search.items.count, grower.search.best.key
-    below, above = splat(np.uint32(0), 16), splat(np.uint32(_NO_KEY_ABOVE), 16)
+def _ranks_around(samples: Samples, cut: int) -> tuple[int, int]:
+    """The highest rank up to the cut, and the lowest above it."""
+    ranks, count = samples.rank, samples.count
+    below, above = splat(np.uint32(0), 16), splat(np.uint32(_NO_RANK_ABOVE), 16)
     for first in range(0, count, 16):
-        key, is_item = load(keys, first, 16), lane_numbers(np.uint32, 16) < count - first
-        below = where(is_item & (key <= cut), maximum(key, below), below)
-        above = where(is_item & (key > cut), minimum(key, above), above)
+        rank, is_sample = load(ranks, first, 16), lane_numbers(np.uint32, 16) < count - first
+        below = where(is_sample & (rank <= cut), maximum(rank, below), below)
+        above = where(is_sample & (rank > cut), minimum(rank, above), above)
     return largest(below), smallest(above)
 
 
 @inline
 def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
-    draft, threshold = grower.draft, grower.search.best.threshold
-    draft.threshold[node], draft.high_key[node] = threshold, above
-    draft.low_key[node] = pick(threshold == math.inf, 0, below)
+    draft, threshold = grower.draft, grower.splitter.best.threshold
+    draft.threshold[node], draft.high_rank[node] = threshold, above
+    draft.low_rank[node] = pick(threshold == math.inf, 0, below)
     draft.flags[node] |= THRESHOLD | missing_branch * MISSING_RIGHT
 
 
 @inline
-def _assign_range(grower: Grower, low: int, high: int, gap_key: int) -> int:
-    """Put items with keys from `low` to `high` into branch 0, others into 1; count the first."""
-    keys, count, branch = grower.search.items.key, grower.search.items.count, grower.branch
-    missing_branch, n_left = grower.search.best.missing_branch, 0
+def _assign_range(grower: Grower, low: int, high: int, missing_rank: int) -> int:
+    """Put samples with ranks from `low` to `high` into branch 0, others into 1; count the first."""
+    samples, branch = grower.splitter.samples, grower.branches.of_sample
+    ranks, count, missing_branch = samples.rank, samples.count, grower.splitter.best.missing_branch
+    n_left = 0
     for first in range(0, count, 16):
-        key = load(keys, first, 16)
-        side = where(key - low <= high - low, splat(np.int32(0), 16), 1)  # lower keys wrap round
-        side = where(key == gap_key, missing_branch, side)
+        rank = load(ranks, first, 16)
+        side = where(rank - low <= high - low, splat(np.int32(0), 16), 1)  # lower ranks wrap round
+        side = where(rank == missing_rank, missing_branch, side)
         store(branch, first, side)
         n_left += count_bits(mask_bits((side == 0) & (lane_numbers(np.int32, 16) < count - first)))
     return n_left
@@ -65,12 +68,12 @@ def _assign_range(grower: Grower, low: int, high: int, gap_key: int) -> int:
 
 @inline
 def _hand_to_two(grower: Grower, task: I64s, n_left: int) -> None:
-    items, branch = grower.search.items, grower.branch
+    samples, branch = grower.splitter.samples, grower.branches.of_sample
     child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
-    rows, weights, count, left, right = items.row, items.weight, items.count, 0, n_left
+    rows, weights, count, left, right = samples.row, samples.weight, samples.count, 0, n_left
     for first in range(0, count, 8):
-        side, is_item = load(branch, first, 8), lane_numbers(np.int32, 8) < count - first
-        goes_left, goes_right = is_item & (side == 0), is_item & (side > 0)
+        side, is_sample = load(branch, first, 8), lane_numbers(np.int32, 8) < count - first
+        goes_left, goes_right = is_sample & (side == 0), is_sample & (side > 0)
         row, weight = load(rows, first, 8), load(weights, first, 8)
         store_chosen(child_rows, left, row, goes_left)
         store_chosen(child_weights, left, weight, goes_left)
@@ -78,155 +81,171 @@ def _hand_to_two(grower: Grower, task: I64s, n_left: int) -> None:
         store_chosen(child_weights, right, weight, goes_right)
         left += count_bits(mask_bits(goes_left))
         right += count_bits(mask_bits(goes_right))
-    grower.branch_stop[0], grower.branch_stop[1] = n_left, count
+    grower.branches.stop[0], grower.branches.stop[1] = n_left, count
 
 
 @inline
 def divide_by_cut(grower: Grower, task: I64s) -> int:
-    """The common case: a threshold, and no gaps in the node. Returns the number of children."""
-    best = grower.search.best
-    below, above = _keys_around_cut(grower)
+    """The common case: a threshold, and no missing values. Returns the number of children."""
+    best = grower.splitter.best
+    below, above = _ranks_around(grower.splitter.samples, best.rank)
     _enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
-    _hand_to_two(grower, task, _assign_range(grower, 0, best.key, NO_KEY))
+    _hand_to_two(grower, task, _assign_range(grower, 0, best.rank, NO_RANK))
     return 2
 
 
 @inline
-def _weigh_branch(grower: Grower, index: int) -> None:
-    weights, count, branch = grower.search.items.weight, grower.search.items.count, grower.branch
-    sums, n_items = splat(0.0, 8), 0
+def _weigh_branch(samples: Samples, branches: Branches, index: int) -> None:
+    weights, count, branch = samples.weight, samples.count, branches.of_sample
+    sums, n_samples = splat(0.0, 8), 0
     for first in range(0, count, 8):
         is_in = (load(branch, first, 8) == index) & (lane_numbers(np.int32, 8) < count - first)
         sums += where(is_in, load(weights, first, 8), 0.0)
-        n_items += count_bits(mask_bits(is_in))
-    grower.branch_weight[index], grower.branch_stop[index] = total(sums), n_items
+        n_samples += count_bits(mask_bits(is_in))
+    branches.weight[index], branches.stop[index] = total(sums), n_samples
+
+
+@inline
+def _is_group(splitter: Splitter) -> bool:
+    is_grouped = splitter.options.groups_categories or splitter.best.n_categories > 1
+    return splitter.best.kind == SUBSET and is_grouped
 
 
 @inline
 def assign_known(grower: Grower) -> int:
-    """Set each item's `branch`, ANY_BRANCH for gaps that are yet to be placed; count the branches.
+    """Set each sample's branch, ANY_BRANCH if it is yet to be placed; count the branches.
 
-    `branch_weight` and `branch_stop` get the weight and the number of each branch's items.
+    `branches.weight` and `branches.stop` get the weight and the number of each one's samples.
     """
-    search, best, branch = grower.search, grower.search.best, grower.branch
-    keys, count = search.items.key, search.items.count
-    gap_key = search.columns.gap_key[best.feature]
-    n_branches = best.n_levels if best.kind == MULTIWAY else 2
-    if best.kind == SUBSET and best.n_levels == 0:
-        best.levels[0], best.n_levels = best.key, 1
+    splitter, best, branches = grower.splitter, grower.splitter.best, grower.branches
+    ranks, count, branch = splitter.samples.rank, splitter.samples.count, branches.of_sample
+    missing_rank = splitter.columns.missing_rank[best.feature]
+    n_branches = best.n_categories if best.kind == MULTIWAY else 2
+    if best.kind == SUBSET and best.n_categories == 0:
+        best.categories[0], best.n_categories = best.rank, 1
     if best.kind == THRESHOLD:
-        _assign_range(grower, 0, best.key, gap_key)
-    elif best.kind == SUBSET and best.n_levels == 1 and not search.groups_levels:
-        _assign_range(grower, best.levels[0], best.levels[0], gap_key)
+        _assign_range(grower, 0, best.rank, missing_rank)
+    elif best.kind == SUBSET and not _is_group(splitter):
+        _assign_range(grower, best.categories[0], best.categories[0], missing_rank)
     else:
-        branch_of_key = search.key_table
-        for item in range(count):
-            branch_of_key[keys[item]] = pick(keys[item] == gap_key, best.missing_branch, 1)
-        for index in range(best.n_levels):
-            branch_of_key[best.levels[index]] = index if best.kind == MULTIWAY else 0
-        for item in range(count):
-            branch[item] = branch_of_key[keys[item]]
-    weights, totals, counts = search.items.weight, grower.branch_weight, grower.branch_stop
+        of_rank = branches.of_rank
+        for sample in range(count):
+            of_rank[ranks[sample]] = pick(ranks[sample] == missing_rank, best.missing_branch, 1)
+        for index in range(best.n_categories):
+            of_rank[best.categories[index]] = index if best.kind == MULTIWAY else 0
+        for sample in range(count):
+            branch[sample] = of_rank[ranks[sample]]
     if n_branches == 2:
         for index in range(2):
-            _weigh_branch(grower, index)
+            _weigh_branch(splitter.samples, branches, index)
         return 2
+    weights, sums, counts = splitter.samples.weight, branches.weight, branches.stop
     for index in range(n_branches):
-        totals[index], counts[index] = 0.0, 0
-    for item in range(count):
-        if branch[item] != ANY_BRANCH:
-            totals[branch[item]] += weights[item]
-            counts[branch[item]] += 1
+        sums[index], counts[index] = 0.0, 0
+    for sample in range(count):
+        if branch[sample] != ANY_BRANCH:
+            sums[branch[sample]] += weights[sample]
+            counts[branch[sample]] += 1
     return n_branches
 
 
 @inline
-def _assign_gaps_at_random(grower: Grower, n_branches: int) -> None:
-    search, running = grower.search, grower.search.level_heap
-    known, gaps, n_gaps = 0.0, search.order, 0
-    for index in range(n_branches):
-        known = running[index] = known + grower.branch_weight[index]
-    for first in range(0, search.items.count, 8):
-        item = lane_numbers(np.int64, 8) + first
-        is_gap = (load(grower.branch, first, 8) == ANY_BRANCH) & (item < search.items.count)
-        store_chosen(gaps, n_gaps, item, is_gap)
-        n_gaps += count_bits(mask_bits(is_gap))
-    for gap in range(n_gaps):
-        point, chosen, size = draw_fraction(search) * known, 0, n_branches
-        while size > 1:
-            chosen += pick(running[chosen + (size >> 1) - 1] <= point, size >> 1, 0)
-            size -= size >> 1
-        grower.branch[gaps[gap]] = chosen
-        grower.branch_weight[chosen] += search.items.weight[gaps[gap]]
-        grower.branch_stop[chosen] += 1
+def list_missing(samples: Samples, branches: Branches) -> int:
+    """Fill `missing_samples` with those that have no branch yet, and count them."""
+    n_missing = 0
+    for first in range(0, samples.count, 8):
+        sample = lane_numbers(np.uint32, 8) + first
+        is_missing = (load(branches.of_sample, first, 8) == ANY_BRANCH) & (sample < samples.count)
+        store_compressed(branches.missing_samples, n_missing, sample, is_missing)
+        n_missing += count_bits(mask_bits(is_missing))
+    return n_missing
 
 
 @inline
-def _put_heavier_group_right(grower: Grower, low: int, high: int) -> None:
-    """Mirror a subset split. Unlisted levels go right, so unseen ones join the heavier side."""
-    search, best = grower.search, grower.search.best
+def _assign_missing_at_random(splitter: Splitter, branches: Branches, n_branches: int) -> None:
+    running, known = branches.running_weight, 0.0
+    for index in range(n_branches):
+        known = running[index] = known + branches.weight[index]
+    for index in range(list_missing(splitter.samples, branches)):
+        point, chosen, size = draw_fraction(splitter) * known, 0, n_branches
+        while size > 1:
+            chosen += pick(running[chosen + (size >> 1) - 1] <= point, size >> 1, 0)
+            size -= size >> 1
+        sample = branches.missing_samples[index]
+        branches.of_sample[sample] = chosen
+        branches.weight[chosen] += splitter.samples.weight[sample]
+        branches.stop[chosen] += 1
+
+
+@inline
+def _put_heavier_group_right(splitter: Splitter, branches: Branches, low: int, high: int) -> None:
+    """Mirror a subset split. Unlisted categories go right, so unseen ones join the heavier side."""
+    best, count = splitter.best, 0
     if best.missing_branch != ANY_BRANCH:
         best.missing_branch = 1 - best.missing_branch
-    n_levels, count = search.list_levels(search, low, high), 0
-    for level in range(n_levels):
-        key = int(level_row(search, level)[KEY])
-        if key != search.columns.gap_key[best.feature] and search.key_table[key] == 1:
-            best.levels[count], count = key, count + 1
-    best.n_levels = count
-    for item in range(search.items.count):
-        grower.branch[item] = 1 - grower.branch[item]
-    weights, counts = grower.branch_weight, grower.branch_stop
+    for category in range(splitter.methods.list_categories(splitter, low, high)):
+        rank = int(category_row(splitter, category)[RANK])
+        if rank != splitter.columns.missing_rank[best.feature] and branches.of_rank[rank] == 1:
+            best.categories[count], count = rank, count + 1
+    best.n_categories = count
+    for sample in range(splitter.samples.count):
+        branches.of_sample[sample] = 1 - branches.of_sample[sample]
+    weights, counts = branches.weight, branches.stop
     weights[0], weights[1], counts[0], counts[1] = weights[1], weights[0], counts[1], counts[0]
 
 
 @inline
 def enter_split(grower: Grower, node: int, n_branches: int) -> None:
-    """Write the best split into the draft. Gaps follow the learnt branch, or else the heaviest."""
-    draft, best, columns = grower.draft, grower.search.best, grower.search.columns
+    """Write the split into the draft. Missing values follow the learnt branch, or the heaviest."""
+    draft, best, columns = grower.draft, grower.splitter.best, grower.splitter.columns
     missing_branch = best.missing_branch
     if missing_branch == ANY_BRANCH:
         missing_branch = 0
         for index in range(1, n_branches):
-            if grower.branch_weight[index] > grower.branch_weight[missing_branch]:
+            if grower.branches.weight[index] > grower.branches.weight[missing_branch]:
                 missing_branch = index
     if best.kind == THRESHOLD:
-        below, above = _keys_around_cut(grower)
-        if above == columns.gap_key[best.feature]:
+        below, above = _ranks_around(grower.splitter.samples, best.rank)
+        if above == columns.missing_rank[best.feature]:
             best.threshold = math.inf
         _enter_cut(grower, node, below, above, missing_branch)
         return
-    entered = draft.levels[draft.n_levels :]
+    entered = draft.codes[draft.n_codes :]
     codes = columns.values[columns.value_start[best.feature] :]
-    entered[0], entered[1] = best.n_levels, missing_branch
-    for index in range(best.n_levels):
-        entered[LEVEL_HEADER + index] = int(codes[best.levels[index]])
-    draft.threshold[node] = draft.n_levels
+    entered[0], entered[1] = best.n_categories, missing_branch
+    for index in range(best.n_categories):
+        entered[LEVEL_HEADER + index] = int(codes[best.categories[index]])
+    draft.threshold[node] = draft.n_codes
     draft.flags[node] |= best.kind
-    draft.n_levels += LEVEL_HEADER + best.n_levels
+    draft.n_codes += LEVEL_HEADER + best.n_categories
+
+
+@inline
+def hand_to_known(grower: Grower, task: I64s, n_branches: int, room: int) -> None:
+    """Copy the samples that have a branch, and leave `room` after each child's."""
+    samples, places, place = grower.splitter.samples, grower.branches.stop, 0
+    for index in range(n_branches):
+        places[index], place = place, place + places[index] + room
+    child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
+    branch, rows, weights = grower.branches.of_sample, samples.row, samples.weight
+    for sample in range(samples.count):
+        if branch[sample] != ANY_BRANCH:
+            place = places[branch[sample]]
+            child_rows[place], child_weights[place] = rows[sample], weights[sample]
+            places[branch[sample]] = place + 1
 
 
 @kernel
 def divide_any(grower: Grower, task: I64s, low: int, high: int) -> int:
-    """Any kind of split, with any gaps. Returns the number of children."""
-    search, items, places = grower.search, grower.search.items, grower.branch_stop
-    n_branches = assign_known(grower)
-    if high == search.columns.gap_key[search.best.feature]:
-        _assign_gaps_at_random(grower, n_branches)
-    is_group = search.best.kind == SUBSET and (search.groups_levels or search.best.n_levels > 1)
-    if is_group and grower.branch_weight[0] > grower.branch_weight[1]:
-        _put_heavier_group_right(grower, low, high)
+    """Any kind of split, with any missing values. Returns the number of children."""
+    splitter, branches, n_branches = grower.splitter, grower.branches, assign_known(grower)
+    if high == splitter.columns.missing_rank[splitter.best.feature]:
+        _assign_missing_at_random(splitter, branches, n_branches)
+    if _is_group(splitter) and branches.weight[0] > branches.weight[1]:
+        _put_heavier_group_right(splitter, branches, low, high)
     enter_split(grower, task[NODE], n_branches)
     if n_branches == 2:
-        _hand_to_two(grower, task, places[0])
-        return 2
-
-    place = 0
-    for index in range(n_branches):
-        places[index], place = place, place + places[index]
-    child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
-    branch, rows, weights = grower.branch, items.row, items.weight
-    for item in range(items.count):
-        place = places[branch[item]]
-        child_rows[place], child_weights[place] = rows[item], weights[item]
-        places[branch[item]] = place + 1
+        _hand_to_two(grower, task, branches.stop[0])
+    else:
+        hand_to_known(grower, task, n_branches, 0)
     return n_branches

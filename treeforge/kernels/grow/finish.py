@@ -1,11 +1,13 @@
 """Copy a finished draft to the end of a forest's arrays, in an order that its shape alone fixes."""
 
+import numpy as np
+
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I32s
 from treeforge._jit.scalars import pick
 from treeforge.kernels.grow.state import Draft
 from treeforge.kernels.grow.thresholds import between_float32, midpoint
-from treeforge.kernels.search.state import Columns
+from treeforge.kernels.split.data import Columns
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
@@ -43,30 +45,31 @@ def _number_nodes(draft: Draft, source: I32s, left: I32s, stack: I32s) -> int:
 def _copy_splits(
     draft: Draft, columns: Columns, source: I32s, trees: TreeArrays, tree: int
 ) -> None:
-    base, levels, n_levels = trees.node_start[tree], trees.levels[trees.level_start[tree] :], 0
+    base, codes, n_codes = trees.node_start[tree], trees.levels[trees.level_start[tree] :], 0
     features, thresholds, flags = trees.feature[base:], trees.threshold[base:], trees.flags[base:]
     for number in range(len(source)):
         node = source[number]
         flags[number], kind = draft.flags[node], draft.flags[node] & KIND
         # Without a branch, the look-ups of many nodes overlap. Others read the first value.
-        is_cut = (kind == THRESHOLD) & (draft.low_key[node] != 0)
+        is_cut = (kind == THRESHOLD) & (draft.low_rank[node] != 0)
         values = columns.values[columns.value_start[pick(is_cut, draft.feature[node], 0)] :]
-        below = values[pick(is_cut, draft.low_key[node], 0)]
-        above = values[pick(is_cut, draft.high_key[node], 0)]
+        below = values[pick(is_cut, draft.low_rank[node], 0)]
+        above = values[pick(is_cut, draft.high_rank[node], 0)]
         threshold = draft.threshold[node]
         threshold = pick(is_cut & (threshold != threshold), midpoint(below, above), threshold)
         is_number = is_cut & (columns.is_number[pick(is_cut, draft.feature[node], 0)] != 0)
-        threshold = pick(is_number, between_float32(below, threshold, above), threshold)
+        moved = between_float32(below, threshold, above, np.float32(below) == below)
+        threshold = pick(is_number, moved, threshold)
         features[number] = pick(kind == LEAF, NO_FEATURE, draft.feature[node])
         thresholds[number] = pick(kind == LEAF, float(NO_FEATURE), threshold)
         if kind >= SUBSET:
-            listed = draft.levels[int(draft.threshold[node]) :]
-            thresholds[number] = n_levels
+            listed = draft.codes[int(draft.threshold[node]) :]
+            thresholds[number] = n_codes
             for index in range(LEVEL_HEADER + listed[0]):
-                levels[n_levels + index] = listed[index]
-            n_levels += LEVEL_HEADER + listed[0]
+                codes[n_codes + index] = listed[index]
+            n_codes += LEVEL_HEADER + listed[0]
     trees.node_start[tree + 1] = base + len(source)
-    trees.level_start[tree + 1] = trees.level_start[tree] + n_levels
+    trees.level_start[tree + 1] = trees.level_start[tree] + n_codes
 
 
 @inline

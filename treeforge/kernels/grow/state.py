@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from treeforge._jit.compile import inline
 from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
-from treeforge.kernels.search.state import Search
+from treeforge.kernels.split.state import Splitter
 
 # A task is a node that awaits its turn. The bounds are floats, kept as their bits.
 NODE, START, STOP, DEPTH, CONSTANTS, LOWER, UPPER = range(7)
@@ -19,9 +19,9 @@ class Draft(Struct):
 
     n_nodes: int
     feature: I32s
-    threshold: F64s
-    low_key: U32s  # the keys around a cut whose midpoint is yet to be looked up; else 0
-    high_key: U32s
+    threshold: F64s  # NaN stands for the midpoint
+    low_rank: U32s  # the ranks around a cut, whose values are yet to be looked up; else 0
+    high_rank: U32s
     left: I32s
     n_children: I32s
     flags: U8s
@@ -35,8 +35,8 @@ class Draft(Struct):
     n_entries: int
     entry_column: U16s
     entry_value: F64s
-    n_levels: int
-    levels: I32s
+    n_codes: int
+    codes: I32s  # the lists of categorical nodes
 
 
 class Rows(Struct):
@@ -48,48 +48,65 @@ class Rows(Struct):
     odd_weight: F64s
 
 
-class Grower(Struct):
-    """One thread's tree growing."""
-
-    search: Search
-    rows: Rows
-    draft: Draft
+class Limits(Struct):
+    """When a node is split, and how much room that may take."""
 
     max_depth: int
     min_split_rows: int
     min_impurity: float
     min_weight_share: float
     min_impurity_decrease: float
-    min_gain: float  # that decrease, times the tree's weight
-    records_inner_nodes: bool
-    min_deferred_rows: int  # a node with a number of rows in this range is left for another grower
-    max_deferred_rows: int
     max_leaves: int
-    widens_splits: bool
+    widens_splits: bool  # see `widening`
     has_plateaus: bool
-
-    examine: Callable[["Grower", I64s], int]
-    divide_any: Callable[["Grower", I64s, int, int], int]  # given the lowest and the highest key
-    bound_children: Callable[["Grower", I64s], None]
-
-    # The room that one node may need
+    records_inner_nodes: bool
     max_children: int
     max_entries: int
-    max_levels: int
+    max_codes: int
+
+
+class Queue(Struct):
+    """The nodes that await their turn."""
 
     n_tasks: int
     tasks: I64s
+    # Depth first: a node with a number of rows in this range is left for another grower.
+    min_deferred_rows: int
+    max_deferred_rows: int
     n_deferred: int
     deferred: I64s
-    next_task: int  # best first: the children being examined
+    # Best first: the children being examined, and a heap of the nodes that have found a split.
+    next_task: int
     stop_task: int
     n_leaves: int
     n_waiting: int
-    waiting: F64s  # best first: a heap of nodes that have found a split
+    waiting: F64s
 
-    branch: I32s  # by item
-    branch_stop: I64s  # where each child's rows end, counted from the node's start
-    branch_weight: F64s
+
+class Branches(Struct):
+    """How a split divides the node's samples."""
+
+    of_sample: I32s
+    of_rank: I32s
+    stop: I64s  # where each child's rows end, counted from the node's start
+    weight: F64s
+    running_weight: F64s
+    missing_samples: U32s
+
+
+class Grower(Struct):
+    """One thread's tree growing."""
+
+    splitter: Splitter
+    limits: Limits
+    min_gain: float  # the least decrease in impurity, times the tree's weight
+    rows: Rows
+    draft: Draft
+    queue: Queue
+    branches: Branches
+    examine: Callable[["Grower", I64s], int]
+    divide_any: Callable[["Grower", I64s, int, int], int]  # given the lowest and the highest rank
+    bound_children: Callable[["Grower", I64s], None]
 
 
 @inline
@@ -110,11 +127,11 @@ def rows_at(grower: Grower, depth: int, start: int) -> tuple[U32s, F64s]:
 @inline
 def has_room(grower: Grower) -> bool:
     """Whether the arrays can take whatever one more node may add."""
-    draft, children = grower.draft, grower.max_children
+    draft, limits, queue = grower.draft, grower.limits, grower.queue
     return (
-        (draft.n_nodes + children <= len(draft.flags))
-        & (draft.n_entries + grower.max_entries <= len(draft.entry_value))
-        & (draft.n_levels + grower.max_levels <= len(draft.levels))
-        & ((grower.n_tasks + children) * TASK_WORDS <= len(grower.tasks))
-        & ((grower.n_deferred + 1) * TASK_WORDS <= len(grower.deferred))
+        (draft.n_nodes + limits.max_children <= len(draft.flags))
+        & (draft.n_entries + limits.max_entries <= len(draft.entry_value))
+        & (draft.n_codes + limits.max_codes <= len(draft.codes))
+        & ((queue.n_tasks + limits.max_children) * TASK_WORDS <= len(queue.tasks))
+        & ((queue.n_deferred + 1) * TASK_WORDS <= len(queue.deferred))
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s
+from treeforge._jit.memory import F64s, U8s
 from treeforge._jit.scalars import bits_float, float_bits, pick
 
 _SPARE_BITS = 29  # that a float64 has beyond a float32
@@ -34,18 +34,25 @@ def _is_whole(value: float) -> bool:
 
 
 @inline
-def between_float32(below: float, threshold: float, above: float) -> float:
+def between_float32(below: float, threshold: float, above: float, is_short: bool) -> float:
     """Move the threshold to where rounding to float32 carries no value across it, if there is room.
 
     Between whole numbers, a threshold that is itself a float32 stays: 2.5 is what people expect.
+
+    A moved threshold is printed as the float32 that it rounds to. If `below` rounds to it too, and
+    may exceed that short text (it `is_short` if not), a step of one float64 asks for all digits.
     """
     near, lowest = _last_like(threshold), _last_like(below)
+    moved = pick(near < above, near, pick(lowest < above, lowest, threshold))
+    is_marked = (moved == lowest) & (below < lowest) & (not is_short)
+    bits = float_bits(moved)
+    moved = pick(is_marked, bits_float(bits + pick(bits < 0, 1, -1)), moved)
     stays = _is_whole(below) & _is_whole(above) & (np.float32(threshold) == threshold)
-    return pick(stays, threshold, pick(near < above, near, pick(lowest < above, lowest, threshold)))
+    return pick(stays, threshold, moved)
 
 
 @kernel
-def lowest_thresholds(below: F64s, above: F64s, thresholds: F64s) -> None:
+def lowest_thresholds(below: F64s, above: F64s, is_short: U8s, thresholds: F64s) -> None:
     """The thresholds that lie at `below`, as far as `between_float32` allows."""
-    for index in range(len(below)):
-        thresholds[index] = between_float32(below[index], below[index], above[index])
+    for at in range(len(below)):
+        thresholds[at] = between_float32(below[at], below[at], above[at], is_short[at] != 0)

@@ -1,4 +1,4 @@
-"""A tree apart from its answers, so that reshaping it takes no table of nodes × classes."""
+"""A tree apart from its values, so that reshaping it takes no table of nodes × classes."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,8 +12,8 @@ from treeforge.model.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
-    """Answers by number. Each is `count` non-zero columns and their values, from `start` on."""
+class SparseValues:
+    """Values by number. Each is `count` non-zero columns and their values, from `start` on."""
 
     start: NDArray[Any]
     count: NDArray[Any]
@@ -30,21 +30,23 @@ def _entry_arrays(count: NDArray[Any], column: NDArray[Any], value: NDArray[Any]
     }
 
 
-def outline_of(forest: Forest) -> tuple[Tree, Entries]:
-    """The outline of one fully recorded tree: its nodes answer with a number among the entries."""
+def detach_values(forest: Forest) -> tuple[Tree, SparseValues]:
+    """One fully recorded tree whose nodes hold only the number of their value; and those."""
     arrays, size = forest.arrays, forest.node_count
     numbers = _entry_arrays(np.ones(size), np.zeros(size), np.arange(float(size)))
     count = arrays["entry_count"].astype(np.int64)
     return (
         unpack(replace(forest, arrays=arrays | numbers, n_classes=(1,)), 0),
-        Entries(np.cumsum(count) - count, count, arrays["entry_column"], arrays["entry_value"]),
+        SparseValues(
+            np.cumsum(count) - count, count, arrays["entry_column"], arrays["entry_value"]
+        ),
     )
 
 
-def fill_in(outline: Tree, entries: Entries, like: Forest) -> Forest:
-    """The outline with the answers that it names, as a tree for the same task as `like`."""
-    numbers = outline.answer[:, 0].astype(np.intp)
+def attach_values(tree: Tree, entries: SparseValues, like: Forest) -> Forest:
+    """The tree with the values that it numbers, as a tree for the same task as `like`."""
+    numbers = tree.answer[:, 0].astype(np.intp)
     count = entries.count[numbers]
     places = runs(entries.start[numbers], count)
-    answers = _entry_arrays(count, entries.column[places], entries.value[places])
-    return like.with_arrays(pack([outline], like.criterion).arrays | answers)
+    values = _entry_arrays(count, entries.column[places], entries.value[places])
+    return like.with_arrays(pack([tree], like.criterion).arrays | values)

@@ -3,31 +3,29 @@
 from typing import Any, Self
 
 from treeforge._jit.compile import Kernel
+from treeforge.kernels.criteria.entropy import FEW_CLASSES
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
 from treeforge.kernels.trees import TreeArrays
-from treeforge.learn.contest import check_room, row_room
+from treeforge.learn.c45.growing import check_room, row_room
 from treeforge.learn.pruning import prune_forest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
-from treeforge.learn.strategies import make_targets
 from treeforge.learn.training import Training
 from treeforge.learn.workspace import Plan, enlarge, make_grower, make_room, make_rows
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
 from treeforge.threads import Spares, call_interruptibly
 
 _SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
-_SLOW_CELL = 200  # in ordinary cells: under absolute error, in C4.5, or among many classes
-_MANY_CLASSES = 32
+_SLOW_CELL = 200  # in ordinary cells: without a bound on the gain, in C4.5, or among many classes
 
 
-class Nursery:
+class Builder:
     """A context for one fit. It has growers for the threads, and stops them all when it is left."""
 
     def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
-        targets = make_targets(training, recipe, sampling.has_whole_weights)
-        self.plan, self.sampling = Plan(training, recipe, targets), sampling
-        self.cells = training.source.n_rows * self.plan.search_parts["max_features"]
+        self.plan, self.sampling = Plan(training, recipe, sampling.has_whole_weights), sampling
+        self.cells = training.source.n_rows * self.plan.max_features
         self.grow = grow_depth_first if recipe.max_leaf_nodes is None else grow_best_first
         self.growers: Spares[Grower] = Spares()
         self.weights: Spares[Any] = Spares()  # of the rows, for each tree of a batch
@@ -49,8 +47,10 @@ class Nursery:
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
         plan = self.plan
-        has_many_classes = sum(plan.training.n_classes) > _MANY_CLASSES
-        is_slow = plan.search_parts["is_median"] or plan.recipe.c45 or has_many_classes
+        has_many_classes = sum(plan.training.n_classes) > FEW_CLASSES
+        is_slow = (
+            plan.criterion.scaled_spread == "says nothing" or plan.recipe.c45 or has_many_classes
+        )
         if self.cells * (_SLOW_CELL if is_slow else 1) < _SLOW_NODE_CELLS:
             self._run(kernel, grower, batch)
         else:
@@ -65,7 +65,7 @@ class Nursery:
                 if batch is not None:
                     make_room_for(grower.draft, batch.trees, batch.n_finished)
         if self.plan.recipe.c45:
-            check_room(self.plan.training, self.plan.recipe, grower.search.contest)
+            check_room(self.plan.training, self.plan.recipe, grower.splitter.chooser)
 
     def forest(self, arrays: Arrays) -> Forest:
         """The grown trees, pruned as the recipe says."""
@@ -75,7 +75,7 @@ class Nursery:
 
 
 def _sizes(draft: Draft) -> dict[str, int]:
-    sizes = (draft.n_nodes, draft.n_levels, draft.n_nodes, draft.n_entries)
+    sizes = (draft.n_nodes, draft.n_codes, draft.n_nodes, draft.n_entries)
     return dict(zip(ARRAY_GROUPS, sizes, strict=True))
 
 

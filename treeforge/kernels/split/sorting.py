@@ -1,4 +1,4 @@
-"""Sort items by key."""
+"""Sort samples by rank."""
 
 import numpy as np
 
@@ -6,7 +6,8 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s, U32s
 from treeforge._jit.scalars import bit_length, on_stack
 from treeforge._jit.simd import load, splat, store, where
-from treeforge.kernels.search.state import ITEM_BITS, Search
+from treeforge.kernels.split.scratch import SAMPLE_BITS, Sorter
+from treeforge.kernels.split.state import Splitter
 
 MAX_DIGIT_BITS = 11
 _FEW_BITS = 7
@@ -19,7 +20,7 @@ def _sort_few(order: I64s, spare: I64s, low: int) -> None:
     short, places = on_stack(np.uint32, _FEW), on_stack(np.uint32, _FEW)
     for index in range(len(order)):
         spare[index] = order[index]
-        short[index] = ((order[index] >> ITEM_BITS) - low) << _FEW_BITS | index
+        short[index] = ((order[index] >> SAMPLE_BITS) - low) << _FEW_BITS | index
     for first in range(0, len(order), 16):
         mine, smaller = load(short, first, 16), splat(np.uint32(0), 16)
         for other in range(len(order)):
@@ -46,19 +47,19 @@ def _radix_pass(source: I64s, target: I64s, counts: U32s, origin: int, shift: in
 
 
 @kernel
-def sort_order(search: Search, count: int, low: int, high: int) -> None:
-    """Sort the first `count` of `search.order`, whose keys are within `low` and `high`. Stable."""
-    source, target = search.order[:count], search.spare_order[:count]
-    key_bits = bit_length(high - low)
-    if count <= _FEW and key_bits + _FEW_BITS <= 32:
+def sort_order(sorter: Sorter, count: int, low: int, high: int) -> None:
+    """Sort the first `count` of `sorter.order`, whose ranks lie from `low` to `high`. Stable."""
+    source, target = sorter.order[:count], sorter.spare_order[:count]
+    rank_bits = bit_length(high - low)
+    if count <= _FEW and rank_bits + _FEW_BITS <= 32:
         _sort_few(source, target, low)
         return
     widest = max(4, min(MAX_DIGIT_BITS, bit_length(count)))
-    n_passes = max(1, (key_bits + widest - 1) // widest)
-    digit_bits = max(4, (key_bits + n_passes - 1) // n_passes)
-    counts = search.digit_counts[: 1 << digit_bits]
+    n_passes = max(1, (rank_bits + widest - 1) // widest)
+    digit_bits = max(4, (rank_bits + n_passes - 1) // n_passes)
+    counts = sorter.digit_counts[: 1 << digit_bits]
     for digit in range(n_passes):
-        _radix_pass(source, target, counts, low << ITEM_BITS, ITEM_BITS + digit * digit_bits)
+        _radix_pass(source, target, counts, low << SAMPLE_BITS, SAMPLE_BITS + digit * digit_bits)
         source, target = target, source
     if n_passes & 1:
         for index in range(count):
@@ -66,9 +67,9 @@ def sort_order(search: Search, count: int, low: int, high: int) -> None:
 
 
 @inline
-def sort_items(search: Search, low: int, high: int) -> None:
-    """Put all items into `search.order`, by key."""
-    keys, order = search.items.key, search.order
-    for item in range(search.items.count):
-        order[item] = keys[item] << ITEM_BITS | item
-    search.sort(search, search.items.count, low, high)
+def sort_samples(splitter: Splitter, low: int, high: int) -> None:
+    """Put all samples into the sorter's `order`, by rank."""
+    ranks, count, order = splitter.samples.rank, splitter.samples.count, splitter.sorter.order
+    for sample in range(count):
+        order[sample] = ranks[sample] << SAMPLE_BITS | sample
+    splitter.cut_methods.sort(splitter.sorter, count, low, high)

@@ -1,0 +1,50 @@
+"""Keep a tree from peeling off a row or a category at a time, with a pass over the rows for each.
+
+Features compete as always. Only then is a lopsided split of a deep node widened, by a rule that
+looks at the winning feature alone.
+"""
+
+from treeforge._jit.compile import inline
+from treeforge.kernels.grow.state import Limits
+from treeforge.kernels.split.features import forget_best
+from treeforge.kernels.split.state import NO_GAIN, Splitter
+from treeforge.kernels.trees import SUBSET, THRESHOLD
+
+FIRST_DEPTH = 8  # no split above it is changed
+FEW_CATEGORIES = 64  # so few are always taken off singly
+WIDE_SHARE = 0.25
+CUT_DEPTH = 1500  # thresholds are exact down to here, which only contrived targets reach
+_THIN_SHARE = 1 / 64
+
+
+@inline
+def _group_share(splitter: Splitter, depth: int) -> float:
+    """The most of the node's categories that may leave together. It has no jump in either."""
+    starts, feature = splitter.columns.value_start, splitter.best.feature
+    n_categories = starts[feature + 1] - starts[feature] - 1
+    return WIDE_SHARE * min(1.0, depth / FIRST_DEPTH - 1) * (1 - FEW_CATEGORIES / n_categories)
+
+
+@inline
+def widen(splitter: Splitter, limits: Limits, depth: int) -> None:
+    """Replace the best split by a wider one on its feature, or by none."""
+    best, options, count = splitter.best, splitter.options, splitter.samples.count
+    smaller = min(best.left_weight, best.known_weight - best.left_weight) / best.known_weight
+    if limits.has_plateaus and best.gain <= best.tolerance and smaller < _THIN_SHARE:
+        best.gain = NO_GAIN
+    elif best.kind == SUBSET:
+        share = _group_share(splitter, depth)
+        if share * count >= 1 and smaller < share:
+            options.group_share = share
+            splitter.methods.try_feature(splitter, best.feature)
+            options.group_share = 0.0
+    elif best.kind == THRESHOLD and depth >= CUT_DEPTH and smaller < WIDE_SHARE:
+        min_rows, options.min_rows = (
+            options.min_rows,
+            max(options.min_rows, int(WIDE_SHARE * count)),
+        )
+        forget_best(splitter)
+        splitter.methods.try_feature(splitter, best.feature)
+        options.min_rows = min_rows
+        if best.gain == NO_GAIN:
+            splitter.methods.try_feature(splitter, best.feature)

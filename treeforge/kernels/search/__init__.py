@@ -1,1 +1,0 @@
-"""Finding a node's best split. `state` describes the parts and how they are put together."""

@@ -1,0 +1,1 @@
+"""Finding a node's best split. `state` describes the parts and how they fit together."""

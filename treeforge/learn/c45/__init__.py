@@ -1,0 +1,1 @@
+"""What C4.5 adds to growing a tree, and its pruning."""
