@@ -127,7 +127,7 @@ def test_trials_with_only_the_new_rows_prune_as_trials_with_all(n_classes, seed,
     found = C45Classifier(extra_rules=False).fit(X, y, weights)
     unraised = C45Classifier(extra_rules=False, subtree_raising=False).fit(X, y, weights)
     assert found.tree_.node_count != unraised.tree_.node_count
-    monkeypatch.setattr(pruning, "has_gaps", lambda training: True)
+    monkeypatch.setattr(pruning, "splits_rows", lambda training: True)
     assert_same_trees(found, C45Classifier(extra_rules=False).fit(X, y, weights))
 
 
@@ -145,7 +145,7 @@ def test_too_many_fractions_are_refused_by_name(monkeypatch):
     monkeypatch.setattr(growing, "SPARE_FRACTIONS", 0)
     codes = np.arange(2000) // 4
     X = pd.DataFrame({"customer": pd.Categorical(np.where(codes < 300, codes, np.nan))})
-    with pytest.raises(ValueError, match="gap in 'customer'"):
+    with pytest.raises(ValueError, match="missing value in 'customer'"):
         C45Classifier().fit(X, codes % 2)
 
 

@@ -108,7 +108,7 @@ def grow_tree(
         top = builder.new_grower(with_rows=True)
         top.splitter.options.features = sampling.features(0, training.source.n_columns)
         start_tree(top, sampling.row_weights(0, training.y), derive_seed(sampling.seed, 0, SPLITS))
-        is_divisible = recipe.max_leaf_nodes is None and not splits_rows(training, recipe)
+        is_divisible = recipe.max_leaf_nodes is None and not (recipe.c45 and splits_rows(training))
         if builder.cells >= _MIN_SHARED_CELLS and is_divisible:
             n_rows = int(top.queue.tasks[STOP])
             top.queue.min_deferred_rows, top.queue.max_deferred_rows = n_rows // 64, n_rows * 3 // 8

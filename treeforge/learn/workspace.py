@@ -49,7 +49,7 @@ class Plan:
     def __init__(self, training: Training, recipe: Recipe, has_whole_weights: bool) -> None:
         self.training, self.recipe = training, recipe
         self.criterion = criterion = criterion_named(recipe.criterion)
-        is_whole = has_whole_weights and not splits_rows(training, recipe)
+        is_whole = has_whole_weights and not (recipe.c45 and splits_rows(training))
         self.task = task = Task(training.n_classes, is_whole)
         self.max_features = min(recipe.max_features, training.source.n_columns)
         self.n_category_ranks = training.columns.max_category_rank + 2
@@ -93,6 +93,7 @@ def _samples(plan: Plan, **more: int) -> Samples:
     n_rows, n_outputs = plan.training.y.shape
     return _sized(
         Samples(),
+        False,
         rank=n_rows,
         moments=4 * n_rows,
         component=n_rows * n_outputs,
@@ -207,7 +208,7 @@ def make_grower(plan: Plan) -> Grower:
         branches=_sized(Branches(), False, of_sample=n_rows, missing_samples=n_rows, **branches),
         examine=nodes.examine,
     )
-    if splits_rows(plan.training, recipe):
+    if recipe.c45 and splits_rows(plan.training):
         grower.divide_any = divide_fractionally
     elif "search_categories" in plan.methods or "search_missing" in plan.methods:
         grower.divide_any = divide.divide_any

@@ -24,7 +24,7 @@ _WORK_BETWEEN_PAUSES, _WORK_OF_A_NODE = 1 << 23, 8  # in rows
 @inline
 def _adds_to_records(pruner: Pruner) -> bool:
     walk = pruner.walk
-    return walk.trial != NONE and not pruner.columns.has_missing
+    return walk.trial != NONE and not pruner.has_missing
 
 
 @inline
@@ -171,7 +171,7 @@ def _begin_trial(pruner: Pruner, node: int) -> None:
     walk = pruner.walk
     child = walk.trial = walk.heaviest[node]
     start, stop = walk.start[node], walk.stop[node]
-    if not pruner.columns.has_missing:
+    if not pruner.has_missing:
         end = _copy_rows(pruner, start, walk.known_start[child], walk.free[node], 1.0)
         start, stop = (walk.free[node], _copy_rows(pruner, walk.known_stop[child], stop, end, 1.0))
     _go_to(pruner, child, start, stop)

@@ -61,6 +61,7 @@ class Pruner(Struct):
     confidence: float  # 0 leaves the tree as it is
     z: float
     raises_subtrees: bool
+    has_missing: bool
 
     columns: Columns
     gather: Gather

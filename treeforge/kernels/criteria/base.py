@@ -52,7 +52,7 @@ class Criterion:
     impurity_name: ClassVar[str]
     """The criterion that a fitted model names, if not this one."""
 
-    measure: Step
+    measure: ClassVar[Any]
     """An inline function that sets `totals.cost` from the sums; and `scale`, if that bounds."""
     gain: ClassVar[Kernel]
     """`gain(splitter, sides)`: the fall in cost on the left side (1), or on both sides (2)."""

@@ -40,15 +40,15 @@ def make_chooser(training: Training, rules: C45Rules, methods: dict[str, Any]) -
     return chooser
 
 
-def splits_rows(training: Training, recipe: Recipe) -> bool:
-    """Whether rows will be divided into fractions."""
-    return recipe.c45 is not None and training.columns.has_missing > 0
+def splits_rows(training: Training) -> bool:
+    """Whether C4.5 will divide rows into fractions."""
+    return bool(training.columns.has_missing)
 
 
 def row_room(training: Training, recipe: Recipe) -> int:
     """How many rows, or fractions of rows, may wait for their turn at once."""
     n_rows = training.source.n_rows
-    if not splits_rows(training, recipe):
+    if not (recipe.c45 and splits_rows(training)):
         return n_rows
     return min(SPARE_FRACTIONS, n_rows**3) + FRACTIONS_PER_ROW * n_rows
 

@@ -25,6 +25,7 @@ from treeforge.kernels.trees import (
     THRESHOLD,
     sum_subtrees,
 )
+from treeforge.learn.c45.growing import splits_rows
 from treeforge.learn.pruning import cut
 from treeforge.learn.recipe import C45Rules
 from treeforge.learn.sparse_values import SparseValues, attach_values, detach_values
@@ -135,6 +136,7 @@ def _make_pruner(
     pruner = Pruner(
         tree=LinkedTree(n_nodes=tree.node_count),
         walk=Walk(is_entering=True),
+        has_missing=splits_rows(training),
         columns=training.columns,
         gather=gather_sparse if is_sparse else gather_dense,
         samples=Samples(rank=np.empty(size, np.uint32)),
