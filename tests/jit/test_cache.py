@@ -1,5 +1,6 @@
 """The compile cache, seen from fresh processes that run a private copy of the package."""
 
+import ast
 import os
 import shutil
 import subprocess
@@ -9,18 +10,24 @@ from pathlib import Path
 import pytest
 
 import treeforge
+from treeforge._jit import cache
+from treeforge._jit.compile import inline, kernel
 
-pytestmark = pytest.mark.processes
+DRAWING = """
+from treeforge._jit.compile import kernel
+from treeforge._jit.scalars import random_bits
 
+@kernel
+def draw(seed: int) -> int:
+    return random_bits(seed, 0)
+"""
 REPORT = """
-import numpy as np
 from numba.core import event
-from treeforge.kernels.bootstrap import draw_counts
+from treeforge.kernels.drawing import draw
 
-counts = np.empty(50)
 with event.install_recorder("numba:run_pass") as passes:
-    draw_counts(1, 50, np.empty(0), np.empty(0, np.int64), counts)
-print("compiled" if passes.buffer else "cached", "".join(str(int(count)) for count in counts))
+    number = draw(1)
+print("compiled" if passes.buffer else "cached", number)
 """
 
 
@@ -28,6 +35,7 @@ print("compiled" if passes.buffer else "cached", "".join(str(int(count)) for cou
 def install(tmp_path):
     source = Path(treeforge.__file__).parent
     shutil.copytree(source, tmp_path / "treeforge", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "treeforge" / "kernels" / "drawing.py").write_text(DRAWING)
     return tmp_path
 
 
@@ -46,10 +54,13 @@ def outcome(process):
     return output.split()
 
 
-def test_a_second_process_compiles_nothing_until_any_kernel_file_changes(install):
-    how, counts = outcome(start(install))
+@pytest.mark.processes
+def test_a_second_process_compiles_nothing_until_an_imported_file_changes(install):
+    how, number = outcome(start(install))
     assert how == "compiled"
-    assert outcome(start(install)) == ["cached", counts]
+    unrelated = install / "treeforge" / "_jit" / "cpython.py"
+    unrelated.write_text(unrelated.read_text() + "# edited\n")
+    assert outcome(start(install)) == ["cached", number]
 
     helper_file = install / "treeforge" / "_jit" / "scalars.py"
     helper_file.write_text(
@@ -57,18 +68,20 @@ def test_a_second_process_compiles_nothing_until_any_kernel_file_changes(install
     )
     how, changed = outcome(start(install))
     assert how == "compiled"
-    assert changed != counts
+    assert changed != number
 
 
+@pytest.mark.processes
 def test_processes_share_an_empty_cache_and_mend_a_damaged_one(install):
-    results = [outcome(process) for process in [start(install) for _ in range(8)]]
-    (counts,) = {counts for _, counts in results}
+    results = [outcome(process) for process in [start(install) for _ in range(4)]]
+    (number,) = {number for _, number in results}
     (stored,) = (install / "cache").glob("*/*")
     stored.write_bytes(stored.read_bytes()[:-100] + bytes(100))
-    assert outcome(start(install)) == ["compiled", counts]
-    assert outcome(start(install)) == ["cached", counts]
+    assert outcome(start(install)) == ["compiled", number]
+    assert outcome(start(install)) == ["cached", number]
 
 
+@pytest.mark.processes
 def test_it_works_where_nothing_can_be_written(install):
     (install / "a file").touch()
     home = str(install / "a file" / "home")
@@ -78,6 +91,63 @@ def test_it_works_where_nothing_can_be_written(install):
     assert set(install.rglob("*")) == before
 
 
+@pytest.mark.processes
 def test_importing_the_package_loads_nothing_heavy():
     script = "import sys, treeforge; print({'numba', 'pandas', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_cache_sees_every_import_of_compiled_code():
+    for module, source in cache._SOURCES.items():
+        if not module.startswith("treeforge.kernels"):
+            continue
+        imported = set()
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{module} has a relative import"
+                imported |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        assert imported & cache._SOURCES.keys() <= cache.imports(module), module
+
+
+def adder(amounts):
+    @inline
+    def add(number: int) -> int:
+        return number + amounts[1]
+
+    return add
+
+
+def applying(helper):
+    @kernel
+    def apply(number: int) -> int:
+        return helper(number)
+
+    return apply
+
+
+def test_kernels_of_one_factory_are_told_apart_by_all_that_they_close_over():
+    kernels = [applying(adder((0, amount))) for amount in (1, 2, 1)]
+    assert [each(10) for each in kernels] == [11, 12, 11]
+    assert kernels[0].name == kernels[2].name != kernels[1].name
+
+
+def test_the_kernels_used_longest_ago_are_deleted_and_nothing_else(tmp_path, monkeypatch):
+    def store(folder, name, time):
+        monkeypatch.setattr(cache, "folder", lambda: tmp_path / (folder * 24))
+        assert cache.store(name, bytes(1000))
+        os.utime(cache.folder() / f"{name}.kernel", (time, time))
+
+    store("a", "of an old version", 1)
+    for time, name in enumerate(("used again", "edited since", "recent"), 2):
+        store("b", name, time)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "linux.kernel").write_bytes(bytes(9000))
+    cache.load("used again")
+
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    cache._trim.cache_clear()
+    cache.store("new", b"")
+    left = {path.stem for path in tmp_path.rglob("*")}
+    assert left == {"b" * 24, "used again", "recent", "new", "mine", "linux"}

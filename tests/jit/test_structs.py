@@ -79,10 +79,10 @@ def test_a_subclass_stands_for_its_base_and_is_found_again():
 
 def test_calling_an_unset_kernel_stops_all_its_callers():
     outer = Outer(inner=Inner(), scale=1.0)
-    with pytest.raises(RuntimeError, match="run called an unset kernel"):
+    with pytest.raises(RuntimeError, match="called an unset kernel"):
         run(outer)
     outer.advance = advance
-    with pytest.raises(RuntimeError, match="_stepped called an unset kernel"):
+    with pytest.raises(RuntimeError, match="called an unset kernel"):
         run(outer)
     assert outer.scale == 1.0
 

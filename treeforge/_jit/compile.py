@@ -17,6 +17,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from treeforge._jit import cache, machine_code
 from treeforge._jit.machine_code import signature_of
 from treeforge._jit.memory import RoutineType, SpanType, builtin, check_span
+from treeforge._jit.target import IS_UNCOMPILED
+
+if IS_UNCOMPILED:
+    from treeforge._jit.uncompiled import functions as uncompiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +30,8 @@ KERNELS: list["Kernel"] = []
 
 def inline(function: Function) -> Function:
     """A helper whose code is placed into each kernel that calls it."""
+    if IS_UNCOMPILED:
+        return uncompiled.as_helper(function)
     cache.note_source(function.__module__)
     compiled = functools.cache(lambda: machine_code.translate(function, is_inline=True))
 
@@ -107,11 +113,15 @@ class Kernel:
     @functools.cached_property
     def unchecked(self) -> Callable[..., Any]:
         """The compiled function itself, for callers that vouch for their arrays."""
+        if IS_UNCOMPILED:
+            return uncompiled.as_entry_point(self._function)
         return self._load().entry_point
 
     @functools.cached_property
     def address(self) -> int:
         """Where other kernels call it."""
+        if IS_UNCOMPILED:
+            return uncompiled.address_of(self._function)
         result = self._load()
         with global_compiler_lock:
             return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
@@ -123,7 +133,7 @@ class Kernel:
 
     @functools.cached_property
     def _spans(self) -> list[tuple[int, SpanType]]:
-        parameters = enumerate(self._load().signature.args)
+        parameters = enumerate(signature_of(self._function).args)
         return [(position, kind) for position, kind in parameters if isinstance(kind, SpanType)]
 
     def __call__(self, *args: Any) -> Any:

@@ -1,5 +1,6 @@
 """Operations on single numbers that Numba lacks, or would compile to a branch."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -7,6 +8,13 @@ from numba import types
 from numba.core import cgutils
 
 from treeforge._jit.memory import WORD, SpanType, builtin, item_pointer
+from treeforge._jit.target import IS_UNCOMPILED
+
+
+def _call_uncompiled(emit: Any, *args: Any) -> Any:
+    from treeforge._jit.uncompiled.stubs import call
+
+    return call(emit, *args)
 
 
 def primitive(signature_for: Any) -> Any:
@@ -14,7 +22,7 @@ def primitive(signature_for: Any) -> Any:
 
     def define(emit: Any) -> Any:
         builtin(emit, signature_for)(emit)
-        return emit
+        return functools.partial(_call_uncompiled, emit) if IS_UNCOMPILED else emit
 
     return define
 

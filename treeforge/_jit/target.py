@@ -13,6 +13,9 @@ from llvmlite import binding
 from numba import config
 from numba.core.registry import cpu_target
 
+IS_UNCOMPILED = os.environ.get("TREEFORGE_UNCOMPILED") == "1"
+"""Whether Python itself runs the kernels: see `uncompiled`."""
+
 
 class Target(NamedTuple):
     """LLVM's names for an architecture, a CPU to tune for, and the features that may be used."""

@@ -104,7 +104,8 @@ def downcast(subclass: type[Subclass]) -> Callable[["Struct"], Subclass]:
     """A function for kernels that sees a struct as this subclass, which it must be. It is free."""
 
     def as_subclass(struct: Any) -> Any:
-        return struct
+        """Runs only in uncompiled kernels, which see a struct through a view of its address."""
+        return struct if isinstance(struct, subclass) else type(struct)(subclass, struct.address)
 
     def signature_for(base: Any) -> Any:
         is_base = isinstance(base, StructType) and issubclass(subclass, base.python_class)
@@ -133,7 +134,7 @@ def numba_type(annotation: Any) -> Any:
 
 
 @functools.cache
-def _layout(struct_class: type) -> tuple[dict[str, tuple[Any, int]], int]:
+def layout_of(struct_class: type) -> tuple[dict[str, tuple[Any, int]], int]:
     """Each field's type and first 64-bit word; and the number of words. A span takes two."""
     fields, n_words = {}, 0
     for name, hint in get_type_hints(struct_class, include_extras=True).items():
@@ -154,7 +155,7 @@ class Struct:
     """
 
     def __init__(self, **values: Any) -> None:
-        fields, n_words = _layout(type(self))  # type: ignore[arg-type]
+        fields, n_words = layout_of(type(self))  # type: ignore[arg-type]
         words = array("q", bytes(8 * n_words))
         address = words.buffer_info()[0]
         self.__dict__.update(_fields=fields, _words=words, _blocks={}, address=address)
@@ -235,11 +236,11 @@ class _FieldTypes(templates.AttributeTemplate):
     key = StructType
 
     def generic_resolve(self, struct: StructType, name: str) -> Any:
-        return _layout(struct.python_class)[0].get(name, [None])[0]
+        return layout_of(struct.python_class)[0].get(name, [None])[0]
 
 
 def _field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
-    field, at = _layout(struct.python_class)[0][name]
+    field, at = layout_of(struct.python_class)[0][name]
     if config.BOUNDSCHECK:
         _refuse_unset(context, builder, base, f"used the field {name} of an unset {struct}")
     pointer = builder.gep(base, [WORD(8 * at)], inbounds=True)
