@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := -m pytest -q -n auto --dist loadfile
 
 .PHONY: demo test test-bounds lint bench bench-quick
 
@@ -8,11 +9,11 @@ demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto --dist loadfile
+	$(BIN)/python $(PYTEST)
 
 # Kernels check no index unless asked to.
 test-bounds: $(VENV)/has-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --dist loadfile -m "not processes" \
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python $(PYTEST) -m "not processes" \
 		--ignore tests/distributed
 
 lint: $(VENV)/has-test
@@ -33,3 +34,5 @@ $(BIN)/python:
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
 	touch $@
+
+include .ci/platforms.mk
