@@ -7,6 +7,7 @@ import signal
 import sys
 from datetime import date, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -141,3 +142,17 @@ def test_every_route_gives_the_same_bits(seed, fitted_by, run):
             if not named:
                 raise
             frame = frame.drop(columns=named)  # the others must still agree
+
+
+def test_pandas_may_keep_the_spaces_that_the_command_line_dropped(run):
+    rng = np.random.default_rng(0)
+    jobs = rng.choice(["Private", "State-gov", "Self-emp", "?"], N_ROWS)
+    rows = [
+        f"{k % 7}, {job}, 2024-01-{k % 28 + 1:02}, {rng.random()}" for k, job in enumerate(jobs)
+    ]
+    Path("train.csv").write_text("\n".join(["age, job, day, y", *rows]))
+    run("fit", "train.csv", "-t", "y", "-a", "cart", "-o", "model.tforge", "--no-score")
+    run("predict", "model.tforge", "train.csv", "-o", "scores.parquet")
+    scores = treeforge.load("model.tforge").predict(pd.read_csv("train.csv"))
+    np.testing.assert_array_equal(scores, pd.read_parquet("scores.parquet")["prediction"])
+    assert len(set(scores)) > N_ROWS // 2

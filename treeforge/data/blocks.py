@@ -173,8 +173,10 @@ class ColumnSource(Source):
     def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
         found = {}
         for position in positions:
-            if position in self._pending:
-                cells = [*chain.from_iterable(self._glimpsed.get(position, {}).values())]
+            if position in self._glimpsed:
+                cells = [*chain.from_iterable(self._glimpsed[position].values())]
+            elif position in self._pending:
+                continue
             else:
                 cells = self._data[position][:: self._step].tolist()
             if isnan(sum(cells)) or UNSEEN in cells:

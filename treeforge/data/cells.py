@@ -35,6 +35,8 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
     if type(column) is np.ndarray:
         cells = column[start:stop]
         return _from_objects(cells) if cells.dtype.kind == "O" and len(cells) > FEW_CELLS else cells
+    if type(column).__name__ == "ArrowStringArray" and not start and stop in (None, len(column)):
+        return _from_arrow(column.__arrow_array__())
     if is_instance(column, "pandas", "Categorical"):
         distinct = _flat(cells_of(column.categories._values))
         return Coded(column.codes[start:stop], distinct, column.ordered, declared=True)
@@ -79,6 +81,8 @@ def _from_arrow(column: Any) -> Any:
             column = (
                 column.cast(pa.large_string()) if is_text(column) else column
             ).combine_chunks()
+    if type(column) is pa.LargeStringArray:  # pandas' text, the commonest case
+        return column
     kind = column.type
     if pa.types.is_dictionary(kind):
         distinct = _flat(_from_arrow(column.dictionary))

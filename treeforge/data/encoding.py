@@ -58,7 +58,7 @@ def code_dtype(column: Column) -> type:
 
 def spread(column: Column, values: Any, codes: np.ndarray) -> np.ndarray:
     """The value of each cell's code; NaN where the code is -1."""
-    table = np.empty(len(values) + 1, code_dtype(column))
+    table: np.ndarray = np.empty(len(values) + 1, code_dtype(column))
     table[:-1] = values
     table[-1] = np.nan
     return table.take(codes)

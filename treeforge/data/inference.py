@@ -38,6 +38,8 @@ def learn_column(
     name: Any, data: Any, as_category: bool, keep_declared: bool
 ) -> tuple[Column, np.ndarray | None]:
     """Describe a column. If that took reading its values, also return them encoded."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiu" and not as_category:
+        return numeric_column(name, "number"), None
     cells = cells_of(data)
     has_dtype = isinstance(cells, Coded) and cells.declared
     if not (as_category or isinstance(cells, Coded)):
@@ -46,9 +48,9 @@ def learn_column(
             return column, None
         if are_plain_numbers(cells) and any(type(value) is float for value in cells[:8]):
             column = Column(name, "number")
-            values = encode_cells(column, cells)
-            if not np.isnan(values).all():
-                return column, values
+            numbers = encode_cells(column, cells)
+            if not np.isnan(numbers).all():
+                return column, numbers
     keeps_order = has_dtype and (keep_declared or cells.ordered)
     coded = cells if keeps_order else factorize(cells)
     values = plain_levels(coded, f"Column {name!r}")
@@ -79,7 +81,7 @@ def _learn_categories(
     np.add.at(counts, codes, np.bincount(places, minlength=len(codes)))
     categories = tuple(order if is_text else map(value_of.get, order))
     column = Column(name, kind, categories, counts=tuple(counts[:-1].tolist()))
-    table = codes.astype(code_dtype(column))
+    table: np.ndarray = codes.astype(code_dtype(column))
     table[codes == missing] = np.nan
     return column, table.take(places)
 
