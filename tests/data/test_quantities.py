@@ -42,7 +42,7 @@ def test_one_odd_value_does_not_make_amounts_categories(write, stray):
         [f"{n % 99}.{n % 7}{'kM'[n % 2]}" for n in NUMBERS],
         [f"{n % 100}%" for n in NUMBERS],
         [f"{n % 24}:{n % 59:02}" for n in NUMBERS],
-        [str(n % 70 + 18) for n in NUMBERS],
+        [str(n % 70 - 18) for n in NUMBERS],
         [str(n % 10) if n % 11 else "?" for n in NUMBERS],
         *(
             DAYS.strftime(form).tolist()
@@ -78,6 +78,7 @@ def test_quantities_are_refused_in_any_container(texts):
         [f"{letters(n)}{n % 20} {n % 9}{letters(n // 7)}" for n in NUMBERS],
         [f"{n % 900 + 100}-{n % 10_000:04}" for n in NUMBERS],
         [f"{n % 900 + 100} {n % 1000:03}" for n in NUMBERS],
+        [str(n % 90) for n in NUMBERS],
         [f"SKU-{n}" for n in NUMBERS],
         [f"P{n}" for n in NUMBERS],
         [f"{n}-XL" for n in NUMBERS],

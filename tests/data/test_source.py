@@ -217,7 +217,7 @@ def test_sparse_input_is_made_canonical_on_a_copy():
 
 def test_threads_read_the_same_blocks():
     frame = pd.DataFrame({"a": np.random.default_rng(0).integers(0, 257, 8000).astype(str)})
-    schema, source = encode_training(frame, ["a"])
+    schema, source = encode_training(frame)
     bound = bind(schema, frame)
     with ThreadPoolExecutor(4) as pool:
         blocks = list(pool.map(lambda start: bound.dense(start, start + 500), range(0, 8000, 500)))

@@ -1,8 +1,8 @@
 """The one rule that keeps numbers and dates, written as text, from becoming categories.
 
 A column is refused if nearly all of its many distinct values are dates or times, or are one
-number each with the same few units around it. Codes differ from quantities by leading zeros, by a
-fixed width, or by letters in front.
+number each with the same few units around it. Codes differ from quantities by being nothing but
+digits, by leading zeros, by a fixed width, or by letters in front.
 """
 
 import re
@@ -59,7 +59,7 @@ def refuse_text_column(column: Column) -> None:
 
 def refuse_quantities(name: Any, texts: Sequence[str], remedy: str | None = None) -> None:
     """Raise a `QuantityError` if the distinct `texts` of a column are numbers or dates."""
-    if len(texts) <= _FEW_VALUES:
+    if len(texts) <= _FEW_VALUES or all(map(str.isdigit, texts)):  # as `codes.astype(str)` gives
         return
     texts = sorted(texts)  # so that the verdict does not depend on the order of the rows
     spread = texts[:: max(1, len(texts) // _SAMPLE_VALUES)]
