@@ -1,6 +1,7 @@
 """Probability metrics, thresholds, groups, intervals, reasons and tuning."""
 
 import json
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,78 @@ def test_the_auc_stays_close_in_bounded_memory():
         ranking.add(shares[part], truth[part])
     assert len(ranking._bits) <= 2000
     assert ranking.auc() == pytest.approx(metrics.roc_auc_score(truth, shares), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("at_fit", "later"), [("--threshold 0.9", ""), ("--threshold 0.2", "--threshold 0.9")]
+)
+def test_the_decision_threshold_is_honoured(run, people, at_fit, later):
+    run(f"{FIT} --drop since -a cart --max-depth 2 {at_fit}")
+    shares = treeforge.load("m").predict_proba(people)[:, 1]
+    expected = np.where(shares >= 0.9, "yes", "no")
+    assert ((shares > 0.5) & (shares < 0.9)).any()
+    run(f"predict m people.csv -o out.csv {later}")
+    assert_array_equal(pd.read_csv("out.csv")["prediction"], expected)
+    found = json.loads(run(f"evaluate m people.csv --json {later}"))
+    assert found["accuracy"] == np.mean(expected == people["left"])
+    assert found["decision_threshold"] == 0.9
+    expression, database = (
+        run(f"export m -f sql --dialect sqlite {later}"),
+        sqlite3.connect(":memory:"),
+    )
+    people.to_sql("people", database)
+    assert_array_equal(
+        np.ravel(database.execute(f"SELECT {expression} FROM people").fetchall()), expected
+    )
+    database.close()
+
+
+@pytest.mark.parametrize("algorithm", ["random-forest --trees 20", "bagging", "cart"])
+def test_groups_keep_a_score_honest(run, attempt, algorithm):
+    rng, customer = np.random.default_rng(0), np.arange(1000) % 100
+    frame = pd.DataFrame(
+        {"who": customer, "x": rng.random(100)[customer], "y": rng.random(100)[customer]}
+    )
+    frame.to_csv("t.csv", index=False)
+
+    def r2(flags):
+        said = run(f"fit t.csv -t y -o m -a {algorithm} {flags}")
+        return float(said.split("R2: ")[1].split()[0].rstrip(","))
+
+    assert r2("--drop who") > 0.9
+    assert r2("--groups who") < 0.1
+    assert treeforge.load("m").model_.schema.names == ("x",)
+    frame.assign(who=frame["who"].mask(customer == 0)).to_csv("t.csv", index=False)
+    assert "'who' of --groups is missing in 10" in attempt("fit t.csv -t y -o m --groups who").err
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "parameters", "said"),
+    [
+        ("left", "--scoring f1_macro", {"scoring": "f1_macro"}, "Out-of-bag f1_macro: 0."),
+        ("spend", "--max-nodes 500", {"max_nodes": 500}, "Out-of-bag R2: 0."),
+    ],
+)
+def test_a_tuned_forest_is_the_one_that_python_fits(run, people, target, flags, parameters, said):
+    X = people[["age", "plan"]]
+    people[["age", "plan", target]].to_parquet("t.parquet")
+    assert said in run(f"fit t.parquet -t {target} -a tuned-forest -o m {flags}")
+    assert "Tuned: " in run("show m")
+    kind = treeforge.TunedForestClassifier if target == "left" else treeforge.TunedForestRegressor
+    run("predict m t.parquet -o out.parquet")
+    expected = kind(**parameters).fit(X, people[target]).predict(X)
+    assert_array_equal(pd.read_parquet("out.parquet")["prediction"], expected)
+
+
+@pytest.mark.parametrize("algorithm", ["random-forest", "cart", "bagging"])
+def test_a_column_that_is_filled_or_blank_is_learned(run, algorithm):
+    Path("t.csv").write_text("ticked,y\n" + "Y,a\n,b\n" * 100)
+
+    def accuracy(flags):
+        run(f"fit t.csv -t y -a {algorithm} -o m --no-score {flags}")
+        return json.loads(run("evaluate m t.csv --json"))["accuracy"]
+
+    assert (accuracy(""), accuracy("--missing random")) == (1, 0.5)
 
 
 def test_intervals(run, attempt, people):

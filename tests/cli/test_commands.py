@@ -157,6 +157,8 @@ def test_show_and_export(run, people):
     assert list(pd.read_csv("rules.csv")["rule"]) == list(
         treeforge.export.to_rules(model, tree=2)["rule"]
     )
+    exact = treeforge.export.to_sql(model, exact_text=True)
+    assert run("export m.tforge -f sql --exact-text").strip() == exact.strip()
     assert run("export m.tforge -f dot --tree 0").startswith("digraph")
     expression = run("export m.tforge -f sql --dialect sqlite --result probability --label no")
     database = sqlite3.connect(":memory:")

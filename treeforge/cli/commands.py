@@ -41,6 +41,10 @@ def fit(
     max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The greatest depth.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
     threshold: shared.Threshold = None,
+    missing: Annotated[
+        str | None,
+        Option(metavar="auto|random|learn", help="Where missing values go. Default: auto."),
+    ] = None,
     scoring: Annotated[
         str | None, Option(metavar="NAME", help="What tuned-forest tunes for, such as roc_auc.")
     ] = None,
@@ -69,6 +73,7 @@ def fit(
 
     named: dict[str, Any] = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
     named |= {"decision_threshold": threshold, "scoring": scoring, "max_nodes": max_nodes}
+    named["missing"] = missing
     wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score)
     fitter = partial(fitting.fit_here, jobs=jobs)
     if scheduler:
@@ -198,6 +203,9 @@ def export(
     ] = None,
     label: Annotated[str | None, Option(help="SQL: the class of the probability.")] = None,
     threshold: shared.Threshold = None,
+    exact_text: Annotated[
+        bool, Option("--exact-text", help="SQL: match categories by exact spelling only.")
+    ] = False,
     duration_unit: Annotated[
         str | None, Option(metavar="s|ms|us|ns", help="SQL: what a duration counts in SQLite.")
     ] = None,
@@ -212,7 +220,11 @@ def export(
         "result": result,
         "label": label,
     }
-    given |= {"duration_unit": duration_unit, "threshold": threshold}
+    given |= {
+        "duration_unit": duration_unit,
+        "threshold": threshold,
+        "exact_text": exact_text or None,
+    }
     exporting.export(model, output, form, given)
 
 

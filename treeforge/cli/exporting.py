@@ -20,7 +20,7 @@ _FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".parquet"), Format.RULES),
 }
 _OPTIONS = {
-    Format.SQL: {"tree", "dialect", "result", "label", "duration_unit", "threshold"},
+    Format.SQL: {"tree", "dialect", "result", "label", "duration_unit", "exact_text", "threshold"},
     Format.ONNX: {"threshold"},
     Format.DOT: {"tree", "depth"},
     Format.TEXT: {"tree", "depth"},

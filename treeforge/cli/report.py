@@ -87,6 +87,21 @@ def conventions(read: Conventions | None) -> list[str]:
     return [f"Training file read as with {' '.join(said)}"] if said else []
 
 
+def choices(estimator: Any) -> list[str]:
+    """Lines on what tuning chose, and on the decision threshold."""
+    lines, threshold = [], estimator.model_.decision_threshold
+    if chosen := getattr(estimator, "best_params_", None):
+        said = (
+            f"{name}={v:.4g}" if isinstance(v, float) else f"{name}={v}"
+            for name, v in chosen.items()
+        )
+        lines.append(f"Tuned: {', '.join(said)}")
+    if threshold is not None:
+        label = examples(estimator.model_.classes[0][1:].tolist())
+        lines.append(f"Decision threshold: {label} from a probability of {threshold:.4g}")
+    return lines
+
+
 def out_of_bag(estimator: Any) -> list[str]:
     """A line with the out-of-bag score, if there is one."""
     value = getattr(estimator, "oob_score_", None)
@@ -94,7 +109,7 @@ def out_of_bag(estimator: Any) -> list[str]:
         return []
     parameters = estimator.get_params(deep=False)
     metric = parameters.get("scoring", parameters.get("oob_score"))
-    if metric is True:
+    if metric is True or metric is None:
         return [f"Out-of-bag {score(estimator.model_.classes is not None, value)}"]
     return [f"Out-of-bag {metric if isinstance(metric, str) else 'score'}: {value:.4f}"]
 

@@ -23,7 +23,8 @@ def describe(path: Path, tree: int | None, depth: int | None) -> None:
     if (target := getattr(estimator, "target_name_", None)) is not None:
         lines.append(f"Target: {target!r}")
     lines += [f"Classes ({len(c):,}): {report.examples(c.tolist())}" for c in model.classes or ()]
-    lines += report.out_of_bag(estimator) + report.conventions(model.schema.conventions)
+    lines += report.choices(estimator) + report.out_of_bag(estimator)
+    lines += report.conventions(model.schema.conventions)
     importances, rows = estimator.feature_importances_, report.column_rows(model.schema)
     rows = [
         [rows[k][0], f"{importances[k]:.3f}", *rows[k][1:]]
