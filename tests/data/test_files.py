@@ -100,6 +100,7 @@ def test_files_as_people_save_them(save, text):
         (["1/31/2024 12:05 AM", "2/1/2024"], [datetime(2024, 1, 31, 0, 5), datetime(2024, 2, 1)]),
         (["2024-01-01T01:00:00+01:00"], [datetime(2024, 1, 1, tzinfo=UTC)]),
         (["1 days 02:00:00", ""], [timedelta(hours=26), None]),
+        (["3-Jan-1970", "3-Jan-2067"], [date(1970, 1, 3), date(2067, 1, 3)]),
         (["a", "b", "1"], ["a", "b", "1"]),
     ],
 )
@@ -142,6 +143,7 @@ def test_doubt_names_column_value_and_the_option_that_mends_it(
         ("x,ys\n1,2\n", "Did you mean 'ys'"),
         ("id,x,y\na,1,u\nb,2,v\nTotal,3,\n", "row of totals"),
         ("x,y\n$5,a\n6,b\n€5,a\n", r"'x' holds amounts in both \$ and €"),
+        ("x,y\n3-Jan-70,a\n3-Jan-67,b\n", "1967 or 2067"),
         ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
         ("x,y\n1,a\n1,5,b\n", "row 3 has 3 field"),
         ('x,y\n1,"a\n2,b\n', "quote"),
@@ -164,7 +166,7 @@ def test_encodings_compression_and_row_labels(save):
         assert data.features.to_pydict() == {"x": ["é"]}
 
 
-def test_a_marker_among_numbers_is_a_gap_in_text_too(save):
+def test_a_marker_among_numbers_is_missing_in_text_too(save):
     data = read_training(save("n,sex,y\nNA,NA,1\n2,male,0\n"), "y")
     assert data.features["sex"].to_pylist() == [None, "male"]
 
@@ -271,10 +273,11 @@ def test_written_tables_read_back_exactly(tmp_path, suffix):
 
 
 def test_formulas_stay_text(tmp_path):
-    harmless = ["-5", "+1 (555) 123", "@name", "-"]
+    harmless = ["-5", "-1e+05", "+1 (555) 123", "@name", "-"]
     with write_table(tmp_path / "out.csv") as write:
-        write({"a": pa.array(["=1+1", "@SUM(A1)", *harmless])})
-    assert pd.read_csv(tmp_path / "out.csv")["a"].tolist() == ["'=1+1", "'@SUM(A1)", *harmless]
+        write({"a": pa.array(["=1+1", "@SUM(A1)", "-A1", "+2*3", *harmless])})
+    escaped = ["'=1+1", "'@SUM(A1)", "'-A1", "'+2*3"]
+    assert pd.read_csv(tmp_path / "out.csv")["a"].tolist() == escaped + harmless
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

@@ -33,7 +33,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         client = Client(address)
     except OSError:
-        raise OSError(f"No Dask scheduler answers at {address}.") from None
+        raise OSError(f"No Dask scheduler responds at {address}.") from None
     with client:
         try:
             yield client

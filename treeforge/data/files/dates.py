@@ -95,6 +95,19 @@ def parse_datetimes(name: str, cells: Any, find_order: Callable[[], str | None])
     return parsed
 
 
+def refuse_split_century(name: str, cells: Any, values: Any) -> None:
+    """Births in "67" and "70" would be read as 2067 and 1970, which turns their order round."""
+    ends = pc.min_max(values)
+    if ends["min"].is_valid and pc.year(ends["min"]).as_py() < 1980:
+        latest = pc.year(ends["max"]).as_py()
+        cell = first(cells, pc.equal(values, ends["max"])) or ""
+        if 2050 <= latest <= 2068 and str(latest) not in cell:
+            raise ValueError(
+                f"Column {name!r} holds {cell!r}, which may be in {latest - 100} or {latest}. "
+                "Save the file with four-digit years."
+            )
+
+
 def parse_durations(name: str, cells: Any) -> Any:
     """Tidy text such as "1 days 02:00:00" or "02:30:00" as durations."""
     cells = without_markers(cells)

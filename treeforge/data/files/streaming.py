@@ -23,11 +23,20 @@ _MAX_BATCH_BYTES = 1 << 25
 
 
 class Batch(NamedTuple):
-    """Consecutive rows of a file.
+    """Consecutive rows of a file, as `stream` gives them.
 
-    `features` is a frame for `predict`. `kept` maps each passed-through column to its cells as
-    written. `target` holds the true values, if asked for. `progress` is the share of the file read
-    so far; it stays 0 for compressed text. `n_skipped` counts the rows skipped so far.
+    Attributes
+    ----------
+    features : table
+        The model's columns, ready for `predict`.
+    kept : dict
+        The cells of each passed-through column, as written.
+    target : array or None
+        The true values, if they were asked for.
+    progress : float
+        The share of the file read so far. It stays 0 for compressed text.
+    n_skipped : int
+        The rows skipped so far, for being empty or above the table.
     """
 
     features: Any

@@ -11,6 +11,7 @@ from treeforge.data.atomic import FilePath
 from treeforge.data.cells import is_text
 from treeforge.data.files.columns import guess_kind, markers_in, text_markers
 from treeforge.data.files.conventions import Parser, typed_markers, without_marked
+from treeforge.data.files.dates import refuse_split_century
 from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles
@@ -22,10 +23,20 @@ _ROW_LABELS = re.compile(r"|__index_level_\d+__|Unnamed: \d+")  # what pandas an
 
 
 class TrainingData(NamedTuple):
-    """A typed table, and how it was read.
+    """A typed table, as `read_training` gives it.
 
-    `notes` are sentences for the user on choices made while reading. `conventions` and `markers`
-    are the arguments of `Schema.with_conventions`, by which a model remembers them.
+    Attributes
+    ----------
+    features : pyarrow.Table
+        The columns to learn from.
+    target : pyarrow.ChunkedArray
+        The column to predict.
+    notes : list of str
+        Sentences for the user on choices made while reading.
+    conventions : Conventions
+        The file's markers of missing values, decimal mark and date order.
+    markers : dict
+        By column, the further values that were read as missing.
     """
 
     features: pa.Table
@@ -165,6 +176,8 @@ def _parse(
         if kinds[name] not in ("text", "code"):
             try:
                 typed[name] = parser.parse(name, cells, kinds[name])
+                if kinds[name] == "datetime":
+                    refuse_split_century(name, cells, typed[name])
             except ValueError as error:
                 advice = f"To read the column as categories, pass --categorical {name!r}."
                 message = str(error) if "--categorical" in str(error) else f"{error}\n{advice}"

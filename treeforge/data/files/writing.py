@@ -24,7 +24,19 @@ _FORMULA = (
 
 
 def refuse_overwrite(path: FilePath, inputs: Iterable[FilePath]) -> None:
-    """Raise ValueError if `path` is one of `inputs`, by any name, or lies in an input folder."""
+    """Raise ValueError if an output is one of the inputs, by any name, or lies in an input folder.
+
+    Parameters
+    ----------
+    path : str or path
+        The output.
+    inputs : iterable of paths
+        Files and folders that are read.
+
+    Examples
+    --------
+    >>> refuse_overwrite("scores.csv", ["new.csv"])
+    """
     target = Path(path).resolve()
     for source in filter(os.path.exists, inputs):
         for place in (target, *target.parents):
