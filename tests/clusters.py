@@ -3,9 +3,9 @@
 from distributed import LocalCluster
 
 
-def local_cluster(processes=True):
+def local_cluster(processes=True, n_workers=2):
     return LocalCluster(
-        n_workers=2,
+        n_workers=n_workers,
         threads_per_worker=1,
         processes=processes,
         protocol="tcp://",

@@ -5,9 +5,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from sklearn.base import clone
 
 import treeforge
+from tests.clusters import local_cluster
 from treeforge import (
     DecisionTreeClassifier,
     ExtraTreesRegressor,
@@ -37,7 +39,8 @@ def assert_same_model(ours, theirs):
 def test_a_frame_that_fits_gives_the_local_forest(client, table):
     forest = RandomForestClassifier(11, oob_score=True, categorical_features=["zip"])
     local = clone(forest).fit(table.drop(columns="label"), table["label"])
-    assert distributed.fit(forest, with_empty_partitions(table), "label") is forest
+    with pytest.warns(UserWarning, match="never out of bag"):
+        assert distributed.fit(forest, with_empty_partitions(table), "label") is forest
     assert_same_model(forest, local)
     assert list(forest.classes_) == ["no", "rare", "yes"]
     assert "gold" in forest.model_.schema.columns[2].categories
@@ -110,6 +113,36 @@ def test_samples_without_a_bootstrap(client, table):
     forest = ExtraTreesRegressor(2, max_depth=3)
     distributed.fit(forest, dd.from_pandas(table, 3), "a", sample_rows=600)
     assert [tree.tree_.n_node_samples[0] for tree in forest.estimators_] == [600, 600]
+
+
+@pytest.mark.parametrize("sample_rows", [None, 3000])
+def test_thresholds_metrics_and_sampling_without_replacement(client, table, sample_rows):
+    table = table[table["label"] != "rare"]
+    forest = RandomForestClassifier(
+        12,
+        max_depth=4,
+        bootstrap=False,
+        max_samples=0.2,
+        oob_score="recall",
+        decision_threshold=0.1,
+    )
+    frame = dd.from_pandas(table, 3)
+    local = clone(forest).fit(table.drop(columns="label"), table["label"])
+    distributed.fit(forest, frame, "label", sample_rows=sample_rows, groups=12)
+    assert forest.oob_score_ == pytest.approx(local.oob_score_, abs=0.02)
+    assert forest.oob_score_ > 0.95
+    pd.testing.assert_frame_equal(forest.columns_, local.columns_)
+    is_flagged = distributed.predict(forest, frame).compute() == "yes"
+    np.testing.assert_array_equal(is_flagged, forest.predict_proba(table)[:, 1] >= 0.1)
+
+
+def test_an_adaptive_cluster_that_has_no_worker_yet(table):
+    with local_cluster(processes=False, n_workers=0) as cluster, Client(cluster) as client:
+        cluster.adapt(minimum=0, maximum=2, interval="100ms")
+        forest = RandomForestClassifier(4)
+        local = clone(forest).fit(table.drop(columns="label"), table["label"])
+        distributed.fit(forest, dd.from_pandas(table, 2), "label", client=client)
+    assert_same_model(forest, local)
 
 
 def test_small_partitions_are_drawn_at_the_same_rate():

@@ -160,17 +160,18 @@ def test_a_bag_of_pipelines_reads_a_frame_by_name():
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
-def test_quantiles_follow_meinshausens_definition(weights, tmp_path):
-    forest = RandomForestRegressor(7, min_samples_leaf=8, quantiles=True)
+@pytest.mark.parametrize("min_samples_leaf", [8, 90], ids=["mixed", "bisected"])
+def test_quantiles_follow_meinshausens_definition(min_samples_leaf, weights, tmp_path):
+    forest = RandomForestRegressor(7, min_samples_leaf=min_samples_leaf, quantiles=True)
     forest.fit(X, AMOUNTS, sample_weight=weights)
-    rows, levels = numbers(1, 30)[0], [0.913, 0.107, 0.503]
+    rows, wanted = numbers(1, 30)[0], [0.913, 0.107, 0.503, 0, 1]
     shares = forest.apply(rows)[:, :, None] == forest.apply(X).T
     shares = shares * (1.0 if weights is None else weights)
     masses = (shares / shares.sum(axis=2, keepdims=True)).mean(axis=1)
-    expected = [np.quantile(AMOUNTS, levels, weights=m, method="inverted_cdf") for m in masses]
-    assert_allclose(forest.predict_quantiles(rows, levels), expected)
+    expected = [np.quantile(AMOUNTS, wanted, weights=m, method="inverted_cdf") for m in masses]
+    assert_allclose(forest.predict_quantiles(rows, wanted), expected)
     forest.save(tmp_path / "model.tforge")
-    assert_allclose(load(tmp_path / "model.tforge").predict_quantiles(rows, levels), expected)
+    assert_allclose(load(tmp_path / "model.tforge").predict_quantiles(rows, wanted), expected)
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 10])
@@ -183,3 +184,8 @@ def test_intervals_cover_what_they_promise(forest, min_samples_leaf, seed):
     # Large leaves with random cuts mix unlike rows, which widens the intervals.
     is_blurred = forest is ExtraTreesRegressor and min_samples_leaf > 1
     assert 0.85 < coverage < (0.97 if is_blurred else 0.95)
+
+
+def test_quantiles_that_could_break_a_monotonic_constraint_are_refused():
+    with pytest.raises(ValueError, match="quantiles=True cannot keep monotonic_cst"):
+        RandomForestRegressor(monotonic_cst=[1, 0, 0, 0, 0], quantiles=True).fit(X, AMOUNTS)

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
@@ -46,10 +46,37 @@ def fit(
 ) -> Estimator:
     """Fit a forest on a Dask DataFrame, and return it as an ordinary fitted estimator.
 
-    `target` names a column, or is a list of names; `sample_weight` names a column; all other
-    columns are features. If the frame has at most `sample_rows` rows, by default as many as fit
-    the smallest worker, the forest equals a local one. Otherwise each of `groups` groups of trees
-    grows on its own sample of all partitions. `client` defaults to the current one.
+    Parameters
+    ----------
+    estimator : random forest or extra trees
+        It is fitted in place.
+    frame : dask.dataframe.DataFrame
+        All columns but `target` and `sample_weight` are features.
+    target : column name, or a list of them
+        What to predict.
+    sample_weight : column name, optional
+        How much each row counts.
+    sample_rows : int, optional
+        If the frame has at most this many rows, the forest equals a local one. Otherwise its trees
+        grow on samples of all partitions. The default is as many as fit the smallest worker.
+    groups : int, default=10
+        How many such samples there are. Each serves one group of trees.
+    client : distributed.Client, optional
+        The default is the current one.
+
+    Returns
+    -------
+    estimator
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> from distributed import Client
+    >>> from treeforge import RandomForestRegressor
+    >>> frame = dd.from_dict({"x": range(100), "y": range(100)}, npartitions=2)
+    >>> with Client(processes=False, n_workers=1, host="127.0.0.1", dashboard_address=None):
+    ...     len(fit(RandomForestRegressor(5), frame, "y"))
+    5
     """
     _check(estimator, frame, groups=groups, sample_rows=1 if sample_rows is None else sample_rows)
     client = client or get_client()
@@ -106,8 +133,12 @@ def _requested_draws(estimator: ForestEstimator, n_rows: int) -> int | None:
 
 
 def _workers(client: Any) -> dict[str, Any]:
-    client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-    return client.scheduler_info(n_workers=-1)["workers"]
+    """The workers, once there is one."""
+    while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
+        demand = client.submit(int, pure=False)  # an adaptive cluster starts none without work
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+        del demand
+    return workers
 
 
 def _shares(trees: range, n_shares: int) -> list[range]:
@@ -162,12 +193,17 @@ class _Run:
                 grower[future] = worker
                 finished.add(future)
 
-        for worker in [*workers] * _SHARES_UNDER_WAY:
-            send(worker)
+        def employ(present: Iterable[str]) -> None:
+            known = set(grower.values())
+            for worker in [name for name in present if name not in known] * _SHARES_UNDER_WAY:
+                send(worker)
+
+        employ(workers)
         fitted = None if self.job.walks_trees else self._complete(data, [next(iter(grower))])
         with self._progress() as progress:
             for future in finished:
                 send(grower[future])
+                employ(client.nthreads())  # those that have joined
                 parts[future] = future.result()
                 progress.advance(len(parts[future]))
         if fitted is None:

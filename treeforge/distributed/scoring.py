@@ -17,12 +17,56 @@ from treeforge.predict.predictor import predict_source, predictor_of
 
 
 def predict(model: Any, frame: Any) -> Any:
-    """A lazy Series named "prediction", with the index of `frame`; a frame for several outputs."""
+    """The class or the value for each row of a Dask DataFrame, lazily.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Any that is made of treeforge's trees, however it was fitted.
+    frame : dask.dataframe.DataFrame
+        It needs the columns of the fit, and may have others.
+
+    Returns
+    -------
+    dask.dataframe.Series
+        Named "prediction", with the index of `frame`. For several outputs it is a frame.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> from treeforge import DecisionTreeClassifier
+    >>> frame = dd.from_dict({"x": [1, 5]}, npartitions=1)
+    >>> model = DecisionTreeClassifier().fit(frame.compute(), ["low", "high"])
+    >>> predict(model, frame).compute().tolist()
+    ['low', 'high']
+    """
     return _map(_predictions, model_of(model), frame)
 
 
 def predict_proba(model: Any, frame: Any) -> Any:
-    """A lazy frame with a column for each class; for several outputs, each (output, class)."""
+    """Each class's probability for each row of a Dask DataFrame, lazily.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Any that is made of treeforge's trees, however it was fitted.
+    frame : dask.dataframe.DataFrame
+        It needs the columns of the fit, and may have others.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        A column for each class or, for several outputs, for each (output, class).
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> from treeforge import DecisionTreeClassifier
+    >>> frame = dd.from_dict({"x": [1, 5]}, npartitions=1)
+    >>> model = DecisionTreeClassifier().fit(frame.compute(), ["low", "high"])
+    >>> predict_proba(model, frame)["high"].compute().tolist()
+    [0.0, 1.0]
+    """
     model = model_of(model)
     if model.classes is None:
         raise ValueError("predict_proba needs a classifier, but this model is a regressor.")

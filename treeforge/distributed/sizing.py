@@ -11,7 +11,7 @@ _USABLE_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at
 _IDLE_BYTES = 400e6  # the interpreter, its libraries, the compiler and a partition being read
 _BYTES_PER_CELL = 32  # pieces held and fetched (12), their matrix (8), ranks and values (12)
 _BYTES_PER_THREAD = 160  # a grower's arrays, for each row
-_BYTES_PER_ANSWER = 24  # out-of-bag totals and means, for each row and class
+_BYTES_PER_PREDICTION = 24  # out-of-bag totals and means, for each row and class
 _BYTES_PER_LEAF = 66  # two nodes, a record and an entry
 _FOREST_COPIES = 3  # while it is scored: as sent, as arrays, and laid out for walking
 
@@ -27,7 +27,7 @@ def rows_that_fit(estimator: ForestEstimator, layout: Layout, workers: dict[str,
     n_threads = max(worker["nthreads"] for worker in workers.values())
     width = len(layout.targets) if layout.classes is None else sum(map(len, layout.classes))
     row_bytes = _BYTES_PER_CELL * len(layout.schema.columns) + _BYTES_PER_THREAD * n_threads
-    row_bytes += _BYTES_PER_ANSWER * width * bool(estimator.oob_score)
+    row_bytes += _BYTES_PER_PREDICTION * width * bool(estimator.oob_score)
     return max(1, int(min(usable_bytes(workers) / row_bytes, MAX_ROWS)))
 
 

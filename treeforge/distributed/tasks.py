@@ -77,16 +77,25 @@ def grow(job: Job, data: Assembly, trees: range) -> Forest:
         return grow_in(_kept_builder(job, data, n_threads), trees)
 
 
+def _for_sample(job: Job, data: Assembly) -> Job:
+    """Other rows judge the trees, and a sample may be a few rows short of what they would draw."""
+    estimator = clone(job.estimator).set_params(oob_score=False)
+    if not estimator.bootstrap and estimator.max_samples is not None:
+        n_rows = len(data.ids) if data.weights is None else np.count_nonzero(data.weights)
+        estimator.set_params(max_samples=min(estimator.max_samples, n_rows))
+    return replace(job, estimator=estimator)
+
+
 def grow_on_sample(
     job: Job, pieces: _Pieces, trees: range, judges: _Pieces
 ) -> tuple[Model, Votes | None]:
     """Grow the trees with these numbers, and let them vote on the rows of `judges`, if any."""
     with _whole_worker() as n_threads:
         data = assemble(pieces)
+        job = _for_sample(job, data)
         builder = job.builder(data, n_threads)
         forest, sampling = grow_in(builder, trees), builder.sampling
-        plain = clone(job.estimator).set_params(oob_score=False)
-        model = cast(Model, plain.complete(builder.plan.training, sampling, forest).model)
+        model = cast(Model, job.estimator.complete(builder.plan.training, sampling, forest).model)
         del builder  # makes room for the judges
         if not judges:
             return model, None

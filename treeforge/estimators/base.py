@@ -27,6 +27,7 @@ from treeforge.explain.checking import warn_if_broken
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training, encode
 from treeforge.model.decisions import check_threshold
+from treeforge.predict.importances import feature_importances
 from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
@@ -109,7 +110,7 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
 
     def _leaves(self, X: Any) -> NDArray[np.intp]:
         source = self._bind(X)
-        return predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose).astype(np.intp)
+        return predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose, np.intp)
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """The class or the value for each row.
@@ -169,13 +170,8 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each feature's share of the impurity that splits remove, averaged over the trees."""
-
-        def derive() -> NDArray[np.float64]:
-            trees = map(self.model_.tree, range(len(self.model_.forest)))
-            total = np.sum([tree.compute_feature_importances() for tree in trees], axis=0)
-            return total / total.sum() if total.any() else total
-
-        return self._view("importances", derive).copy()
+        forest, n_threads = self.model_.forest, thread_count(self.n_jobs)
+        return self._view("importances", lambda: feature_importances(forest, n_threads)).copy()
 
     def save(self, path: FilePath) -> None:
         """Write the fitted model to one file, which `treeforge.load` and `Scorer.load` read.

@@ -86,8 +86,6 @@ class DrawingEstimator(TreeEstimator):
             )
         return training, draws.sampling
 
-    _own_training = drawn_rows
-
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """The rows that each member drew, in rising order, repeated as often as they were drawn."""

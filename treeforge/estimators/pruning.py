@@ -1,5 +1,6 @@
 """The pruning methods of single trees. docs/pruning.md is their guide."""
 
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -9,27 +10,38 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from treeforge.data.source import Source
 from treeforge.estimators.base import TreeEstimator
-from treeforge.estimators.parameters import resolve_seed
+from treeforge.estimators.validating import cross_validation, validation_set
 from treeforge.estimators.weights import row_weights
-from treeforge.kernels.analysis.pruning import Losses
+from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.criteria.entropy import Entropy
-from treeforge.learn.held_out import measure, reduce_errors, subtree_losses
+from treeforge.learn.held_out import measure, reduce_errors
+from treeforge.learn.metrics import Metric
 from treeforge.learn.pruning import COSTS, Path, weakest_links
-from treeforge.learn.training import Training, encode_targets
-from treeforge.model.fitted import Model
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.subtree_choice import Columns, HeldOut, choose_by_error, choose_by_score
+from treeforge.learn.training import Training
+from treeforge.model.forest import Forest
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
-from treeforge.model.truth import encode_truth
-from treeforge.predict.predictor import predictor_of
 
 
 class PrunableTree(TreeEstimator):
     """Pruning a fitted tree gives a new estimator, and leaves this one as it is."""
 
     def tree_cost(self) -> float:
-        """The sum over the leaves of rows × entropy in bits; in regression, rows × impurity."""
+        """The sum over the leaves of rows × entropy in bits; in regression, rows × impurity.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[1], [1], [5]], [0, 1, 1]).tree_cost()
+        2.0
+        """
         tree = self.model_.tree()
         rate = (
             Entropy().impurity(tree.answer) / tree.n_outputs
@@ -39,7 +51,24 @@ class PrunableTree(TreeEstimator):
         return float((tree.weighted_n_node_samples * rate)[tree.is_leaf].sum())
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` and `impurities` of a tree grown on these rows, as in scikit-learn."""
+        """The subtrees of a tree grown on these rows, as scikit-learn gives them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        Bunch
+            `ccp_alphas`, from which each subtree is best, and their leaves' total `impurities`.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().cost_complexity_pruning_path([[1], [5]], [0, 1]).ccp_alphas
+        array([0. , 0.5])
+        """
         path = weakest_links(clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_)
         return Bunch(ccp_alphas=path.alphas, impurities=path.costs)
 
@@ -50,34 +79,48 @@ class PrunableTree(TreeEstimator):
         *,
         sample_weight: Any = None,
         cv: Any = None,
+        scoring: Any = None,
         cost: str = "impurity",
         standard_errors: float = 1.0,
     ) -> Any:
-        """A DataFrame of the nested subtrees, from the whole tree to its root.
+        """The nested subtrees, from the whole tree to its root, and which of them data chooses.
 
-        `X` and `y` are a validation set or, with `cv`, the training data. The smallest subtree is
-        chosen whose error is the least or, with `cv`, within `standard_errors` of the least.
+        Parameters
+        ----------
+        X, y, sample_weight : optional
+            A validation set or, with `cv`, the training data.
+        cv : int, splitter or iterable of splits, optional
+            As in scikit-learn. An integer means shuffled folds.
+        scoring : str or callable, optional
+            A scikit-learn scorer's name, a scorer, or a function `(y_true, y_pred)`. The default
+            is the error. If that chooses the root, but a subtree clearly predicts the classes'
+            probabilities better, the Brier score decides.
+        cost : {"impurity", "misclassification"}, default="impurity"
+            What orders the subtrees.
+        standard_errors : float, default=1.0
+            With `cv`, the smallest subtree within this many of the best is chosen.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each subtree's `alpha`, `n_leaves` and `cost`. Data adds `error` or `score`, with `cv`
+            its standard error, and `chosen`. At most 40 subtrees get a `score`.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [2], [3]], [0, 1, 9]).pruning_path().n_leaves.tolist()
+        [3, 2, 1]
         """
         import pandas as pd
 
-        path = self._path(self.model_.tree(), cost)
-        table = pd.DataFrame({"alpha": path.alphas, "n_leaves": path.n_leaves, "cost": path.costs})
-        if X is None:
-            if y is not None or cv is not None:
-                raise ValueError("Pass both X and y to validate the subtrees.")
-            return table
-        if not standard_errors >= 0:
-            raise ValueError(f"standard_errors must be 0 or more, not {standard_errors!r}.")
-        if cv is None:
-            losses = self._validate(path.tree, X, y, sample_weight)
-            table["error"] = error = subtree_losses(path, losses)[0] / losses.weight.sum()
-            margin = 0.0
-        else:
-            error, spread = self._cross_validate(path, cost, cv, X, y, sample_weight)
-            table["error"], table["error_se"] = error, spread
-            margin = standard_errors * spread[error.argmin()]
-        is_good = error <= error.min() + margin + 1e-12 * error[-1]
-        return table.assign(chosen=table.index == np.flatnonzero(is_good)[-1])
+        path = self._path(cost)
+        columns = {"alpha": path.alphas, "n_leaves": path.n_leaves, "cost": path.costs}
+        if X is not None:
+            columns |= self._choose(path, cost, X, y, sample_weight, cv, scoring, standard_errors)
+        elif y is not None or cv is not None or scoring is not None:
+            raise ValueError("Pass both X and y to validate the subtrees.")
+        return pd.DataFrame(columns)
 
     def prune(
         self,
@@ -88,33 +131,136 @@ class PrunableTree(TreeEstimator):
         cost: str = "impurity",
         **validation: Any,
     ) -> Self:
-        """The subtree that is best at `alpha`, or else the one that `pruning_path` chooses."""
+        """The subtree that is best at `alpha`, or else the one that `pruning_path` chooses.
+
+        Parameters
+        ----------
+        X, y : optional
+            As for `pruning_path`.
+        alpha : float, optional
+            What each leaf adds to a subtree's cost. Give either this or data.
+        cost, **validation
+            As for `pruning_path`: `sample_weight`, `cv`, `scoring` and `standard_errors`.
+
+        Returns
+        -------
+        estimator
+            A pruned copy.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[1], [2], [3]], [0, 1, 9]).prune(alpha=1).get_n_leaves()
+        2
+        """
         if (alpha is None) == (X is None) or (alpha is not None and (validation or not alpha >= 0)):
             raise ValueError("prune needs either an alpha of 0 or more, or X and y.")
-        path = self._path(self.model_.tree(), cost)
+        path = self._path(cost)
         if alpha is not None:
             return self._with_tree(path.subtree(path.best_at(alpha)))
-        table = self.pruning_path(X, y, cost=cost, **validation)
-        return self._with_tree(path.subtree(table["chosen"].argmax()))
+        chosen = self._choose(path, cost, X, y, **validation)["chosen"]
+        return self._with_tree(path.subtree(int(chosen.argmax())))
 
     def prune_reduced_error(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The smallest of all subtrees with the least error on a validation set."""
-        tree = self.model_.tree()
-        return self._with_tree(reduce_errors(tree, self._validate(tree, X, y, sample_weight)))
+        """The smallest of all subtrees, nested or not, with the least error on a validation set.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The validation set.
+
+        Returns
+        -------
+        estimator
+            A pruned copy.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeClassifier
+        >>> tree = DecisionTreeClassifier().fit([[1], [2], [3]], [0, 0, 1])
+        >>> tree.prune_reduced_error([[3]], [0]).get_n_leaves()
+        1
+        """
+        rows = validation_set(self, self._path("impurity"), X, y, sample_weight)
+        losses = measure(rows.path.tree, rows.ends, rows.truth, rows.weights, self._power())
+        return self._with_tree(reduce_errors(rows.path.tree, losses))
 
     def fit_pruned(
-        self, X: Any, y: Any, sample_weight: Any = None, *, cv: Any = 10, **options: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        cv: Any = 10,
+        scoring: Any = None,
+        **options: Any,
     ) -> Self:
-        """Fit, and keep the subtree that cross-validation chooses. `options` go to `prune`."""
+        """Fit, and keep the subtree that cross-validation chooses.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        cv, scoring, **options
+            As for `pruning_path`. The further options are `cost` and `standard_errors`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> from treeforge import DecisionTreeClassifier
+        >>> X, y = load_breast_cancer(return_X_y=True)
+        >>> DecisionTreeClassifier().fit_pruned(X, y, cv=5, scoring="roc_auc").get_n_leaves() < 15
+        True
+        """
         grown = clone(self).fit(X, y, sample_weight)
-        pruned = grown.prune(X, y, sample_weight=sample_weight, cv=cv, **options)
+        pruned = grown.prune(X, y, sample_weight=sample_weight, cv=cv, scoring=scoring, **options)
         return self.adopt(pruned.fit_record_)
 
-    def _path(self, tree: Tree, cost: str) -> Path:
-        allowed = COSTS if self._is_classifier else COSTS[:1]
+    def _grow(
+        self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None
+    ) -> Forest:
+        raise NotImplementedError
+
+    def _path(self, cost: str) -> Path:
+        tree, allowed = self.model_.tree(), COSTS if self._is_classifier else COSTS[:1]
         if cost not in allowed:
             raise ValueError(f"cost must be one of {allowed}, not {cost!r}.")
         return weakest_links(tree, cost).merged()
+
+    def _power(self) -> int:
+        if self._is_classifier:
+            return 0
+        return 1 if criterion_named(self.model_.forest.criterion).centre_name == "median" else 2
+
+    def _choose(
+        self,
+        path: Path,
+        cost: str,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        standard_errors: float = 1.0,
+    ) -> Columns:
+        if not standard_errors >= 0:
+            raise ValueError(f"standard_errors must be 0 or more, not {standard_errors!r}.")
+        model, is_scored, margin = self.model_, scoring is not None, None
+        folds: Callable[[], Iterable[HeldOut]]
+        if cv is None:
+            held_out = validation_set(self, path, X, y, sample_weight, is_scored)
+            classes, folds = model.classes, lambda: [held_out]
+        else:
+            rows, folds = cross_validation(self, path, cost, cv, (X, y, sample_weight), is_scored)
+            classes, margin = rows.classes, standard_errors
+        if not is_scored:
+            return choose_by_error(path, folds, self._power(), margin)
+        metric = Metric(scoring, classes)
+        return choose_by_score(path, folds(), metric, model.decision_threshold, margin)
 
     def _with_tree(self, tree: Tree) -> Self:
         model = self.model_
@@ -124,42 +270,3 @@ class PrunableTree(TreeEstimator):
     def _row_weights(self, rows: Training, sample_weight: Any) -> NDArray[np.float64]:
         weights = row_weights(rows, sample_weight, getattr(self, "class_weight", None))
         return np.ones(len(rows.y)) if weights is None else weights
-
-    def _losses(
-        self, model: Model, tree: Tree, source: Source, truth: NDArray, weights: NDArray
-    ) -> Losses:
-        power = 0 if self._is_classifier else 1 if model.forest.criterion == "absolute_error" else 2
-        return measure(tree, predictor_of(model).leaves(source, self.n_jobs), truth, weights, power)
-
-    def _validate(self, tree: Tree, X: Any, y: Any, sample_weight: Any) -> Losses:
-        model, source = self.model_, self._bind(X)
-        rows = Training(
-            model.schema, source, *encode_targets(y, source.n_rows, self._is_classifier)
-        )
-        truth = encode_truth(model, y, source.n_rows)
-        return self._losses(model, tree, source, truth, self._row_weights(rows, sample_weight))
-
-    def _cross_validate(
-        self, path: Path, cost: str, cv: Any, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Each subtree's error and its standard error. Folds differ only in weights."""
-        from sklearn.model_selection import KFold, check_cv
-
-        rows = self.encode(X, y)
-        recipe, weights = self._recipe(rows), self._row_weights(rows, sample_weight)
-        if isinstance(cv, int | np.integer):
-            cv = KFold(cv, shuffle=True, random_state=resolve_seed(self.random_state) % 2**32)
-        alphas = np.append(np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf)
-        sums, whole = np.zeros((2, len(alphas))), 0.0
-        for fold in check_cv(cv).split(rows.y, y):
-            train, test = (weights * np.bincount(part, minlength=len(weights)) for part in fold)
-            if not train.any():
-                raise ValueError("A fold of cv has no training row of positive weight.")
-            model = Model(rows.schema, self._grow(rows, recipe, train), rows.classes)
-            own = self._path(model.tree(), cost)
-            losses = self._losses(model, own.tree, rows.source, rows.y, test)
-            sums += subtree_losses(own, losses)[:, own.best_at(alphas)]
-            whole += test.sum()
-        error, squares = sums / whole
-        count = max(weights.sum(), np.count_nonzero(weights))
-        return error, np.sqrt(np.maximum(squares - error**2, 0) / count)

@@ -17,6 +17,7 @@ from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training, encode_like
 from treeforge.model.forest import Forest
 from treeforge.model.tree import Tree
+from treeforge.predict.shapes import count_leaves, tree_depth
 from treeforge.progress import Verbose
 
 
@@ -139,7 +140,7 @@ class SingleTree(PrunableTree):
         >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).get_depth()
         1
         """
-        return self.tree_.max_depth
+        return self._view("depth", lambda: tree_depth(self.model_.forest))
 
     def get_n_leaves(self) -> int:
         """The number of leaves.
@@ -154,7 +155,7 @@ class SingleTree(PrunableTree):
         >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).get_n_leaves()
         2
         """
-        return self.tree_.n_leaves
+        return self._view("n_leaves", lambda: count_leaves(self.model_.forest))
 
 
 class DecisionTreeClassifier(SingleTree, TreeClassifier):

@@ -104,6 +104,7 @@ def add_up_trees(
     Tree k of the model drew its rows as number `first + k` of `sampling`.
     """
     predictor, source, n_trees = predictor_of(model), training.source, len(model.forest)
+    lowered = predictor.layouts.lowered(training.n_threads).lowered
     size = max(2, min(_MAX_GROUP, _GROUP_CELLS // source.n_rows))
     tile_rows = max(256, _GROUP_CELLS // 8 // source.n_columns)
 
@@ -116,7 +117,7 @@ def add_up_trees(
             for tree, rows, values in walks:
                 inside = slice(*rows.searchsorted((tile.start, tile.stop)))
                 chosen = rows[inside] - tile.start
-                find_chosen_values(predictor.lowered, tree, *tile[2:], chosen, values[inside])
+                find_chosen_values(lowered, tree, *tile[2:], chosen, values[inside])
         return walks
 
     bag = OutOfBag(training, predictor.outputs.stride, model.decision_threshold)

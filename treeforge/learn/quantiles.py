@@ -39,6 +39,7 @@ def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
     if not (
         leaves.shape == (len(model.forest), targets.size)
         and weights.size in (0, targets.size)
+        and (weights > 0).all()
         and leaves.min() >= 0
         and (leaves.max(axis=1) < np.diff(node_start)).all()
     ):
@@ -49,6 +50,7 @@ def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
         node_start=node_start,
         member_start=np.zeros(node_start[-1] + 1, np.int64),
         members=np.empty(leaves.size, np.int32),
+        running=np.empty(leaves.size if weights.size else 0),
         node_weight=np.zeros(node_start[-1]),
     )
     group_by_leaf(neighbours, leaves)
@@ -56,11 +58,11 @@ def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
 
 
 def predict_quantiles(
-    model: Model, neighbours: Neighbours, source: Source, levels: NDArray[Any], n_threads: int
+    model: Model, neighbours: Neighbours, source: Source, shares: NDArray[Any], n_threads: int
 ) -> NDArray[np.float64]:
-    """A column for each of `levels`."""
-    order, n_ranks = np.argsort(levels), len(neighbours.targets)
-    found, rising = np.full((source.n_rows, len(levels)), np.nan), levels[order]
+    """A column for each of `shares`."""
+    order, n_ranks = np.argsort(shares), len(neighbours.targets)
+    found, rising = np.full((source.n_rows, len(shares)), np.nan), shares[order]
     size = max(256, _TASK_CELLS // len(model.forest))
 
     def work(first: int) -> None:
@@ -70,10 +72,11 @@ def predict_quantiles(
             mass=np.zeros(n_ranks),
             rank_bits=np.zeros(n_ranks // 64 + 1, np.int64),
             word_bits=np.zeros(n_ranks // 4096 + 1, np.int64),
+            **{name: np.empty(len(model.forest), np.int64) for name in ("first", "stop", "middle")},
         )
         own = found[first : first + size]
         find_quantiles(neighbours, mixture, leaves, rising, own)
-        # A leaf grown from rows with gaps may hold none once they follow the stored directions.
+        # A leaf grown from rows with missing values may hold none once all go one way.
         if (is_alone := np.isnan(own).any(axis=1)).any():
             own[is_alone] = predictor_of(model).means(rows, 1)[is_alone]
 

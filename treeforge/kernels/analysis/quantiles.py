@@ -2,9 +2,11 @@
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct
-from treeforge._jit.scalars import lowest_bit
+from treeforge._jit.scalars import lowest_bit, pick
 
 _ROUNDING = 1e-12
+_FEW_PER_LEAF = 4  # bisection ends here
+_MANY_PER_LEAF = 12  # for each quantile: mixing more rows than this costs more than bisection
 
 
 class Neighbours(Struct):
@@ -14,7 +16,8 @@ class Neighbours(Struct):
     weights: F64s  # empty if all are 1
     node_start: I64s  # by tree
     member_start: I64s  # by node, through all trees
-    members: I32s
+    members: I32s  # rising within a node
+    running: F64s  # by member: its node's weight up to and with it; empty if all weights are 1
     node_weight: F64s
 
 
@@ -24,6 +27,9 @@ class Mixture(Struct):
     mass: F64s
     rank_bits: I64s
     word_bits: I64s
+    first: I64s  # by tree: the members that may still hold the quantile start here
+    stop: I64s
+    middle: I64s
 
 
 @kernel
@@ -44,48 +50,126 @@ def group_by_leaf(neighbours: Neighbours, leaves: I32s) -> None:
             starts[root + own[rank]] -= 1
             neighbours.members[starts[root + own[rank]]] = rank
     starts[len(starts) - 1] = len(leaves)
+    if len(neighbours.running):
+        for node in range(len(starts) - 1):
+            so_far = 0.0
+            for at in range(starts[node], starts[node + 1]):
+                so_far += neighbours.weights[neighbours.members[at]]
+                neighbours.running[at] = so_far
 
 
 @inline
-def _mix(neighbours: Neighbours, mixture: Mixture, leaves: I32s) -> int:
-    """Give each leaf's rows a weight of 1 in all; count the leaves that have rows."""
-    n_leaves = 0
+def _open_leaves(neighbours: Neighbours, mixture: Mixture, leaves: I32s) -> int:
+    """Put all rows of `leaves` in play, and count them."""
+    n_members = 0
     for tree in range(len(leaves)):
         node = neighbours.node_start[tree] + leaves[tree]
-        n_leaves += neighbours.node_weight[node] > 0.0
-        for at in range(neighbours.member_start[node], neighbours.member_start[node + 1]):
+        mixture.first[tree] = neighbours.member_start[node]
+        mixture.stop[tree] = neighbours.member_start[node + 1]
+        n_members += mixture.stop[tree] - mixture.first[tree]
+    return n_members
+
+
+@inline
+def _first_from(members: I32s, first: int, stop: int, rank: int) -> int:
+    while first < stop:
+        middle = (first + stop) >> 1
+        is_below = members[middle] < rank
+        first, stop = pick(is_below, middle + 1, first), pick(is_below, stop, middle)
+    return first
+
+
+@inline
+def _mass_below(neighbours: Neighbours, mixture: Mixture, leaves: I32s, rank: int) -> float:
+    """The weight of the lower ranks. `mixture.middle` gets the place of `rank` in each leaf."""
+    mass = 0.0
+    for tree in range(len(leaves)):
+        node = neighbours.node_start[tree] + leaves[tree]
+        at = _first_from(neighbours.members, mixture.first[tree], mixture.stop[tree], rank)
+        mixture.middle[tree], n_below = at, at - neighbours.member_start[node]
+        if n_below:
+            weight = neighbours.running[at - 1] if len(neighbours.running) else float(n_below)
+            mass += weight / neighbours.node_weight[node]
+    return mass
+
+
+@inline
+def _narrow(neighbours: Neighbours, mixture: Mixture, leaves: I32s, goal: float) -> float:
+    """Leave few rows in play, around the one that reaches `goal`; return the weight below them."""
+    n_members, low, high = _open_leaves(neighbours, mixture, leaves), 0, len(neighbours.targets)
+    below = 0.0
+    while n_members > _FEW_PER_LEAF * len(leaves):
+        rank = (low + high) >> 1
+        mass = _mass_below(neighbours, mixture, leaves, rank)
+        if mass >= goal and mass > 0.0:
+            high, moved = rank, mixture.stop
+        else:
+            low, below, moved = rank, mass, mixture.first
+        n_members = 0
+        for tree in range(len(leaves)):
+            moved[tree] = mixture.middle[tree]
+            n_members += mixture.stop[tree] - mixture.first[tree]
+    return below
+
+
+@inline
+def _mix(neighbours: Neighbours, mixture: Mixture, leaves: I32s) -> None:
+    """Add up the weights of the rows in play. All the rows of a leaf would weigh 1."""
+    for tree in range(len(leaves)):
+        node = neighbours.node_start[tree] + leaves[tree]
+        for at in range(mixture.first[tree], mixture.stop[tree]):
             rank = neighbours.members[at]
             weight = neighbours.weights[rank] if len(neighbours.weights) else 1.0
             mixture.mass[rank] += weight / neighbours.node_weight[node]
             mixture.rank_bits[rank >> 6] |= 1 << (rank & 63)
             mixture.word_bits[rank >> 12] |= 1 << (rank >> 6 & 63)
-    return n_leaves
+
+
+@inline
+def _read_off(
+    targets: F64s, mixture: Mixture, so_far: float, total: float, shares: F64s, found: F64s
+) -> None:
+    """Go through the mixed ranks in order, and clear them."""
+    n_found, rank = 0, -1
+    for group in range(len(mixture.word_bits)):
+        while mixture.word_bits[group]:
+            word = group << 6 | lowest_bit(mixture.word_bits[group])
+            mixture.word_bits[group] &= mixture.word_bits[group] - 1
+            while mixture.rank_bits[word]:
+                rank = word << 6 | lowest_bit(mixture.rank_bits[word])
+                mixture.rank_bits[word] &= mixture.rank_bits[word] - 1
+                so_far += mixture.mass[rank]
+                mixture.mass[rank] = 0.0
+                while n_found < len(shares) and so_far >= (shares[n_found] - _ROUNDING) * total:
+                    found[n_found] = targets[rank]
+                    n_found += 1
+    if rank >= 0:
+        for unreached in range(n_found, len(shares)):
+            found[unreached] = targets[rank]
 
 
 @kernel
 def find_quantiles(
-    neighbours: Neighbours, mixture: Mixture, leaves: I32s, levels: F64s, found: F64s
+    neighbours: Neighbours, mixture: Mixture, leaves: I32s, shares: F64s, found: F64s
 ) -> None:
     """Fill a row of `found` for each row of `leaves`, unless its leaves are empty.
 
-    A quantile is the lowest target at which the weight so far reaches one of the rising `levels`.
+    A quantile is the lowest target at which the weight so far reaches one of the rising `shares`.
+    Small leaves are mixed once for all of them. Large ones are bisected for each, so that a row
+    does not cost more as the training data grows.
     """
-    n_trees, n_levels = len(neighbours.node_start) - 1, len(levels)
+    n_trees, n_shares = len(neighbours.node_start) - 1, len(shares)
     for row in range(len(leaves) // n_trees):
-        total = _mix(neighbours, mixture, leaves[row * n_trees : (row + 1) * n_trees])
-        level, so_far, rank = 0, 0.0, -1
-        for group in range(len(mixture.word_bits)):
-            while mixture.word_bits[group]:
-                word = group << 6 | lowest_bit(mixture.word_bits[group])
-                mixture.word_bits[group] &= mixture.word_bits[group] - 1
-                while mixture.rank_bits[word]:
-                    rank = word << 6 | lowest_bit(mixture.rank_bits[word])
-                    mixture.rank_bits[word] &= mixture.rank_bits[word] - 1
-                    so_far += mixture.mass[rank]
-                    mixture.mass[rank] = 0.0
-                    while level < n_levels and so_far >= (levels[level] - _ROUNDING) * total:
-                        found[row * n_levels + level] = neighbours.targets[rank]
-                        level += 1
-        if rank >= 0:
-            for unreached in range(level, n_levels):
-                found[row * n_levels + unreached] = neighbours.targets[rank]
+        own = leaves[row * n_trees : (row + 1) * n_trees]
+        is_small = _open_leaves(neighbours, mixture, own) <= _MANY_PER_LEAF * n_trees * n_shares
+        total = 0.0
+        for tree in range(n_trees):
+            total += mixture.first[tree] < mixture.stop[tree]
+        done, step = 0, n_shares if is_small else 1
+        while done < n_shares:
+            goal, at = (shares[done] - _ROUNDING) * total, row * n_shares + done
+            below = 0.0 if is_small else _narrow(neighbours, mixture, own, goal)
+            _mix(neighbours, mixture, own)
+            wanted = shares[done : done + step]
+            _read_off(neighbours.targets, mixture, below, total, wanted, found[at : at + step])
+            done += step
