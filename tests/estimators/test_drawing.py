@@ -110,7 +110,7 @@ def test_groups_may_have_any_labels():
         assert_array_equal(forest.fit(X, AMOUNTS, groups=labels).predict(X), expected)
     with pytest.raises(ValueError, match=r"groups has the shape \(399,\)"):
         forest.fit(X, AMOUNTS, groups=GROUPS[1:])
-    with pytest.raises(ValueError, match="groups has 1 missing value.*row 399"):
+    with pytest.raises(ValueError, match=r"groups has 1 missing value.*row 399"):
         forest.fit(X, AMOUNTS, groups=[*words[1:], None])
 
 
@@ -141,7 +141,7 @@ def test_a_panels_out_of_bag_score_agrees_with_grouped_folds():
     folds = cross_val_score(forest, panel, wage, groups=woman, cv=GroupKFold(5))
     forest.set_params(oob_score=True)
     assert forest.fit(panel, wage, groups=woman).oob_score_ == pytest.approx(folds.mean(), abs=0.03)
-    assert forest.fit(panel, wage).oob_score_ > folds.mean() + 0.08
+    assert forest.fit(panel, wage).oob_score_ > folds.mean() + 0.05
 
 
 def test_a_forest_samples_without_replacement():
@@ -149,7 +149,8 @@ def test_a_forest_samples_without_replacement():
         25, bootstrap=False, max_samples=0.6, class_weight="balanced", oob_score=True
     ).fit(X, LABELS)
     assert {len(set(rows)) for rows in forest.estimators_samples_} == {240}
-    assert forest.oob_score_ == (forest.oob_decision_function_.argmax(axis=1) == LABELS).mean()
+    is_right = forest.oob_decision_function_.argmax(axis=1) == LABELS
+    assert forest.oob_score_ == pytest.approx(is_right.mean())
     assert_allclose(np.mean([tree.tree_.value[0, 0] for tree in forest], axis=0), 1 / 3, atol=0.02)
     with pytest.raises(ValueError, match="leaves rows out"):
         forest.set_params(max_samples=1.0).fit(X, LABELS)

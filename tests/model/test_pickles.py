@@ -75,9 +75,7 @@ def test_old_models_learn_of_their_weights_and_constraints():
     assert load(FOLDER / "v1" / "forest-classifier.tforge").model_.weighting is None
 
 
-@pytest.mark.parametrize(
-    "kind", [kind for kind in KINDS if kind not in ("shap-values", "tree", "scorer")]
-)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("shap-values", "tree")])
 def test_a_pickle_names_one_module_of_ours(kind):
     named = set(re.findall(rb"c(treeforge[\w.]*)\n", pickle.dumps(old(kind), protocol=2)))
     assert named == {b"treeforge.model.pickling"}

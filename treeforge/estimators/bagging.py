@@ -129,7 +129,7 @@ class Bagging(Ensemble):
             numbers, sampling, drawn_alike = self._resume(len(members), training, sampling)
         targets, labels = member_targets(template, training)
         added = fit_members(template, sampling, numbers, X, targets, self.n_jobs, self.verbose)
-        features = features + [member_features(sampling, number, X) for number in numbers]
+        features = features + [member_features(template, sampling, k, X) for k in numbers]
         task = training.classes, training.y.shape[1]
         bag = ForeignBag(schema, members + added, features, labels, self._votes_hard(), *task)
         fields = {}

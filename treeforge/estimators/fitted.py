@@ -137,11 +137,3 @@ class RecordKeeper(BaseEstimator):
         elif "_record" in state:
             self.adopt(record_from_pickle(*state.pop("_record")))
         vars(self).update(state)
-
-    # Until their callers have moved.
-
-    def _restore(self, model: Model, state: Any) -> None:
-        self.adopt(FitRecord.from_state(model, state))
-
-    def _saved_state(self) -> dict[str, Any]:
-        return self.fit_record_.to_state()

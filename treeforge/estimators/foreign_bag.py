@@ -46,8 +46,28 @@ def _columns(X: Any, positions: Any) -> Any:
     return X if is_all else _safe_indexing(X, positions, axis=1)
 
 
-def member_features(sampling: Sampling, number: int, X: Any) -> NDArray[np.int32]:
+def _member_rows(template: Any, sampling: Sampling, number: int) -> tuple[NDArray[Any], Any]:
+    """The rows for one member, and their weights if it takes any.
+
+    Rows that it did not draw stay out, since a weight of 0 does not hide them from every learner.
+    """
+    if has_fit_parameter(template, "sample_weight"):
+        weights = sampling.counts(number) * (1.0 if sampling.factors is None else sampling.factors)
+        return weights.nonzero()[0], weights[weights > 0]
+    if sampling.given_weights is not None and (
+        sampling.n_draws is None or sampling.groups is not None
+    ):
+        raise ValueError(
+            f"{type(template).__name__} takes no sample_weight, so the weights can only act as "
+            "chances of being drawn: set bootstrap=True or max_samples, and pass no groups."
+        )
+    return sampling.drawn(number), None
+
+
+def member_features(template: Any, sampling: Sampling, number: int, X: Any) -> NDArray[np.int32]:
     """The columns for one member. A frame gets each once, as its names must stay unique."""
+    if hasattr(template, "__sklearn_tags__") and get_tags(template).input_tags.pairwise:
+        return _member_rows(template, sampling, number)[0]  # X has a column for each row
     features = sampling.drawn_features(number, X.shape[1])
     return np.unique(features) if is_frame(X) else features
 
@@ -63,24 +83,11 @@ def member_targets(template: Any, training: Training) -> tuple[NDArray[Any], NDA
 
 
 def _fit_member(template: Any, sampling: Sampling, number: int, X: Any, y: Any) -> Any:
-    member, X = clone(template), _columns(X, member_features(sampling, number, X))
+    member, X = clone(template), _columns(X, member_features(template, sampling, number, X))
     names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")
     member.set_params(**{name: sampling.member_seed(number) + k for k, name in enumerate(names)})
-    weights, keywords = sampling.row_weights(number, y), {}
-    if has_fit_parameter(member, "sample_weight"):
-        # A row of weight 0 still sways some learners. A square X of similarities must stay whole.
-        is_square = hasattr(member, "__sklearn_tags__") and get_tags(member).input_tags.pairwise
-        rows = np.arange(len(y)) if is_square else weights.nonzero()[0]
-        keywords["sample_weight"] = weights[rows]
-    elif sampling.factors is not None or (
-        sampling.n_draws is None and sampling.weights is not None
-    ):
-        raise ValueError(
-            f"{type(member).__name__} takes no sample_weight, so the weights can only act as "
-            "chances of being drawn: set bootstrap=True or max_samples, and pass no groups."
-        )
-    else:
-        rows = sampling.drawn(number)
+    rows, weights = _member_rows(template, sampling, number)
+    keywords = {} if weights is None else {"sample_weight": weights}
     is_all = np.array_equal(rows, np.arange(len(y)))
     X, drawn = (X, y) if is_all else (_safe_indexing(X, rows), y[rows])
     try:

@@ -54,11 +54,12 @@ def has_same_classes(first: Any, second: Any) -> bool:
 
 
 def shared_traits(models: list[Any]) -> dict[str, Any]:
-    """The `weighting` and `monotonic` that are true of the trees of all `models` together."""
+    """The fields of a `Model` that are true of the trees of all `models` together."""
     weightings = {model.weighting for model in models}
     return {
         "weighting": weightings.pop() if len(weightings) == 1 else Weighting(),
         "monotonic": any(model.monotonic for model in models),
+        "smoothed": any(model.smoothed for model in models),
     }
 
 

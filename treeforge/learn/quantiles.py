@@ -72,7 +72,10 @@ def predict_quantiles(
             mass=np.zeros(n_ranks),
             rank_bits=np.zeros(n_ranks // 64 + 1, np.int64),
             word_bits=np.zeros(n_ranks // 4096 + 1, np.int64),
-            **{name: np.empty(len(model.forest), np.int64) for name in ("first", "stop", "middle")},
+            **{
+                name: np.empty(len(model.forest), np.int64)
+                for name in ("first", "stop", "middle", "sizes")
+            },
         )
         own = found[first : first + size]
         find_quantiles(neighbours, mixture, leaves, rising, own)

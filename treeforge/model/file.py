@@ -37,8 +37,13 @@ _DTYPES: dict[str, type] = dict.fromkeys(ARRAY_GROUPS, np.int64) | {
 _AT_LEAVES = {"feature": NO_FEATURE, "threshold": NO_FEATURE, "left": NO_CHILD}
 _NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
 _SAMPLE = 1024
-_SWITCHES = ("fractional", "hard_voting", "monotonic")
-_ABSENT_FROM_VERSION_1 = {"decision_threshold": None, "weighting": None, "monotonic": False}
+_SWITCHES = ("fractional", "hard_voting", "monotonic", "smoothed")
+_ABSENT_FROM_VERSION_1 = {
+    "decision_threshold": None,
+    "weighting": None,
+    "monotonic": False,
+    "smoothed": False,
+}
 
 # All that zipfile, json, NumPy's header parser and our own readers raise on wrong content.
 _DAMAGE = (
@@ -98,6 +103,7 @@ def model_header(model: Model, members: dict[str, Any]) -> dict[str, Any]:
         "decision_threshold": model.decision_threshold,
         "weighting": model.weighting and model.weighting._asdict(),
         "monotonic": bool(model.monotonic),
+        "smoothed": bool(model.smoothed),
         "classes": value_to_json(model.classes and list(model.classes), members),
     }
 
@@ -139,7 +145,7 @@ def model_from_header(
     """The inverse of `model_header`. The trees' arrays are not checked."""
     header = _ABSENT_FROM_VERSION_1 | header if header["version"] == 1 else header
     schema = Schema.from_json(header["schema"])
-    fractional, hard_voting, monotonic = switches = [header[name] for name in _SWITCHES]
+    fractional, hard_voting, *traits = switches = [header[name] for name in _SWITCHES]
     require(set(map(type, switches)) == {bool}, "a switch is neither true nor false")
     task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
     forest, classes = Forest(trees, *task), value_from_json(header["classes"], array_of)
@@ -148,7 +154,7 @@ def model_from_header(
         header["decision_threshold"],
         _read_weighting(header["weighting"], forest),
     )
-    return Model(schema, forest, classes, hard_voting, threshold, weighting, monotonic)
+    return Model(schema, forest, classes, hard_voting, threshold, weighting, *traits)
 
 
 def _read_content(header: dict[str, Any], archive: Archive) -> Saved:

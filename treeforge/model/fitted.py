@@ -37,6 +37,8 @@ class Model:
     """How the rows of the fit were weighted; None if all weighed the same."""
     monotonic: bool = False
     """Whether monotonic constraints bounded the nodes' predictions."""
+    smoothed: bool = False
+    """Whether the nodes' predictions were shrunk or scaled, and so are not their rows' own."""
 
     def __post_init__(self) -> None:
         threshold = decisions.check_threshold(self.decision_threshold, self.classes)

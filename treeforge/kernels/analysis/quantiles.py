@@ -30,6 +30,7 @@ class Mixture(Struct):
     first: I64s  # by tree: the members that may still hold the quantile start here
     stop: I64s
     middle: I64s
+    sizes: I64s
 
 
 @kernel
@@ -71,22 +72,32 @@ def _open_leaves(neighbours: Neighbours, mixture: Mixture, leaves: I32s) -> int:
 
 
 @inline
-def _first_from(members: I32s, first: int, stop: int, rank: int) -> int:
-    while first < stop:
-        middle = (first + stop) >> 1
-        is_below = members[middle] < rank
-        first, stop = pick(is_below, middle + 1, first), pick(is_below, stop, middle)
-    return first
+def _find_rank(members: I32s, mixture: Mixture, rank: int) -> None:
+    """Set `middle` to each leaf's first member in play from `rank` on.
+
+    The leaves take turns at their binary searches, so that their reads from memory overlap.
+    """
+    middle, sizes, longest = mixture.middle, mixture.sizes, 0
+    for tree in range(len(middle)):
+        middle[tree], sizes[tree] = mixture.first[tree], mixture.stop[tree] - mixture.first[tree]
+        longest = max(longest, sizes[tree])
+    while longest:
+        for tree in range(len(middle)):
+            at, step = middle[tree], (sizes[tree] + 1) >> 1
+            middle[tree] = at + pick(members[max(at + step - 1, 0)] < rank, step, 0)
+            sizes[tree] -= step
+        longest >>= 1
 
 
 @inline
 def _mass_below(neighbours: Neighbours, mixture: Mixture, leaves: I32s, rank: int) -> float:
-    """The weight of the lower ranks. `mixture.middle` gets the place of `rank` in each leaf."""
+    """The weight of the lower ranks."""
+    _find_rank(neighbours.members, mixture, rank)
     mass = 0.0
     for tree in range(len(leaves)):
         node = neighbours.node_start[tree] + leaves[tree]
-        at = _first_from(neighbours.members, mixture.first[tree], mixture.stop[tree], rank)
-        mixture.middle[tree], n_below = at, at - neighbours.member_start[node]
+        at = mixture.middle[tree]
+        n_below = at - neighbours.member_start[node]
         if n_below:
             weight = neighbours.running[at - 1] if len(neighbours.running) else float(n_below)
             mass += weight / neighbours.node_weight[node]
