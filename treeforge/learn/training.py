@@ -64,8 +64,15 @@ class Training:
 
     def with_targets(self, y: NDArray[Any]) -> "Training":
         """The same rows and ranks with other targets, such as residuals, which go unchecked."""
+        return self._with(y=y)
+
+    def with_threads(self, n_threads: int) -> "Training":
+        """The same rows and ranks, for a fit on so many threads."""
+        return self._with(n_threads=n_threads)
+
+    def _with(self, **fields: Any) -> "Training":
         other = copy(self)
-        vars(other).update(y=y, columns=self.columns)
+        vars(other).update(fields, columns=self.columns)
         return other
 
     def model(self, forest: Forest, weights: NDArray[np.float64] | None, **traits: Any) -> Model:
