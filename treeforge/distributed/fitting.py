@@ -20,6 +20,7 @@ from treeforge.estimators.forest_base import ForestEstimator
 from treeforge.estimators.members import shared_traits
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.record import FitRecord
+from treeforge.estimators.tuned_base import TunedForest
 from treeforge.model.decisions import check_threshold
 from treeforge.model.fitted import Model
 from treeforge.model.forest import join
@@ -110,7 +111,7 @@ def fit(
 
 
 def _check(estimator: Any, frame: Any, **counts: Any) -> None:
-    if not isinstance(estimator, ForestEstimator):
+    if not isinstance(estimator, ForestEstimator) or isinstance(estimator, TunedForest):
         raise TypeError(
             "Dask fits treeforge's random forests and extra trees, not "
             f"{type(estimator).__name__}. Fit that on frame.compute(), or on a sample."
