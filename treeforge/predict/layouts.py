@@ -6,6 +6,7 @@ from treeforge.data.source import Source
 from treeforge.model.forest import Forest
 from treeforge.predict.crowns import build_crown
 from treeforge.predict.lowering import lower_forest
+from treeforge.predict.sparse import SparseWalker
 from treeforge.predict.walkers import (
     CrownWalker,
     FractionalWalker,
@@ -22,6 +23,9 @@ _ROWS_PER_NODE_TO_LOWER = 0.1  # of one tree
 _ROWS_PER_NODE_TO_CROWN = 2
 _ROWS_TO_CROWN = 4096
 _MIN_CROWN_ROWS = 64
+_SAMPLE_ROWS = 64
+
+LeafFinder = StoredWalker | LoweredWalker | SparseWalker
 
 
 class Layouts:
@@ -36,6 +40,8 @@ class Layouts:
         self._stored: StoredWalker | None = StoredWalker(forest)
         self._lowered: LoweredWalker | None = None
         self.for_large_batches: Walker | None = None
+        self._sparse: SparseWalker | None = None
+        self._may_try_sparse = len(forest.arrays["levels"]) == 0
         self._needs_room = False
 
     @cached_property
@@ -50,9 +56,17 @@ class Layouts:
             self._lowered, self._stored, self._needs_room = LoweredWalker(*built), None, True
         return self._lowered
 
-    def _from_roots(self, n_jobs: int | None) -> StoredWalker | LoweredWalker:
-        stored = self._stored
-        return stored if stored and self._rows_seen < self._rows_to_lower else self.lowered(n_jobs)
+    def _from_roots(self, source: Source, n_jobs: int | None) -> LeafFinder:
+        if (stored := self._stored) and self._rows_seen < self._rows_to_lower:
+            return stored
+        if not source.is_sparse:
+            return self.lowered(n_jobs)
+        if (
+            self._may_try_sparse and source.n_rows >= _SAMPLE_ROWS
+        ):  # the first sizable batch decides
+            walker, self._may_try_sparse = SparseWalker(self._forest, self._hard_voting), False
+            self._sparse = walker if walker.pays_for(source.block(0, _SAMPLE_ROWS)) else None
+        return self._sparse or self.lowered(n_jobs)
 
     def _crowned(self, n_jobs: int | None) -> Walker:
         if self.for_large_batches is None:
@@ -67,10 +81,10 @@ class Layouts:
         if self._forest.node_count >= _LARGE_FOREST and not self._forest.fractional:
             self._forest.shrink()
 
-    def for_leaves(self, source: Source, n_jobs: int | None) -> StoredWalker | LoweredWalker:
+    def for_leaves(self, source: Source, n_jobs: int | None) -> LeafFinder:
         """The walker that should find the leaves of these rows."""
         self._rows_seen += max(source.n_rows, _ROWS_PER_CALL)
-        walker = self._from_roots(n_jobs)
+        walker = self._from_roots(source, n_jobs)
         if self._needs_room:
             self._make_room()
         return walker
@@ -82,7 +96,7 @@ class Layouts:
         self._rows_seen += max(source.n_rows, _ROWS_PER_CALL)
         is_large = source.n_rows >= _MIN_CROWN_ROWS and not source.is_sparse
         is_repaid = is_large and self._rows_seen >= self._rows_to_crown
-        walker = self._crowned(n_jobs) if is_repaid else self._from_roots(n_jobs)
+        walker = self._crowned(n_jobs) if is_repaid else self._from_roots(source, n_jobs)
         if self._needs_room:
             self._make_room()
         return walker

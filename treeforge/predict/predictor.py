@@ -15,6 +15,7 @@ from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
 from treeforge.predict.crowns import CACHED_NODES
 from treeforge.predict.layouts import Layouts
+from treeforge.predict.sparse import SparseWalker
 from treeforge.predict.tiles import for_row_ranges, tiles
 from treeforge.predict.walkers import StoredWalker, Walker
 from treeforge.progress import Verbose
@@ -80,6 +81,9 @@ class Predictor:
         tile_rows = self._tile_rows(source)
 
         def work_on_range(start: int, stop: int) -> None:
+            if type(walker) is SparseWalker:
+                work(slice(start, stop), source.block(start, stop))
+                return
             for tile in tiles(source, start, stop, tile_rows, walker.reads_float32):
                 work(slice(tile.start, tile.stop), tile[2:])
 

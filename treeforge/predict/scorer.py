@@ -10,7 +10,7 @@ from treeforge._jit.cpython import NULL
 from treeforge.data.atomic import FilePath
 from treeforge.data.rows import row_values
 from treeforge.data.scalars import plain
-from treeforge.kernels.predict.fractional import add_fractional_answers
+from treeforge.kernels.predict.fractional import add_fractional_values
 from treeforge.kernels.predict.score import LABEL, MEANS, VALUE, Known, Plan, score_row
 from treeforge.model.file import read_model
 from treeforge.model.fitted import Model, model_of
@@ -200,7 +200,7 @@ class Scorer:
         layouts = predictor_of(model).layouts
         if model.forest.fractional:
             walker = layouts.fractional
-            plan.fractional, plan.add_fractional = walker.trees, add_fractional_answers
+            plan.fractional, plan.add_fractional = walker.trees, add_fractional_values
             plan.outputs, plan.stack_size = walker.outputs, walker.stack_size
         else:
             plan.lowered, plan.outputs = layouts.lowered().lowered, layouts.lowered().outputs

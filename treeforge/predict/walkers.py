@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.predict.crown import Crown, Pass, average_through_crown
-from treeforge.kernels.predict.fractional import FractionalTrees, add_fractional_answers
+from treeforge.kernels.predict.fractional import FractionalTrees, add_fractional_values
 from treeforge.kernels.predict.lowered import Lowered
 from treeforge.kernels.predict.outputs import Outputs, average
 from treeforge.kernels.predict.stored import (
@@ -126,11 +126,11 @@ class FractionalWalker:
 
     def __init__(self, forest: Forest, hard_voting: bool) -> None:
         self.outputs, rows = tabulate_values(forest, hard_voting)
-        self.trees = FractionalTrees(trees=forest.native, outputs=self.outputs, answer_of_node=rows)
+        self.trees = FractionalTrees(trees=forest.native, outputs=self.outputs, row_of_node=rows)
         self.stack_size = 2 * largest_tree(forest) + 2
 
     def average(self, cells: Cells, means: Means, winners: Indices) -> None:
         """See `Walker`."""
         totals = np.zeros(means.size)
-        add_fractional_answers(self.trees, *cells, totals, np.empty(self.stack_size))
+        add_fractional_values(self.trees, *cells, totals, np.empty(self.stack_size))
         average.unchecked(self.outputs, totals, means, winners)

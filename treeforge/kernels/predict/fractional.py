@@ -12,7 +12,7 @@ class FractionalTrees(Struct):
 
     trees: TreeArrays
     outputs: Outputs
-    answer_of_node: I32s
+    row_of_node: I32s
 
 
 @inline
@@ -45,7 +45,7 @@ def _descend(trees: TreeArrays, tree: int, row: F64s, column_step: int, stack: F
 
 
 @kernel
-def add_fractional_answers(
+def add_fractional_values(
     model: FractionalTrees, cells: F64s, row_step: int, column_step: int, totals: F64s, stack: F64s
 ) -> None:
     """Add every tree's value to each row of `totals`. `stack` has two places for each node."""
@@ -56,7 +56,7 @@ def add_fractional_answers(
             last = _descend(trees, tree, cells[row * row_step :], column_step, stack)
             for end in range(len(stack) - 2, last - 2, -2):
                 node = trees.node_start[tree] + int(stack[end])
-                value = outputs.first_row[tree] + model.answer_of_node[node]
+                value = outputs.first_row[tree] + model.row_of_node[node]
                 for entry in range(outputs.row_start[value], outputs.row_start[value + 1]):
                     total[outputs.column[entry]] += stack[end + 1] * outputs.value[entry]
 

@@ -146,6 +146,12 @@ def add_outputs(outputs: Outputs, first_tree: int, n_trees: int, found: I32s, to
 
 
 @kernel
+def add_all_outputs(outputs: Outputs, found: I32s, totals: F64s) -> None:
+    """`add_outputs` for all trees."""
+    add_outputs(outputs, 0, len(outputs.first_row), found, totals)
+
+
+@kernel
 def add_chosen_outputs(
     outputs: Outputs, tree: int, rows: I64s, found: I32s, totals: F64s, votes: I32s
 ) -> None:
