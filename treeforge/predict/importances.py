@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.predict.importances import HEADER, Importances, add_importances
+from treeforge.kernels.predict.importances import HEADER, NARROW_SLAB, Importances, add_importances
 from treeforge.model.forest import Forest
 from treeforge.predict.shapes import largest_tree, tree_groups
 from treeforge.threads import Spares, ordered_map
@@ -12,7 +12,7 @@ _SLAB = 14  # with its header, a node takes two cache lines
 
 
 def _make_room(forest: Forest) -> Importances:
-    slab, n_nodes = min(forest.width, _SLAB), largest_tree(forest)
+    slab, n_nodes = max(NARROW_SLAB, min(forest.width, _SLAB)), largest_tree(forest)
     return Importances(
         trees=forest.native,
         width=forest.width,

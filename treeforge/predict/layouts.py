@@ -19,7 +19,7 @@ from treeforge.threads import thread_count
 _SMALL_FOREST = 20_000  # nodes; lowering so few costs less than loading another kernel
 _LARGE_FOREST = 500_000  # nodes; from here on, the forest's arrays make room for the layouts
 _ROWS_PER_CALL = 32  # a call counts as so many rows at least, so that single rows add up
-_ROWS_PER_NODE_TO_LOWER = 0.1  # of one tree
+_ROWS_PER_NODE_TO_LOWER = 0.06  # of one tree
 _ROWS_PER_NODE_TO_CROWN = 2
 _ROWS_TO_CROWN = 4096
 _MIN_CROWN_ROWS = 64

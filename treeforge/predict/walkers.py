@@ -63,8 +63,8 @@ class StoredWalker:
         stored = Stored(
             trees=forest.native,
             width=forest.width,
-            records_before=np.empty(forest.node_count // RUN + 1, np.int64),
-            entries_before=np.empty(0 if is_full else n_records // RUN + 1, np.int64),
+            records_before=np.zeros(forest.node_count // RUN + 1, np.int64),
+            entries_before=np.zeros(0 if is_full else n_records // RUN + 1, np.int64),
         )
         count_runs(stored)
         return stored

@@ -8,11 +8,13 @@ does not grow with the number of classes.
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.logarithm import log2
 from treeforge._jit.memory import F64s, I32s, Struct
+from treeforge._jit.scalars import pick
 from treeforge.kernels.predict.paths import count_children
 from treeforge.kernels.trees import KIND, LEAF, RECORDED, TreeArrays
 
 _WEIGHT, _COST = range(2)
 HEADER = 2
+NARROW_SLAB = 2
 
 
 class Importances(Struct):
@@ -42,14 +44,16 @@ def _list_nodes(work: Importances, tree: int) -> int:
 
 
 @inline
-def _read_records(work: Importances, tree: int, first_column: int) -> None:
-    trees, slab, sums, recorded = work.trees, work.slab, work.sums, work.recorded
+def _read_records(work: Importances, tree: int, first_column: int, slab: int) -> None:
+    trees, sums, recorded = work.trees, work.sums, work.recorded
     first, entry = trees.record_start[tree], trees.entry_start[tree]
     counts, columns, values = trees.entry_count[first:], trees.entry_column, trees.entry_value
     weights, impurities = trees.weight[first:], trees.impurity[first:]
     for record in range(trees.record_start[tree + 1] - first):
         own, weight = sums[recorded[record] * (HEADER + slab) :], weights[record]
         own[_WEIGHT], own[_COST] = weight, weight * impurities[record] * (first_column == 0)
+        for at in range(HEADER, HEADER + slab):
+            own[at] = 0.0
         for at in range(entry, entry + counts[record]):
             if 0 <= columns[at] - first_column < slab:
                 own[HEADER + columns[at] - first_column] = weight * values[at]
@@ -60,21 +64,21 @@ def _read_records(work: Importances, tree: int, first_column: int) -> None:
 def _sum_children(own: F64s, left: F64s, right: F64s, slab: int, is_entropy: bool) -> float:
     """Fill a node's weight and values; return its cost for entropy, or else the split's gain."""
     weight = own[_WEIGHT] = left[_WEIGHT] + right[_WEIGHT]
-    total = 0.0
+    total, per_left, per_right = 0.0, 1 / left[_WEIGHT], 1 / right[_WEIGHT]
     for at in range(HEADER, HEADER + slab):
         both = own[at] = left[at] + right[at]
         if is_entropy:
             total -= both * log2(both / weight) if both > 0 else 0.0
         else:
-            total += (left[at] / left[_WEIGHT] - right[at] / right[_WEIGHT]) ** 2
+            total += (left[at] * per_left - right[at] * per_right) ** 2
     if is_entropy:
         return total
-    return total * (left[_WEIGHT] / weight * right[_WEIGHT]) if total > 0 else 0.0
+    return pick(total > 0, total / (per_left + per_right), 0.0)  # NaN where a child weighs nothing
 
 
 @inline
-def _credit_splits(work: Importances, tree: int, n_inner: int) -> None:
-    trees, sums, slab, root = work.trees, work.sums, work.slab, work.trees.node_start[tree]
+def _credit_splits(work: Importances, tree: int, n_inner: int, slab: int) -> None:
+    trees, sums, root = work.trees, work.sums, work.trees.node_start[tree]
     flags, lefts, features = trees.flags[root:], trees.left[root:], trees.feature[root:]
     size, share, is_entropy, removed = (
         HEADER + slab,
@@ -100,16 +104,18 @@ def _credit_splits(work: Importances, tree: int, n_inner: int) -> None:
 @kernel
 def add_importances(work: Importances, first_tree: int, stop_tree: int, totals: F64s) -> None:
     """Add to `totals` each feature's share of what one tree's splits remove, for these trees."""
-    sums, removed, start = work.sums, work.removed, work.trees.node_start
+    removed = work.removed
     for tree in range(first_tree, stop_tree):
         n_inner = _list_nodes(work, tree)
         for feature in range(len(removed)):
             removed[feature] = 0.0
         for first_column in range(0, work.width, work.slab):
-            for at in range((start[tree + 1] - start[tree]) * (HEADER + work.slab)):
-                sums[at] = 0.0
-            _read_records(work, tree, first_column)
-            _credit_splits(work, tree, n_inner)
+            if work.slab == NARROW_SLAB:  # a constant unrolls the loops
+                _read_records(work, tree, first_column, NARROW_SLAB)
+                _credit_splits(work, tree, n_inner, NARROW_SLAB)
+            else:
+                _read_records(work, tree, first_column, work.slab)
+                _credit_splits(work, tree, n_inner, work.slab)
         total = 0.0
         for feature in range(len(removed)):
             total += max(removed[feature], 0.0)

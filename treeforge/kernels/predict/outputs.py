@@ -1,14 +1,9 @@
-"""The values that nodes predict, tabulated for adding up over trees.
-
-In `tabulate`, each tree's part begins with a row for each column that is 1 there and 0 elsewhere.
-All pure leaves of a class share it, so a fully grown classifier's table stays in the cache.
-"""
+"""The values that nodes predict, tabulated for adding up over trees."""
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct, U16s
 from treeforge._jit.scalars import pick
 from treeforge._jit.simd import load, store
-from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, RECORDED, TreeArrays
 
 
 class Outputs(Struct):
@@ -21,62 +16,6 @@ class Outputs(Struct):
     column: U16s
     value: F64s
     dense: F64s
-
-
-@inline
-def _append_entry(outputs: Outputs, row: int, column: int, value: float) -> None:
-    at = outputs.row_start[row + 1]
-    outputs.column[at], outputs.value[at] = column, value
-    outputs.row_start[row + 1] = at + 1
-
-
-@inline
-def _append_votes(outputs: Outputs, row: int, columns: U16s, shares: F64s, ends: I64s) -> None:
-    entry = 0
-    for output in range(len(ends)):
-        winner = entry
-        while entry < len(columns) and columns[entry] < ends[output]:
-            winner = entry if shares[entry] > shares[winner] else winner
-            entry += 1
-        if winner < entry:
-            _append_entry(outputs, row, columns[winner], 1.0)
-
-
-@kernel
-def tabulate(trees: TreeArrays, vote_ends: I64s, outputs: Outputs, row_of_node: I32s) -> int:
-    """Fill the compressed table and each predicting node's row in its tree's part; count the rows.
-
-    For hard voting, `vote_ends` gives the column at which each output's classes end.
-    """
-    row = outputs.row_start[0] = 0
-    for tree in range(len(trees.node_start) - 1):
-        outputs.first_row[tree] = row
-        for column in range(outputs.width):
-            outputs.row_start[row + 1] = outputs.row_start[row]
-            _append_entry(outputs, row, column, 1.0)
-            row += 1
-        record, entry = trees.record_start[tree], trees.entry_start[tree]
-        for node in range(trees.node_start[tree], trees.node_start[tree + 1]):
-            flags = trees.flags[node]
-            if not flags & RECORDED:
-                continue
-            columns = trees.entry_column[entry : entry + trees.entry_count[record]]
-            values = trees.entry_value[entry : entry + len(columns)]
-            record, entry = record + 1, entry + len(columns)
-            if flags & KIND != LEAF and flags & KIND != MULTIWAY:
-                continue
-            start = outputs.row_start[row + 1] = outputs.row_start[row]
-            if len(vote_ends):
-                _append_votes(outputs, row, columns, values, vote_ends)
-            else:
-                for index in range(len(columns)):
-                    _append_entry(outputs, row, columns[index], values[index])
-            if outputs.row_start[row + 1] == start + 1 and outputs.value[start] == 1.0:
-                row_of_node[node] = outputs.column[start]
-            else:
-                row_of_node[node] = row - outputs.first_row[tree]
-                row += 1
-    return row
 
 
 @inline

@@ -3,9 +3,9 @@
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s, I32s, I64s, Struct
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s
 from treeforge._jit.scalars import count_bits, on_stack, prefetch
-from treeforge._jit.simd import load, mask_bits
+from treeforge._jit.simd import convert, lane_numbers, load, mask_bits, total, where
 from treeforge.kernels.trees import KIND, LEAF, RECORDED, TreeArrays, route
 
 RUN = 64
@@ -21,37 +21,48 @@ class Stored(Struct):
     entries_before: I64s  # each `RUN` records; empty if every record has `width` entries
 
 
+@inline
+def _count_records(flags: U8s, first: int, count: int) -> int:
+    """Of `count` nodes, at most a run."""
+    if first + RUN > len(flags):
+        found = 0
+        for node in range(first, first + count):
+            found += flags[node] & RECORDED != 0
+        return found
+    is_counted = lane_numbers(np.uint8, RUN) < count
+    return count_bits(mask_bits(is_counted & (load(flags, first, RUN) & RECORDED == RECORDED)))
+
+
+@inline
+def _count_entries(counts: U16s, first: int, count: int) -> int:
+    """Of `count` records, at most a run. Such sums are exact in float32."""
+    if first + RUN > len(counts):
+        found = 0
+        for record in range(first, first + count):
+            found += counts[record]
+        return found
+    counted = where(lane_numbers(np.uint16, RUN) < count, load(counts, first, RUN), 0)
+    return int(total(convert(convert(counted, np.int32), np.float32)))
+
+
 @kernel
 def count_runs(stored: Stored) -> None:
-    """Fill the running counts."""
-    flags, counts, total = stored.trees.flags, stored.trees.entry_count, 0
-    stored.records_before[0] = 0
-    for run in range(len(flags) // RUN):
-        total += count_bits(mask_bits(load(flags, run * RUN, RUN) & RECORDED == RECORDED))
-        stored.records_before[run + 1] = total
-    total = 0
-    for run in range(len(stored.entries_before)):
-        stored.entries_before[run] = total
-        if (run + 1) * RUN <= len(counts):
-            for record in range(RUN):
-                total += counts[run * RUN + record]
+    """Fill the running counts, which begin with a zero."""
+    trees, records, entries = stored.trees, stored.records_before, stored.entries_before
+    for run in range(len(records) - 1):
+        records[run + 1] = records[run] + _count_records(trees.flags, run * RUN, RUN)
+    for run in range(len(entries) - 1):
+        entries[run + 1] = entries[run] + _count_entries(trees.entry_count, run * RUN, RUN)
 
 
 @inline
 def _entries_of(stored: Stored, node: int) -> tuple[int, int]:
-    trees, record, first = stored.trees, stored.records_before[node // RUN], node & -RUN
-    if first + RUN <= len(trees.flags):
-        is_recorded = mask_bits(load(trees.flags, first, RUN) & RECORDED == RECORDED)
-        record += count_bits(is_recorded & (1 << node - first) - 1)
-    else:
-        for earlier in range(first, node):
-            record += trees.flags[earlier] & RECORDED != 0
+    flags, counts = stored.trees.flags, stored.trees.entry_count
+    record = stored.records_before[node // RUN] + _count_records(flags, node & -RUN, node % RUN)
     if len(stored.entries_before) == 0:
         return record * stored.width, stored.width
-    entry = stored.entries_before[record // RUN]
-    for earlier in range(record & -RUN, record):
-        entry += trees.entry_count[earlier]
-    return entry, trees.entry_count[record]
+    before = stored.entries_before[record // RUN]
+    return before + _count_entries(counts, record & -RUN, record % RUN), counts[record]
 
 
 @kernel
