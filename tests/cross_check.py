@@ -43,7 +43,7 @@ CASES = {
     "long tree": (tf.DecisionTreeRegressor(max_depth=5), LONG, LONG_AMOUNT),
     "ID3": (tf.ID3Classifier(), MIXED, MANY),
     "C4.5": (tf.C45Classifier(), MIXED, MANY),
-    "forest": (tf.RandomForestClassifier(8, oob_score=True), NUMBERS, TWO),
+    "forest": (tf.RandomForestClassifier(30, max_samples=0.5, oob_score=True), NUMBERS, TWO),
     "long forest": (tf.RandomForestClassifier(2), LONG, LONG_AMOUNT > 0),
     "mixed forest": (tf.RandomForestClassifier(6), MIXED, MANY),
     "shallow forest": (tf.RandomForestRegressor(12, max_depth=6), MISSING, AMOUNT),

@@ -39,10 +39,10 @@ def install(tmp_path):
     return tmp_path
 
 
-def start(install, **variables):
+def start(install, script=REPORT, **variables):
     environment = os.environ | {"PYTHONPATH": str(install), "PYTHONDONTWRITEBYTECODE": "1"}
     environment |= {"TREEFORGE_CACHE_DIR": str(install / "cache"), **variables}
-    command = [sys.executable, "-c", REPORT]
+    command = [sys.executable, "-c", script]
     return subprocess.Popen(
         command, cwd=install, env=environment, stdout=subprocess.PIPE, text=True
     )
@@ -69,6 +69,24 @@ def test_a_second_process_compiles_nothing_until_an_imported_file_changes(instal
     how, changed = outcome(start(install))
     assert how == "compiled"
     assert changed != number
+
+
+@pytest.mark.processes
+def test_a_file_that_is_edited_before_a_late_import_does_not_poison_the_cache(install):
+    edit = f"""
+import pathlib, treeforge._jit.cache
+pathlib.Path("treeforge/kernels/drawing.py").write_text({DRAWING.replace("0)", "1)")!r})
+"""
+    _, edited = outcome(start(install, edit + REPORT))
+    (install / "treeforge" / "kernels" / "drawing.py").write_text(DRAWING)
+    assert outcome(start(install))[1] != edited
+
+
+def test_a_kernel_that_is_typed_again_at_a_prompt_is_compiled_again():
+    for number in (1, 2):
+        names = {"__name__": "a prompt", "kernel": kernel}
+        exec(f"@kernel\ndef constant() -> int: return {number}", names)
+        assert names["constant"]() == number
 
 
 @pytest.mark.processes
@@ -102,7 +120,7 @@ def test_the_cache_sees_every_import_of_compiled_code():
         if not module.startswith("treeforge.kernels"):
             continue
         imported = set()
-        for node in ast.walk(ast.parse(source)):
+        for node in ast.walk(ast.parse(source.text)):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):

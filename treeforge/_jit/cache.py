@@ -7,7 +7,6 @@ where nothing can be written.
 import contextlib
 import functools
 import hashlib
-import inspect
 import os
 import pickle
 import re
@@ -15,7 +14,7 @@ import sys
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import numba
@@ -30,11 +29,30 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 _KEY_LENGTH = 24
 _SUFFIX = ".kernel"
 
+
+class _Source(NamedTuple):
+    path: str
+    modified: int | None
+    text: str
+
+
+def _modified(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def _read(path: str) -> _Source:
+    modified = _modified(path)
+    return _Source(path, modified, "" if modified is None else Path(path).read_text("utf-8"))
+
+
 _PACKAGE = Path(__file__).parents[1]
 # Read at import, with the code itself: a later edit must not label this process's kernels.
 _SOURCES = {
     ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): (
-        path.read_text("utf-8")
+        _read(str(path))
     )
     for package in ("_jit", "kernels")
     for path in sorted((_PACKAGE / package).rglob("*.py"))
@@ -43,19 +61,16 @@ _SOURCES = {
 _IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 
 
-def note_source(module: str) -> None:
-    """Read the source of a module outside those packages that defines compiled code."""
-    if module not in _SOURCES:
-        try:
-            _SOURCES[module] = inspect.getsource(sys.modules[module])
-        except (KeyError, OSError, TypeError):  # typed at a prompt, so like no other source
-            _SOURCES[module] = uuid.uuid4().hex
+def note_source(function: Any) -> None:
+    """Read the source of compiled code that is defined outside those packages."""
+    if function.__module__ not in _SOURCES:
+        _SOURCES[function.__module__] = _read(function.__code__.co_filename)
 
 
 @functools.cache
 def _imported_names(module: str) -> set[str]:
     found = set()
-    for home, names in _IMPORT.findall(_SOURCES[module]):
+    for home, names in _IMPORT.findall(_SOURCES[module].text):
         found |= {home, *(f"{home}.{name}" for name in re.findall(r"\w+", names))}
     return found
 
@@ -75,7 +90,11 @@ def fingerprint(description: str, modules: Iterable[str]) -> str:
     while waiting:
         seen |= waiting
         waiting = set().union(*map(imports, waiting)) - seen
-    return _hash("\0".join([description, *map(_SOURCES.__getitem__, sorted(seen))]))
+    sources = [_SOURCES[module] for module in sorted(seen)]
+    if any(each.modified is None or each.modified != _modified(each.path) for each in sources):
+        # Typed at a prompt, or edited at some time before or after it was imported: like no other.
+        description += uuid.uuid4().hex
+    return _hash("\0".join([description, *(source.text for source in sources)]))
 
 
 @functools.cache

@@ -32,7 +32,7 @@ def inline(function: Function) -> Function:
     """A helper whose code is placed into each kernel that calls it."""
     if IS_UNCOMPILED:
         return uncompiled.as_helper(function)
-    cache.note_source(function.__module__)
+    cache.note_source(function)
     compiled = functools.cache(lambda: machine_code.translate(function, is_inline=True))
 
     @builtin(function, lambda *args: signature_of(function))
@@ -59,6 +59,7 @@ def _ingredients(part: Any) -> Iterator[tuple[str | None, str]]:
         for member in part:
             yield from _ingredients(member)
     elif inspect.isfunction(part):
+        cache.note_source(part)
         code = part.__code__
         yield part.__module__, f"{code.co_qualname}:{code.co_firstlineno} {part.__annotations__}"
         yield from _ingredients(tuple(cell.cell_contents for cell in part.__closure__ or ()))
@@ -76,8 +77,6 @@ class Kernel:
         ingredients = list(_ingredients(function))
         self._description = repr(ingredients)
         self._modules = {module for module, _ in ingredients if module}
-        for module in self._modules:
-            cache.note_source(module)
         if "<locals>" in function.__qualname__:  # loaded code is found by this name
             function.__qualname__ = f"{function.__name__}_{zlib.crc32(self._description.encode())}"
         KERNELS.append(self)
