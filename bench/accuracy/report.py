@@ -45,6 +45,7 @@ def report(saved: Iterable[Record], clock: str) -> str:
         f"Held-out loss over that of {BASELINE}": ("loss", "loss_baseline"),
         f"Fitting time over that of {BASELINE}": (clock, f"{clock}_baseline"),
         f"Nodes over those of {BASELINE}": ("nodes", "nodes_baseline"),
+        f"Calibration error over that of {BASELINE}": ("miscalibration", "miscalibration_baseline"),
         "Reported out-of-bag loss over held-out loss": ("reported_loss", "loss"),
     }
     return "\n\n".join(

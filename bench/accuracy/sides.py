@@ -25,6 +25,16 @@ def loss(fold: Fold, y: np.ndarray, predictions: np.ndarray) -> float:
     return float(np.square(predictions - truth).sum() / len(y))
 
 
+def _judge(fold: Fold, predictions: np.ndarray) -> Record:
+    """The loss; and how far probabilities lie from the classes' shares, in tenths of the rows."""
+    record = {"loss": loss(fold, fold.y_held_out, predictions)}
+    if not fold.is_regression:
+        errors = predictions - np.eye(predictions.shape[1])[fold.y_held_out]
+        tenths = np.array_split(np.take_along_axis(errors, predictions.argsort(0, "stable"), 0), 10)
+        record["miscalibration"] = float(np.abs([part.mean(axis=0) for part in tenths]).mean())
+    return record
+
+
 def _timed(fit: Callable[[], Any]) -> tuple[Any, Record]:
     started, cpu_started = time.perf_counter(), time.process_time()
     model = fit()
@@ -37,7 +47,7 @@ def _timed(fit: Callable[[], Any]) -> tuple[Any, Record]:
 def _fit_and_judge(model: Any, fold: Fold) -> Record:
     _, record = _timed(lambda: model.fit(fold.X, fold.y))
     predict = model.predict if fold.is_regression else model.predict_proba
-    return record | {"loss": loss(fold, fold.y_held_out, predict(fold.X_held_out))}
+    return record | _judge(fold, predict(fold.X_held_out))
 
 
 def _with_ordinal_codes(fold: Fold) -> Fold:
@@ -101,7 +111,7 @@ def _ydf(fold: Fold, threads: int, _: Record) -> Record:
         if predictions.ndim == 1:
             predictions = np.column_stack([1 - predictions, predictions])
         predictions = predictions[:, np.argsort(np.array(model.label_classes(), int))]
-    return record | {"loss": loss(fold, fold.y_held_out, predictions)}
+    return record | _judge(fold, predictions)
 
 
 def _ours(kind: str, fold: Fold, **parameters: Any) -> tuple[Any, Record]:
@@ -117,9 +127,9 @@ def _untuned(fold: Fold, threads: int, _: Record) -> Record:
 
 def _tuned(fold: Fold, threads: int, _: Record) -> Record:
     model, record = _ours("TunedForest", fold, n_jobs=threads)
-    # The classifier's score is scikit-learn's Brier score, which is halved for two classes.
+    # scikit-learn's Brier score is halved for two classes.
     factor = 2 if not fold.is_regression and len(model.classes_) == 2 else 1
-    return record | {"reported_loss": -factor * model.oob_score_}
+    return record | {"reported_loss": factor * model.oob_loss_}
 
 
 def _tuned_small(fold: Fold, threads: int, baseline: Record) -> Record:

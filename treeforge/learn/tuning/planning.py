@@ -62,7 +62,7 @@ def _first_forest(task: Task, race: Race, limits: Limits) -> Plan:
     options, flattery = race.finalists[0].options, 0.0
     place = options.best()
     if task.metric is not None and not task.chooses_threshold:
-        options, place, flattery = choose_by_metric(task, task.metric, race.finalists)
+        options, place, flattery = choose_by_metric(task, task.metric, race)
     options.chosen = place
     finalists = [runner.options for runner in race.finalists]
     tried = [finalists + race.dropped]

@@ -6,10 +6,12 @@ corrected to the number of trees that would be kept, so a noisy recipe is not ju
 
 import math
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from treeforge.learn.recipe import Recipe
+from treeforge.learn.training import Training
 from treeforge.learn.tuning.candidates import base_recipe, combine, single_changes
 from treeforge.learn.tuning.choosing import Limits, Options
 from treeforge.learn.tuning.grid import Grid
@@ -42,14 +44,15 @@ class Runner:
         self._task, self.recipe, self.limits = task, recipe, limits
         self.grid = Grid(task.panel, task.panel.truth, task.sizes[:n_sizes], task.shrinkages)
 
-    def run(self, n_trees: int) -> None:
+    def run(self, training: Training, n_trees: int) -> Self:
         """Grow and judge trees until there are `n_trees`."""
         task, grid, sampling = self._task, self.grid, self._task.sampling_for(RACE)
         recipe = replace(self.recipe, min_samples_split=int(grid.sizes[-1]))
         trees = range(grid.n_trees, n_trees)
-        for batch, forest in task.grow(task.training, recipe, sampling, trees):
-            grid.add(forest, task.panel.unseen_by(sampling, batch), task.training.n_threads)
+        for batch, forest in task.grow(training, recipe, sampling, trees):
+            grid.add(forest, task.panel.unseen_by(sampling, batch), training.n_threads)
         self.options = Options(task, self.recipe, grid, self.limits, (1.0,))
+        return self
 
     @property
     def cost(self) -> float:
@@ -76,24 +79,34 @@ class Race:
             self._keep(count)
             for runner in self.finalists:
                 runner.grid.narrow(runner.useful_sizes(spare=2))
-                runner.run(n_trees)
+            self.run_finalists(n_trees)
             self._keep(count)
 
-    def _enter(self, recipe: Recipe, n_sizes: int, n_trees: int) -> Runner:
-        runner = Runner(self._task, recipe, n_sizes, self._limits)
-        runner.run(n_trees)
-        self.finalists.append(runner)
-        self._keep(_SURVIVORS[0])  # at once, since a runner's sums take memory
-        return runner
+    def run_finalists(self, n_trees: int) -> None:
+        """Give each finalist this many trees in all."""
+        list(self._task.side_by_side(lambda each, rows: each.run(rows, n_trees), self.finalists))
+
+    def _enter(self, recipes: list[Recipe], n_sizes: int, n_trees: int) -> list[float]:
+        """Let these recipes join the race, and return their costs."""
+
+        def start(recipe: Recipe, training: Training) -> Runner:
+            return Runner(self._task, recipe, n_sizes, self._limits).run(training, n_trees)
+
+        costs = []
+        for runner in self._task.side_by_side(start, recipes):
+            costs.append(runner.cost)
+            self.finalists.append(runner)
+            self._keep(_SURVIVORS[0])  # at once, since a runner's sums take memory
+        return costs
 
     def _first_heat(self, n_trees: int) -> None:
         base, changes = base_recipe(self._task), single_changes(self._task)
-        first = self._enter(base, len(self._task.sizes), n_trees)
-        n_sizes = first.useful_sizes(spare=3)
-        costs = [self._enter(replace(base, **each), n_sizes, n_trees).cost for each in changes]
-        helpful = [changes[k] for k in np.argsort(costs, kind="stable") if costs[k] < first.cost]
+        (base_cost,) = self._enter([base], len(self._task.sizes), n_trees)
+        n_sizes = self.finalists[0].useful_sizes(spare=3)
+        costs = self._enter([replace(base, **change) for change in changes], n_sizes, n_trees)
+        helpful = [changes[k] for k in np.argsort(costs, kind="stable") if costs[k] < base_cost]
         if helpful and (combined := combine(base, helpful)) != replace(base, **helpful[0]):
-            self._enter(combined, n_sizes, n_trees)
+            self._enter([combined], n_sizes, n_trees)
 
     def _keep(self, count: int) -> None:
         ranked = sorted(self.finalists, key=lambda runner: runner.cost)

@@ -10,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.source import Source
+from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training
 from treeforge.learn.tuning.candidates import residual_recipe
 from treeforge.learn.tuning.choosing import Choice, Limits, Options, loss_optimism
@@ -41,30 +43,29 @@ class _Team:
         self._sampling, self._residuals = sampling, task.training.y
         self._trees = range(0)
 
-    def grow(self, choice: Choice) -> Forest:
+    def grow(self, training: Training, recipe: Recipe) -> Forest:
         """The team's next forest."""
         task, start = self._task, self._trees.stop
         self._trees = range(start, start + _TEAM_TREES * (1 + task.judged.is_validation))
-        training = task.training.with_targets(self._residuals)
-        batches = task.grow(training, choice.recipe, self._sampling, self._trees)
+        training = training.with_targets(self._residuals)
+        batches = task.grow(training, recipe, self._sampling, self._trees)
         self._forest = join(forest for _, forest in batches)
         return self._forest
 
-    def keep(self, choice: Choice) -> Floats:
+    def keep(self, training: Training, choice: Choice) -> Floats:
         """Go on from the last forest, cut back to `choice`. Return its held-out predictions."""
-        task, forest = self._task, self._forest
+        judged, forest, size = self._task.judged, self._forest, choice.recipe.min_samples_split
         del self._forest
 
-        def predict(table: Training, is_judge: NDArray[np.bool_]) -> Floats:
-            size, n_threads = choice.recipe.min_samples_split, task.training.n_threads
+        def predict(source: Source, is_judge: NDArray[np.bool_]) -> Floats:
             return choice.step * predict_cut_back(
-                forest, size, choice.shrinkage, table.source, is_judge, n_threads
+                forest, size, choice.shrinkage, source, is_judge, training.n_threads
             )
 
-        own = predict(task.training, left_out(self._sampling, self._trees))
+        own = predict(training.source, left_out(self._sampling, self._trees))
         self._residuals = after_forest(self._residuals, own, is_first=self._trees.start == 0)
-        if task.judged.is_validation:
-            return predict(task.judged.table, np.ones((len(forest), len(self.is_held_out)), bool))
+        if judged.is_validation:
+            return predict(judged.table.source, np.ones((len(forest), len(judged.block)), bool))
         return own[self.is_held_out]
 
 
@@ -75,14 +76,25 @@ class Rehearsal:
         self._task, self._first, self._loss = task, first, first.loss
         n_teams = 1 if task.judged.is_validation else N_BLOCKS
         self._teams = [_Team(task, number) for number in range(n_teams)]
-        self._predictions = np.zeros_like(task.judged.table.y)
-        for team in self._teams:
-            team.grow(first)
-            self._predictions[team.is_held_out] = team.keep(first)
+        self._grow(first.recipe)
+        self._predictions = self._keep(first)
         self.corrections = np.zeros_like(self._predictions)
         """What the residual forests add to each row's prediction, grown without that row."""
         self.optimism = self._noise = 0.0
         self.tried: list[Options] = []
+
+    def _grow(self, recipe: Recipe) -> list[Forest]:
+        return list(
+            self._task.side_by_side(lambda team, rows: team.grow(rows, recipe), self._teams)
+        )
+
+    def _keep(self, choice: Choice) -> Floats:
+        """The forest's prediction for each judging row, from the team that never saw it."""
+        predictions = np.empty_like(self._task.judged.table.y)
+        parts = self._task.side_by_side(lambda team, rows: team.keep(rows, choice), self._teams)
+        for team, part in zip(self._teams, parts, strict=True):
+            predictions[team.is_held_out] = part
+        return predictions
 
     def next_forest(self, limits: Limits) -> Choice | None:
         """The best forest on what the kept ones leave, or None if it would not help."""
@@ -94,8 +106,7 @@ class Rehearsal:
         )
         residuals = panel.truth - self._predictions[panel.rows]
         grid = Grid(panel, residuals, sizes, task.shrinkages)
-        for team in self._teams:
-            forest = team.grow(replace(self._first, recipe=recipe))
+        for team, forest in zip(self._teams, self._grow(recipe), strict=True):
             is_judge = np.tile(team.is_held_out[panel.rows], (len(forest), 1))
             grid.add(forest, is_judge, task.training.n_threads)
         options = Options(task, recipe, grid, limits, _STEPS)
@@ -105,16 +116,14 @@ class Rehearsal:
         options.loss_scale = self._loss / before if before else 1.0
         if choice.nodes > limits.nodes or choice.loss + flattery >= before * (1 - _LEAST_GAIN):
             return None
-        added = np.empty_like(self._predictions)
-        for team in self._teams:
-            added[team.is_held_out] = team.keep(choice)
+        added = self._keep(choice)
         if task.metric is not None and not self._scores_better(added):
             return None
         options.chosen, self._loss = options.best(), choice.loss * options.loss_scale
         self._predictions += added
         self.corrections += added
         self.optimism += flattery
-        self._noise += choice.variance * (1 / _TEAM_TREES - 1 / choice.n_trees)
+        self._noise += choice.variance * (len(self._teams) / grid.n_trees - 1 / choice.n_trees)
         return choice
 
     def share_left(self) -> float:

@@ -11,7 +11,7 @@ from treeforge.learn.metrics import Metric
 from treeforge.learn.tuning.choosing import Options, optimism
 from treeforge.learn.tuning.grid import Floats
 from treeforge.learn.tuning.panel import N_BLOCKS, Judged
-from treeforge.learn.tuning.race import Runner
+from treeforge.learn.tuning.race import Race
 from treeforge.learn.tuning.task import Task
 
 _SCORED_TREES = 100  # no correction for the number of trees suits every metric
@@ -63,12 +63,11 @@ def _shortlist(options: Options) -> list[tuple[int, ...]]:
 
 
 def choose_by_metric(
-    task: Task, metric: Metric, finalists: list[Runner]
+    task: Task, metric: Metric, race: Race
 ) -> tuple[Options, tuple[int, ...], float]:
     """The finalist and the place with the best score, and the optimism of that score."""
-    panel = task.panel
-    for runner in finalists:
-        runner.run(max(_SCORED_TREES, runner.grid.n_trees))
+    panel, finalists = task.panel, race.finalists
+    race.run_finalists(_SCORED_TREES)
     entries = [(runner, place) for runner in finalists for place in _shortlist(runner.options)]
     predictions = (runner.grid.predictions(*place[:2]) for runner, place in entries)
     contenders = ((panel.as_predictions(each), task.threshold) for each in predictions)

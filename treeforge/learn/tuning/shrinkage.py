@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from treeforge._jit.logarithm import logs
+from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.trees import RECORDED
 from treeforge.kernels.tuning.nodes import Nodes, shrink_nodes, summarise_nodes
 from treeforge.model.forest import Forest
-
-_LOG_TWO = 0.6931471805599453
 
 
 def summarise(forest: Forest, first_column: int = 0) -> Nodes:
@@ -22,7 +21,7 @@ def summarise(forest: Forest, first_column: int = 0) -> Nodes:
     return nodes
 
 
-def recorded_values(forest: Forest, shrinkage: float = 0.0) -> np.ndarray:
+def recorded_values(forest: Forest, shrinkage: float = 0.0) -> NDArray[np.float64]:
     """A row for each record. A step from a parent of weight w counts w / (w + shrinkage) of itself.
 
     This is hierarchical shrinkage (Agarwal et al. 2022). A node's new value is a weighted mean of
@@ -36,16 +35,12 @@ def recorded_values(forest: Forest, shrinkage: float = 0.0) -> np.ndarray:
     return nodes.value.reshape(-1, forest.width)[forest.arrays["flags"] & RECORDED != 0]
 
 
-def with_values(forest: Forest, values: np.ndarray) -> Forest:
+def with_values(forest: Forest, values: NDArray[np.float64]) -> Forest:
     """The same splits, with a row of `values` for each record."""
     impurity = forest.arrays["impurity"]
-    if forest.criterion in ("gini", "entropy"):  # these follow from the shares
+    if (criterion := criterion_named(forest.criterion)).is_for_classes:
         values = np.clip(values, 0.0, 1.0)  # of rounding errors
-        if forest.criterion == "gini":
-            surprise = 1 - values
-        else:
-            surprise = logs(np.where(values > 0, values, 1.0)) / -_LOG_TWO
-        impurity = (values * surprise).sum(axis=1) / len(forest.n_classes)
+        impurity = criterion.impurity(values) / len(forest.n_classes)
     is_entry = values != 0
     counts = is_entry.sum(axis=1)
     changed = {

@@ -1,8 +1,10 @@
 """What a search is asked for, and what all its steps share."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from threading import Event, Lock
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,10 @@ from treeforge.learn.training import Training
 from treeforge.learn.tuning.panel import Judged, Panel
 from treeforge.model.forest import Forest
 from treeforge.progress import Progress
+from treeforge.threads import ordered_map
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 BLOCKS, PANEL, RACE, TEAMS = range(4)
 """The uses of a search's seeds. Each team has its own, from `TEAMS` on."""
@@ -49,6 +55,8 @@ class Task:
     metric: Metric | None = None
     """None stands for the squared error of the values, which is the Brier score of classes."""
     threshold: float | None = None
+    _has_failed: Event = field(default_factory=Event)
+    _counting: Any = field(default_factory=Lock)
 
     @cached_property
     def chooses_threshold(self) -> bool:
@@ -93,5 +101,23 @@ class Task:
         size = max(training.n_threads, _BATCH_CELLS // (sampling.n_rows * self.width))
         for start in range(0, len(trees), size):
             batch = trees[start : start + size]
+            if self._has_failed.is_set():
+                raise InterruptedError
             yield batch, grow_forest(training, recipe, sampling, batch)
-            self.progress.advance(len(batch))
+            with self._counting:
+                self.progress.advance(len(batch))
+
+    def side_by_side(
+        self, work: Callable[[Job, Training], Result], jobs: Sequence[Job]
+    ) -> Iterator[Result]:
+        """`work(job, training)` for each job, where each training has a share of the threads.
+
+        One job's few trees would not keep all threads busy.
+        """
+        n_threads = self.training.n_threads
+        training = self.training.with_threads(max(1, n_threads // max(1, len(jobs))))
+        try:
+            yield from ordered_map(lambda job: work(job, training), jobs, n_threads)
+        except BaseException:  # such as Ctrl-C, which only the main thread hears
+            self._has_failed.set()
+            raise
