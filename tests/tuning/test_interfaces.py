@@ -60,6 +60,7 @@ def test_files_and_pickles_keep_everything(model, tmp_path):
     for copy in (treeforge.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.predict(NEW), model.predict(NEW))
         assert_array_equal(copy.feature_importances_, model.feature_importances_)
+        assert copy.model_.smoothed
         assert copy.get_params() == model.get_params()
         assert copy.best_params_ == model.best_params_
         assert (copy.oob_score_, copy.oob_loss_) == (model.oob_score_, model.oob_loss_)

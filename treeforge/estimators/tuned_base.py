@@ -28,6 +28,7 @@ from treeforge.learn.tuning.panel import Judged, deal_blocks
 from treeforge.learn.tuning.results import RECIPE_FIELDS, parameters_of
 from treeforge.learn.tuning.search import Outcome, search
 from treeforge.learn.tuning.task import BLOCKS, Task, seed_for
+from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
 from treeforge.progress import Progress
 
@@ -192,8 +193,12 @@ class TunedForest(ForestEstimator):
             "_tuning_results": outcome.results,
         }
         is_out_of_bag = not task.judged.is_validation
+        record = self.complete(task.training, task.sampling, outcome.forest)
+        assert isinstance(record.model, Model)
+        is_smoothed = len(outcome.choices) > 1 or outcome.choices[0].shrinkage > 0
         return replace(
-            self.complete(task.training, task.sampling, outcome.forest),
+            record,
+            model=replace(record.model, smoothed=is_smoothed),
             oob_score=outcome.score,
             oob_predictions=by_output(task.training, outcome.means) if is_out_of_bag else None,
             chosen_threshold=outcome.threshold,
