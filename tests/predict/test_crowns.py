@@ -1,5 +1,7 @@
 """Batches that go through the crowns, against walks that do not."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_array_equal
 from tests.random_trees import as_frame, naive_leaf, random_model, random_rows
 from treeforge import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.source import bind
+from treeforge.model.forest import join
 from treeforge.predict import layouts, row_sets
 from treeforge.predict.predictor import predict_source, predictor_of
 
@@ -83,3 +86,17 @@ def test_crowns_shrink_when_two_digits_cannot_rank_their_thresholds(n_trees, is_
     assert (999 * n_trees <= row_sets.MAX_RANK) == is_whole
     crown = assert_crowned_like_leaves(forest.model_, near_thresholds(forest, X, rng))
     assert (not crown.n_rounded_columns) == is_whole
+
+
+@pytest.mark.parametrize(("n_trees", "n_classes"), [(17, 2), (32, 2), (48, 2), (40, 5)])
+def test_stopping_early_changes_no_label(n_trees, n_classes, seed):
+    """Rows range from unanimous to tied, and the last trees all lean one way."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(12_000, 2))
+    y = np.where(X[:, 0] > 0, n_classes - 1, rng.integers(n_classes, size=len(X)))
+    first, last = (
+        RandomForestClassifier(size).fit(X, labels).model_
+        for size, labels in [(n_trees - 8, y), (8, np.where(X[:, 1] > -1, 0, y))]
+    )
+    model = dataclasses.replace(first, forest=join([first.forest, last.forest]))
+    assert assert_crowned_like_leaves(model, rng.normal(size=(3000, 2))).n_rounded_columns

@@ -44,7 +44,7 @@ class Walker(Protocol):
     reads_float32: bool
 
     def average(self, cells: Cells, means: Means, winners: Indices) -> None:
-        """Fill each row's `means`; and `winners`, unless empty, with its first largest column."""
+        """Fill `winners` with each row's first largest column; if that is empty, fill `means`."""
 
 
 class StoredWalker:
