@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import matplotlib as mpl
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -16,11 +16,12 @@ def examples_in(page):
 
 @pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    mpl.use("agg")
+    plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for number, example in enumerate(examples_in(page), start=1):
         exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
+    plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -78,6 +78,7 @@ def test_grids_are_in_the_columns_own_terms(forest):
     assert (grid("opened").dropna() == grid("opened").dropna().dt.normalize()).all()
     assert grid("waited").dtype.kind == "m"
     assert grid("purpose", X.assign(purpose=["car", "new"] * 100)).tolist() == ["car"]
+    assert np.isfinite(grid("rate", X.assign(rate=np.linspace(-1, 1, len(X)) * 1.7e308))).all()
     mostly_zero = grid("rate", X.assign(rate=np.append(np.zeros(191), np.arange(9) + 0.5)))
     assert mostly_zero.iloc[0] == 0
     assert mostly_zero.nunique() == 9

@@ -40,7 +40,7 @@ def _spread(column: Column, values: Floats, resolution: int, shares: Floats) -> 
     ends = _percentiles(np.sort(values), shares)
     if ends[0] == ends[1]:  # one value fills nearly all rows
         ends = np.sort(np.append(_percentiles(distinct, shares), ends[0]))[[0, -1]]
-    grid = np.linspace(ends[0], ends[1], resolution)
+    grid = 2 * np.linspace(ends[0] / 2, ends[1] / 2, resolution)  # halves cannot overflow
     for unit in (1.0,) if column.is_numeric else _TIME_UNITS:
         if not (distinct % unit).any():
             return np.unique(np.round(grid / unit) * unit)

@@ -115,6 +115,9 @@ def plot_importances(
     ax.axvline(0, color=MUTED, lw=0.8)
     labels = ["\n".join(wrapped(str(bars.names[i]), 36, 2)) for i in order]
     ax.set_yticks(places, labels, size=9, linespacing=0.95, **LITERAL)
+    for label, is_above_noise in zip(ax.get_yticklabels(), is_clear, strict=True):
+        if not is_above_noise:  # its bar may be too short to see
+            label.set_color(GREY)
     ax.set_ylim(len(order) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)

@@ -10,11 +10,9 @@ from treeforge.explain.arguments import encoded_source, require_count, threads_f
 from treeforge.explain.dependence import Question, pose_question
 from treeforge.export.colours import ACCENT, class_colour
 from treeforge.plot.canvas import chart_axes
-from treeforge.plot.grid_axes import GridAxis, draw_curves, draw_legend, draw_map
+from treeforge.plot.grid_axes import MAX_CURVES, GridAxis, draw_curves, draw_legend, draw_map
 from treeforge.plot.lettering import one_line
 from treeforge.plot.shapes import MUTED
-
-_MAX_CURVES = 7
 
 
 def _prediction_label(question: Question) -> str:
@@ -40,7 +38,7 @@ def _check_choices(question: Question, kind: str) -> None:
         raise ValueError("A pair of columns can only be drawn with kind='average'.")
     if model.classes is not None and model.n_outputs > 1:
         raise ValueError("A classifier with several outputs has no plot; use partial_dependence.")
-    if n_outputs > (1 if is_pair or kind != "average" else _MAX_CURVES):
+    if n_outputs > (1 if is_pair or kind != "average" else MAX_CURVES):
         what = "outputs" if model.classes is None else "classes"
         raise ValueError(f"This plot cannot show {n_outputs} {what}. Choose one with target=.")
 
@@ -114,7 +112,7 @@ def plot_partial_dependence(
 
     names, title = [], ""
     if len(axes) == 2:
-        is_few = [axis.is_discrete and len(axis.grid) <= _MAX_CURVES for axis in axes]
+        is_few = [axis.is_discrete and len(axis.grid) <= MAX_CURVES for axis in axes]
         if is_few == [True, False]:
             axes, curves = axes[::-1], curves.transpose(0, 2, 1)
             faint = np.empty((0, len(axes[0].grid)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from treeforge.data.schema import Column
 from treeforge.explain.grids import Floats, decoded
-from treeforge.export.colours import GREY
+from treeforge.export.colours import GREY, WHITE
 from treeforge.plot.canvas import LITERAL, pyplot
 from treeforge.plot.lettering import one_line
 from treeforge.plot.shapes import MUTED
@@ -15,6 +15,12 @@ _MAX_CATEGORIES, _MAX_MARKED = 30, 20
 _FARTHEST = 1e300  # beyond this, an axis's own arithmetic overflows
 _UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6}
 _STRIP, _SPACE = 0.09, 0.02  # as shares of the axes
+# Each is sparser than the one drawn before it, so that equal curves show through each other.
+_DASHES = (
+    "-",
+    *((0, (on, off)) for on, off in ((5, 1.5), (3, 2), (1.5, 2), (1, 3), (1, 4), (1, 5))),
+)
+MAX_CURVES = len(_DASHES)
 _SLANT = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -101,12 +107,12 @@ def draw_curves(
     n_known, is_joined = len(across.known), across.column.kind not in ("category", "boolean")
     marker = "o" if across.is_discrete or n_known <= _MAX_MARKED else ""
     ax.plot(across.places, faint[:, :n_known].T, color=GREY, lw=0.6, alpha=0.5)
-    style = {"marker": marker, "ms": 5 if is_joined else 7, "lw": 2, "ls": "-" if is_joined else ""}
+    style = {"marker": marker, "ms": 5 if is_joined else 7, "lw": 2}
     shifts = 0.1 * (np.arange(len(curves)) - (len(curves) - 1) / 2)  # so that no dot hides another
     handles = []
-    for curve, colour, shift in zip(curves, colours, shifts, strict=True):
-        places = across.places if is_joined else across.places + shift
-        handles += ax.plot(places, curve[:n_known], color=colour, **style)
+    for curve, colour, shift, dashes in zip(curves, colours, shifts, _DASHES, strict=False):
+        places, line = (across.places, dashes) if is_joined else (across.places + shift, "")
+        handles += ax.plot(places, curve[:n_known], color=colour, ls=line, **style)
     if across.is_discrete:
         ax.set_xlim(-0.5, n_known - 0.5)
     elif len(deciles := across.deciles()):
@@ -156,6 +162,11 @@ def draw_map(ax: Any, across: GridAxis, up: GridAxis, values: Floats, label: str
                 _edges([0] if is_top else up.places),
             )
             mesh = own.pcolormesh(xs, ys, part.T, **style)
+    # The rows often fill only a corner of the plane.
+    if not across.is_discrete and len(deciles := across.deciles()):
+        ax.vlines(deciles, 0, 0.025, WHITE, lw=1.2, transform=ax.get_xaxis_transform())
+    if not up.is_discrete and len(deciles := up.deciles()):
+        ax.hlines(deciles, 0, 0.025, WHITE, lw=1.2, transform=ax.get_yaxis_transform())
     bar = ax.inset_axes((1.04 + (_STRIP + _SPACE) * across.has_missing, 0, 0.035, 1))
     ax.figure.colorbar(mesh, cax=bar).set_label(label, **LITERAL)
     across.label(ax.xaxis, **_SLANT)
