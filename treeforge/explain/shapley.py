@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
 from treeforge.explain.arguments import encoded_source, threads_for
+from treeforge.explain.quadrature import gauss_legendre
 from treeforge.kernels.analysis.shapley import (
     EDGE_SIZE,
     LANES,
@@ -30,8 +29,6 @@ from treeforge.threads import ordered_map
 _TASK_VISITS = 1 << 24  # (node, row) pairs: short enough for Ctrl-C and the progress bar
 _VISITS_PER_THREAD = 1 << 18  # fewer do not repay starting a thread
 _TASK_CELLS = 1 << 20
-
-_gauss_legendre = lru_cache(maxsize=16)(leggauss)  # it costs more than explaining a few rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +107,7 @@ class Explainer:
 
         # n points are exact for a path with up to 2n different columns.
         game.n_points = max(1, -(-min(self.depth, forest.n_features) // 2))
-        points, weights = _gauss_legendre(game.n_points)
+        points, weights = gauss_legendre(game.n_points)
         padding = (0, -game.n_points % POINT_LANES)
         game.points = np.pad((points + 1) / 2, padding, "edge")
         game.point_weights = np.pad(weights / 2, padding)
