@@ -4,6 +4,7 @@ import csv
 import io
 import lzma
 import re
+import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -21,6 +22,7 @@ from treeforge.data.files.text import Block, any_true
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _HEAD_LINES = 200
 _BLOCK_BYTES = 1 << 20  # also the longest row
+_SETTLING_SECONDS = 0.2
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _WORD = re.compile(r"(?!e[-+]?\d)[^\W\d]", re.IGNORECASE)
 
@@ -118,9 +120,13 @@ class DelimitedFile:
                 for batch in reader:
                     yield batch, len(blank)
                     blank.clear()
-            finally:
-                # Its thread may need Python to read ahead. Kept by a traceback, it hangs the exit.
+            except BaseException:
+                # Arrow's thread reads ahead through Python's codecs. If it still does so when the
+                # interpreter exits, the process hangs or aborts, and it cannot be joined.
                 del reader
+                if self._compression == "xz" or self._options.encoding != "utf-8":
+                    time.sleep(_SETTLING_SECONDS)
+                raise
 
     def _open(self) -> Any:
         if self._compression == "xz":  # Arrow lacks it

@@ -31,7 +31,10 @@ class Slice(NamedTuple):
         with opened(self.file) as parquet:
             for name in set(stored).difference(parquet.schema_arrow.names):
                 raise ValueError(f"{self.file} has no column {name!r}, unlike the first file.")
-            table = parquet.read_row_groups(self.row_groups, stored, use_threads=False)
+            if self.row_groups:
+                table = parquet.read_row_groups(self.row_groups, stored, use_threads=False)
+            else:  # pyarrow 18 fails on an empty list
+                table = parquet.schema_arrow.empty_table()
             n_rows = sum(parquet.metadata.row_group(group).num_rows for group in self.row_groups)
         columns = {
             name: conformed(name, table[name], self.types[name])
