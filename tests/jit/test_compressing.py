@@ -11,6 +11,7 @@ SHAPES = {
     "8 x int32": (I32s, np.int32, 8),
     "16 x int32": (I32s, np.int32, 16),
     "8 x float64": (F64s, np.float64, 8),
+    "16 x float64": (F64s, np.float64, 16),
     "4 x int32": (I32s, np.int32, 4),
     "32 x uint16": (U16s, np.uint16, 32),
 }

@@ -90,14 +90,28 @@ def _put(builder: Any, value: Any, place: Any) -> None:
     builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=1)
 
 
-def _by_instruction(builder: Any, vector: VectorType, values: Any, mask: Any) -> Any:
-    name = f"llvm.experimental.vector.compress.{type_suffix(vector)}"
-    return call_llvm(builder, name, values.type, [values, mask, values.type(None)])
+def _has_instruction(vector: VectorType) -> bool:
+    return has("avx512f" if vector.item.bitwidth >= 32 else "avx512vbmi2")
+
+
+def _registers(
+    builder: Any, vector: VectorType, values: Any, mask: Any
+) -> Iterator[tuple[VectorType, Any, Any]]:
+    """Emit each 64 bytes of `values` compressed, and its count. LLVM splits wider ones wrongly."""
+    part = VectorType(vector.item, min(vector.lanes, 512 // vector.item.bitwidth))
+    name = f"llvm.experimental.vector.compress.{type_suffix(part)}"
+    for first in range(0, vector.lanes, part.lanes):
+        span = range(first, first + part.lanes)
+        lanes, chosen = (shuffle(builder, whole, whole, span) for whole in (values, mask))
+        packed = call_llvm(builder, name, lanes.type, [lanes, chosen, lanes.type(None)])
+        yield part, packed, builder.ctpop(_as_bits(builder, chosen))
 
 
 def _store_loosely(builder: Any, vector: VectorType, place: Any, values: Any, mask: Any) -> None:
-    if has("avx512f"):
-        _put(builder, _by_instruction(builder, vector, values, mask), place)
+    if _has_instruction(vector):
+        for _, packed, count in _registers(builder, vector, values, mask):
+            _put(builder, packed, place)
+            place = builder.gep(place, [count])
     elif _has_pieces(vector):
         place = builder.bitcast(place, LANE_INDEX.as_pointer())
         for piece, count in _pieces(builder, vector, values, mask, _in_front):
@@ -133,8 +147,6 @@ def _store_pieces_exactly(
 @primitive(lambda vector, mask: vector(vector, mask))
 def compress(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`compress(vector, mask)`: the chosen lanes, moved to the front; the rest is arbitrary."""
-    if has("avx512f"):
-        return _by_instruction(builder, signature.return_type, *args)
     packed = cgutils.alloca_once(builder, args[0].type)
     place = builder.bitcast(packed, args[0].type.element.as_pointer())
     _store_loosely(builder, signature.return_type, place, *args)
@@ -163,13 +175,15 @@ def store_chosen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     vector, count = signature.args[2], builder.ctpop(_as_bits(builder, mask))
     place = item_pointer(context, builder, span, index, count)
     place = builder.bitcast(place, values.type.element.as_pointer())
-    if has("avx512f"):
-        packed = _by_instruction(builder, vector, values, mask)
-        wide = ir.IntType(max(64, 2 * vector.lanes))
-        bits = builder.sub(builder.shl(wide(1), builder.zext(count, wide)), wide(1))
-        bits = builder.trunc(bits, ir.IntType(vector.lanes))
-        operands = [packed, place, LANE_INDEX(1), builder.bitcast(bits, mask.type)]
-        call_llvm(builder, f"llvm.masked.store.{type_suffix(vector)}.p0", ir.VoidType(), operands)
+    if _has_instruction(vector):
+        for part, packed, count in _registers(builder, vector, values, mask):
+            wide = ir.IntType(max(64, 2 * part.lanes))
+            bits = builder.sub(builder.shl(wide(1), builder.zext(count, wide)), wide(1))
+            bits = builder.trunc(bits, ir.IntType(part.lanes))
+            front = builder.bitcast(bits, ir.VectorType(ir.IntType(1), part.lanes))
+            name = f"llvm.masked.store.{type_suffix(part)}.p0"
+            call_llvm(builder, name, ir.VoidType(), [packed, place, LANE_INDEX(1), front])
+            place = builder.gep(place, [count])
     elif _has_pieces(vector):
         _store_pieces_exactly(builder, vector, place, values, mask)
     else:
