@@ -121,3 +121,12 @@ def test_printed_thresholds_are_short_and_part_the_training_rows(kind, scale, pl
     for leaf, rule in to_rules(model)["rule"].items():
         assert max(map(len, rule.split())) <= 14
         assert [eval(rule, {"x0": value}) for value in x] == list(leaves == leaf)
+
+
+@pytest.mark.parametrize("kind", [tf.DecisionTreeClassifier, tf.C45Classifier])
+def test_printed_thresholds_part_values_closer_than_float32_can(kind):
+    x = (40.7 + np.arange(400) * 1e-6).round(6)
+    model = kind(**{"extra_rules": False} if kind is tf.C45Classifier else {})
+    leaves = model.fit(x[:, None], np.arange(400) // 13 % 2).apply(x[:, None])
+    for leaf, rule in to_rules(model)["rule"].items():
+        assert [eval(rule, {"x0": value}) for value in x] == list(leaves == leaf)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
+from treeforge.kernels.criteria import ClassCriterion, NumberCriterion, criterion_named
 from treeforge.kernels.criteria.entropy import Entropy
-from treeforge.learn.training import Training
+from treeforge.kernels.criteria.quadratic import Gini
 
 Floats = NDArray[np.float64]
 CLASS_MEASURES = (
@@ -17,8 +17,8 @@ NUMBER_MEASURES = ("values", "impurity", "decrease")
 
 
 def measure_split(
-    training: Training,
-    criterion: str,
+    criterion_name: str,
+    n_classes: tuple[int, ...],
     y: NDArray[Any],
     weights: Floats,
     branch: NDArray[np.int32],
@@ -32,20 +32,18 @@ def measure_split(
     y, weights, branch = y[is_placed], weights[is_placed], branch[is_placed]
     sizes = np.bincount(branch, weights, n_branches).astype(np.float64)
     placed = sizes.sum() / whole
-    if training.classes is None:
+    criterion = criterion_named(criterion_name)
+    if isinstance(criterion, NumberCriterion):
         return _of_numbers(y, weights, branch, sizes, placed, criterion)
-    counts = [np.zeros((n_branches, width)) for width in training.n_classes]
+    assert isinstance(criterion, ClassCriterion)
+    counts = [np.zeros((n_branches, width)) for width in n_classes]
     for table, codes in zip(counts, y.T, strict=True):
         np.add.at(table, (branch, codes), weights)
     return _of_classes(counts, sizes, placed, criterion)
 
 
-def _gini(shares: Floats) -> Floats:
-    return 1 - np.square(shares).sum(axis=-1)
-
-
 def _of_classes(
-    counts: list[Floats], sizes: Floats, placed: float, criterion: str
+    counts: list[Floats], sizes: Floats, placed: float, criterion: ClassCriterion
 ) -> dict[str, Any]:
     def before_and_after(impurity: Any) -> tuple[float, float]:
         divisors = np.where(sizes > 0, sizes, 1)[:, None]
@@ -54,7 +52,7 @@ def _of_classes(
         return float(before), float(after)
 
     entropy, conditional_entropy = before_and_after(Entropy().impurity)
-    gini, remaining_gini = before_and_after(_gini)
+    before, after = before_and_after(criterion.impurity)
     gain = placed * (entropy - conditional_entropy)
     information = Entropy().impurity(np.append(placed * sizes / sizes.sum(), 1 - placed))
     return {
@@ -63,39 +61,27 @@ def _of_classes(
         "gain": gain,
         "split_information": information,
         "gain_ratio": gain / information if information > 0 else 0.0,
-        "gini": remaining_gini,
-        "decrease": placed * (gini - remaining_gini) if criterion == "gini" else gain,
+        "gini": before_and_after(Gini().impurity)[1],
+        "decrease": placed * (before - after),
     }
 
 
-def _centre(y: Floats, weights: Floats, criterion: str) -> Floats:
-    """What a leaf of these rows predicts."""
-    if criterion != "absolute_error":
-        return np.average(y, axis=0, weights=weights)
-    lower, upper = (
-        sign * np.quantile(sign * y, 0.5, axis=0, weights=weights, method="inverted_cdf")
-        for sign in (1, -1)
-    )
-    return (lower + upper) / 2
-
-
-def _loss(y: Floats, centre: Floats, weights: Floats, criterion: str) -> float:
-    if criterion == "poisson":
-        losses = xlogy(y, y) - xlogy(y, centre) - y + centre
-    else:
-        losses = np.abs(y - centre) ** (1 if criterion == "absolute_error" else 2)
-    return float(np.average(losses.mean(axis=1), weights=weights))
-
-
 def _of_numbers(
-    y: Floats, weights: Floats, branch: NDArray[Any], sizes: Floats, placed: float, criterion: str
+    y: Floats,
+    weights: Floats,
+    branch: NDArray[Any],
+    sizes: Floats,
+    placed: float,
+    criterion: NumberCriterion,
 ) -> dict[str, Any]:
+    def impurity(predictions: Floats) -> float:
+        return float(np.average(criterion.loss(y, predictions).mean(axis=1), weights=weights))
+
     centres = np.full((len(sizes), y.shape[1]), np.nan)
     for number, rows in enumerate(np.split(branch.argsort(), np.bincount(branch).cumsum()[:-1])):
         if len(rows):
-            centres[number] = _centre(y[rows], weights[rows], criterion)
-    before = _loss(y, _centre(y, weights, criterion), weights, criterion)
-    after = _loss(y, centres[branch], weights, criterion)
+            centres[number] = criterion.centre(y[rows], weights[rows])
+    before, after = impurity(criterion.centre(y, weights)), impurity(centres[branch])
     return {
         "counts": sizes.tolist(),
         "values": (centres[:, 0] if y.shape[1] == 1 else centres).tolist(),

@@ -173,7 +173,7 @@ class _Node:
             "split": _describe(tree, at, column, wording),
             "rows": np.bincount(branch[branch >= 0], parts[branch >= 0], n_branches).tolist(),
             **measure_split(
-                self.training, recipe.impurity, self.y, self.weights, branch, n_branches
+                recipe.impurity, self.training.n_classes, self.y, self.weights, branch, n_branches
             ),
         }
 

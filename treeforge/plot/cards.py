@@ -10,6 +10,7 @@ from treeforge.export.conditions import Condition
 from treeforge.export.figures import Figures, percent
 from treeforge.export.view import TreeView
 from treeforge.export.wording import Wording, counted, name_of
+from treeforge.kernels.criteria import NumberCriterion, criterion_named
 from treeforge.plot.lettering import one_line, wrapped
 
 MAX_CARDS, MAX_LEVELS = 1000, 100
@@ -59,8 +60,9 @@ def _average(view: TreeView) -> str:
     """What a regression node's value is."""
     if view.model.monotonic:
         return "predicted"
-    average = "median" if view.model.forest.criterion == "absolute_error" else "mean"
-    return "weighted " * view.is_weighted + average
+    criterion = criterion_named(view.model.forest.criterion)
+    assert isinstance(criterion, NumberCriterion)
+    return "weighted " * view.is_weighted + criterion.centre_name
 
 
 def _leaf_words(view: TreeView, figures: Figures, node: int) -> list[Words]:
