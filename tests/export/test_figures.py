@@ -83,6 +83,12 @@ def test_equal_weights_go_unmentioned(weights):
     assert list(to_rules(model)) == ["rule", "rows", "share", "prediction", "probability"]
 
 
+def test_a_tuned_forests_shrunk_figures_say_so():
+    model = tf.TunedForestRegressor(n_estimators=8, shrinkage=20, max_forests=1).fit(X, IS_BAD)
+    assert all("the model's predictions" in view(model, tree=0) for view in VIEWS)
+    assert "mean" not in tree_svg(model, tree=0)
+
+
 def test_views_follow_the_decision_threshold():
     y = IS_BAD.astype(int)
     model = tf.DecisionTreeClassifier(max_depth=1).fit(X, y).model_.with_threshold(0.1)

@@ -11,6 +11,7 @@ from treeforge.export.wording import Wording, counted, printable
 
 _FRACTIONAL = "A row with a missing value goes down every branch."
 _MONOTONIC = "Figures are the model's predictions: monotonic_cst can move them off the rows' own."
+_SMOOTHED = "Figures are the model's predictions: tuning has shrunk or scaled the rows' own."
 _WEIGHTED = "Weighted figures count a row by its weight or, in a forest, as often as it was drawn."
 _ESTIMATED = "Unweighted shares are estimates: the class weights are divided out of the draws."
 _UNKNOWN = "to_rules(model, X, y) gives the unweighted figures."
@@ -85,6 +86,8 @@ class Figures:
             notes.append(_FRACTIONAL)
         if model.monotonic and view.tree.node_count > 1:
             notes.append(_MONOTONIC)
+        if model.smoothed:
+            notes.append(_SMOOTHED)
         if view.is_weighted:
             notes.append(_WEIGHTED)
             if view.unweighted is None:

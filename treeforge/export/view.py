@@ -106,6 +106,11 @@ class TreeView:
         features = np.unique(self.tree.feature[~self.tree.is_leaf])
         return [self.model.schema.columns[feature] for feature in features]
 
+    @property
+    def shows_own_figures(self) -> bool:
+        """Whether the nodes' shares and values are those of their rows, as they were counted."""
+        return not (self.model.monotonic or self.model.smoothed)
+
     @cached_property
     def is_weighted(self) -> bool:
         """Whether some rows count for more than others in the nodes' shares and values."""
@@ -122,7 +127,7 @@ class TreeView:
     def _unweighted_counts(self) -> NDArray[np.float64] | None:
         """Each node's rows of each class, with the class weights divided out."""
         weighting, tree = self.model.weighting, self.tree
-        if weighting is None or weighting.by_class is None or self.model.monotonic:
+        if weighting is None or weighting.by_class is None or not self.shows_own_figures:
             return None
         counts = tree.answer * tree.weighted_n_node_samples[:, None] / weighting.by_class
         return counts * (tree.n_node_samples[0] / counts[0].sum())

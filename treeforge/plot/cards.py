@@ -58,7 +58,7 @@ def _edge(condition: Condition) -> list[str]:
 
 def _average(view: TreeView) -> str:
     """What a regression node's value is."""
-    if view.model.monotonic:
+    if not view.shows_own_figures:
         return "predicted"
     criterion = criterion_named(view.model.forest.criterion)
     assert isinstance(criterion, NumberCriterion)
