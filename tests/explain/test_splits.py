@@ -56,6 +56,8 @@ def decrease_at(tree, node):
     "criterion", ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 )
 def test_each_row_is_scikit_learns_stump(criterion, n_outputs, seed):
+    if criterion == "absolute_error":  # its weighted median was inexact before
+        pytest.importorskip("sklearn", minversion="1.8")
     random = np.random.default_rng(seed)
     X, weights = random.normal(size=(120, 3)).astype(np.float32), random.integers(1, 4, 120)
     y = random.integers(1, 4, (120, n_outputs)).squeeze()
