@@ -63,7 +63,12 @@ class Database:
             self.connection.from_arrow(table).create("t")
             return
         types = map(str, duckdb.from_arrow(table).types)
-        renamed = {"DOUBLE": "float8", "FLOAT": "real", "BLOB": "bytea"}
+        renamed = {
+            "DOUBLE": "float8",
+            "FLOAT": "real",
+            "BLOB": "bytea",
+            "TIMESTAMP_NS": "timestamp",
+        }
         columns = (
             '"{}" {}'.format(name.replace('"', '""'), renamed.get(kind, kind))
             for name, kind in zip(frame.columns, types, strict=True)

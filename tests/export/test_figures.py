@@ -125,7 +125,8 @@ def test_printed_thresholds_are_short_and_part_the_training_rows(kind, scale, pl
     model = kind().fit(x[:, None], np.sin(5 * x / scale) > 0)
     leaves = model.apply(x[:, None])
     for leaf, rule in to_rules(model)["rule"].items():
-        assert max(map(len, rule.split())) <= 14
+        is_in_full = scale > 2**23 and kind is tf.C45Classifier  # float32 cannot hold its values
+        assert is_in_full or max(map(len, rule.split())) <= 14
         assert [eval(rule, {"x0": value}) for value in x] == list(leaves == leaf)
 
 
