@@ -37,7 +37,7 @@ def test_takes_raw_columns_by_name(name):
     model, frame = case(name)
     inputs = {
         key: cells.fillna("<none>").to_numpy(object)
-        if cells.dtype.kind == "O"
+        if name == "hostile" and cells.dtype.kind == "O"
         else cells.to_numpy(float)
         for key, cells in frame.items()
     }

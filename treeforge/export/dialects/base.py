@@ -1,0 +1,118 @@
+"""What the databases share."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+from treeforge.data.scalars import family, match_key
+
+_FEW_NODES = 200
+
+
+def quoted(text: str, mark: str) -> str:
+    """`text` between two marks, as a name or a string."""
+    if "\0" in text:
+        raise ValueError(f"SQL cannot hold the NUL character in {text!r}.")
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def named(cells: dict[str, str]) -> str:
+    """The list of a SELECT that gives each cell its alias."""
+    return ",\n  ".join(f"{cell} AS {alias}" for alias, cell in cells.items())
+
+
+class Dialect:
+    """What DuckDB and PostgreSQL share."""
+
+    name: str
+    double: str
+    greatest = "GREATEST"
+    max_nesting = 40
+    max_trees = 900
+    """A sum is as deep as it is long, and regrouping it would change how ties round."""
+    max_tests = math.inf
+    folds_any_letter = True
+
+    def __init__(self, n_nodes: int, duration_unit: str | None) -> None:
+        self.is_large, self.duration_unit = n_nodes > _FEW_NODES, duration_unit
+
+    def identifier(self, name: str) -> str:
+        """A column's name."""
+        return quoted(name, '"')
+
+    def folded(self, name: str) -> bytes:
+        """Two names that fold alike are one column to the database."""
+        return name.encode().lower()
+
+    def text(self, value: str) -> str:
+        """A string literal."""
+        return quoted(value, "'")
+
+    def blob(self, value: bytes) -> str:
+        """A binary literal."""
+        return f"decode('{value.hex()}', 'hex')"
+
+    def typed(self, type_name: str, text: str) -> str:
+        """A literal of a type that is written as a string."""
+        return f"{type_name} '{text}'"
+
+    def number(self, value: float) -> str:
+        """An expression for exactly this float64."""
+        text = repr(value).replace("inf", "Infinity")
+        return f"'{text}'::{self.double}"
+
+    def total(self, terms: list[str]) -> str:
+        """The sum, added from first to last."""
+        return "(" + "\n+ ".join(terms) + ")"
+
+    def cell(self, column: str, sort: str, time_only: bool) -> str:
+        """A column's value, ready to compare. NaN becomes NULL; an enum becomes plain text."""
+        if sort == "number":
+            return f"NULLIF({column}::{self.double}, 'NaN')"
+        if sort == "text":
+            return f'({column}::text COLLATE "C")'
+        return f"{column}::integer" if sort == "boolean" else column
+
+    def characters(self, chars: str) -> str:
+        """A string of characters that may be invisible, written in visible ones."""
+        raise NotImplementedError
+
+    def simplified(self, cell: str, table: dict[str, str], spaces: str) -> str:
+        """Text with each character of `table` replaced, and then without surrounding `spaces`."""
+        ordered = sorted(table, key=lambda char: not table[char])  # the dropped ones come last
+        before, after = "".join(ordered), "".join(map(table.__getitem__, ordered))
+        replaced = f"translate({cell}, {self.characters(before)}, {self.text(after)})"
+        return f"trim({replaced}, {self.characters(spaces)})"
+
+    def look_up(self, key: str, values: dict[str, str]) -> str:
+        """The entry of `values` for `key`, or NULL."""
+        return f"CASE {key} {' '.join(f'WHEN {k} THEN {v}' for k, v in values.items())} END"
+
+    def shared_cell(self, alias: str) -> str:
+        """How an expression in `with_cells` refers to a cell."""
+        return alias
+
+    def with_cells(self, expression: str, cells: dict[str, str]) -> str:
+        """An expression that computes each of `cells` once for a row, and then `expression`."""
+        return f"(SELECT {expression}\nFROM (SELECT\n  {named(cells)}) AS cells)"
+
+    def time(self, microseconds: int, sort: str) -> str:
+        """What the `cell` of a time is compared with."""
+        return str(microseconds)
+
+    def literal(self, value: Any) -> str:
+        """A class label or a category."""
+        sort = family(value)
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, float):
+            return self.number(value)
+        if isinstance(value, int | Decimal):
+            return str(value).upper()
+        if isinstance(value, bytes):
+            return self.blob(value)
+        if sort == "zoned datetime":
+            return self.typed("TIMESTAMPTZ", str(match_key(value)))
+        if sort in ("datetime", "time", "uuid"):
+            return self.typed(type(value).__name__.upper().replace("DATETIME", "TIMESTAMP"), value)
+        raise ValueError(f"{self.name} has no literal for the {type(value).__name__} {value!r}.")
