@@ -166,6 +166,8 @@ def test_the_default_sample_leaves_room_for_the_forest():
         (RandomForestClassifier(0), {}, "n_estimators"),
         (RandomForestClassifier(max_samples=0.5), {"sample_rows": 100}, "3,000 rows.*holds 100"),
         (RandomForestClassifier(2, bootstrap=False, oob_score=True), {}, "bootstrap=True"),
+        (treeforge.TunedForestClassifier(), {}, "not TunedForestClassifier"),
+        (RandomForestClassifier(decision_threshold=0.1), {}, "two classes"),
         (DecisionTreeClassifier(), {}, "not DecisionTreeClassifier"),
     ],
 )

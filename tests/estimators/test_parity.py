@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble, tree
@@ -56,6 +57,11 @@ def assert_same_tree(ours, theirs, X):
     assert_allclose(ours.predict(X), theirs.predict(X))
 
 
+def skip_inexact_peer(criterion):
+    if criterion == "absolute_error" and sklearn.__version__.startswith(("1.6.", "1.7.")):
+        pytest.skip("scikit-learn's weighted absolute error is inexact before 1.8")
+
+
 def compare(task, parameters, X, y, weights):
     # Two columns often cut a small node alike, and the libraries break such ties differently.
     # scikit-learn also splits pure nodes whose impurity rounds to just above zero.
@@ -72,6 +78,7 @@ def compare(task, parameters, X, y, weights):
 @pytest.mark.parametrize("limit", LIMITS, ids=str)
 @pytest.mark.parametrize(("task", "criterion"), CRITERIA)
 def test_limits_and_criteria(task, criterion, limit):
+    skip_inexact_peer(criterion)
     X, amounts, labels, weights = numbers()
     if criterion == "absolute_error":  # moving two rows across a cut can leave the sum unchanged
         limit = {"min_samples_split": 60} | limit
@@ -117,6 +124,7 @@ def test_several_class_outputs(class_weight):
 
 @pytest.mark.parametrize("criterion", ["squared_error", "poisson", "absolute_error"])
 def test_several_number_outputs(criterion):
+    skip_inexact_peer(criterion)
     X, amounts, _, weights = numbers()
     y = np.c_[amounts, np.exp(X[:, 3])]
     compare("Regressor", {"criterion": criterion, "max_depth": 3}, X, y, weights)

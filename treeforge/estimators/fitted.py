@@ -37,7 +37,7 @@ class RecordKeeper(BaseEstimator):
         -------
         self
         """
-        own, kind = vars(self), type(self)
+        own, kind = self.__dict__, type(self)
         for name in [name for name in own if name[-1] == "_"]:
             if isinstance(getattr(kind, name, None), FittedAttribute):
                 del own[name]
@@ -136,4 +136,4 @@ class RecordKeeper(BaseEstimator):
             self.adopt(take_old_record(state))
         elif "_record" in state:
             self.adopt(record_from_pickle(*state.pop("_record")))
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -39,7 +39,7 @@ class ForestEstimator(Ensemble):
     def _new_tree(self) -> Any:
         tree = DecisionTreeClassifier() if self._is_classifier else DecisionTreeRegressor()
         own = self.tree_parameters() | _NOT_FOR_MEMBERS
-        vars(tree).update({name: own[name] for name in vars(tree) if name in own})
+        tree.__dict__.update({name: own[name] for name in vars(tree) if name in own})
         return tree
 
     @property

@@ -69,7 +69,8 @@ class Draws:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Draws":
         """The inverse of `to_state`. Release 0.2.0 had no groups, and set no rows aside."""
-        fields = {name: state[name] for name in _RULE} | {name: state.get(name) for name in _BY_ROW}
+        fields: dict[str, Any] = {name: state.get(name) for name in _BY_ROW}
+        fields |= {name: state[name] for name in _RULE}
         sampling = Sampling(sets_aside=state.get("sets_aside", False), **fields)
         if sampling.n_rows < 1:  # a damaged file must not reach the kernel
             raise ValueError("the record of the rows that were drawn is wrong")

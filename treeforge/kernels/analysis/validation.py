@@ -17,7 +17,7 @@ from treeforge.kernels.trees import (
     TreeArrays,
 )
 
-SOUND, FLAGS, FEATURE, CUT, LEVELS, CHILDREN, PARENTS, RECORDS, WEIGHT, ANSWER = range(10)
+SOUND, FLAGS, FEATURE, CUT, LEVELS, CHILDREN, PARENTS, RECORDS, WEIGHT, PREDICTION = range(10)
 FAULTS = {
     FLAGS: "a node's flags do not fit its kind",
     FEATURE: "a node reads a column that does not exist",
@@ -27,19 +27,19 @@ FAULTS = {
     PARENTS: "a node has no parent, or several",
     RECORDS: "the statistics do not match the nodes",
     WEIGHT: "a weight or row count is negative, zero where it divides, or not finite",
-    ANSWER: "an answer is out of range",
+    PREDICTION: "a prediction is out of range",
 }
 _SHARE_TOLERANCE = 1e-6
 
 
 class Audit(Struct):
-    """A forest, what it must agree with, and zeroed marks for its nodes and level entries."""
+    """A forest, what it must agree with, and zeroed marks for its nodes and listed categories."""
 
     trees: TreeArrays
     n_categories: I32s  # by feature
     is_unordered: U8s  # by feature
     width: int
-    share_total: float  # what a classifier's answers add up to; 0 in regression
+    share_total: float  # what a classifier's predictions add up to; 0 in regression
     fractional: bool
     has_parent: U8s
     is_listed: U8s
@@ -48,7 +48,7 @@ class Audit(Struct):
 
 @inline
 def _count_branches(audit: Audit, at: int) -> int:
-    """The children of a categorical node, or 0 if its level list is unsound."""
+    """The children of a categorical node, or 0 if its list of categories is unsound."""
     trees = audit.trees
     base, end = trees.level_start[audit.tree], trees.level_start[audit.tree + 1]
     position = trees.threshold[at]
@@ -105,7 +105,7 @@ def _check_nodes(audit: Audit) -> int:
 
 
 @inline
-def _is_sound_answer(audit: Audit, first: int, end: int, weight: float) -> bool:
+def _is_sound_prediction(audit: Audit, first: int, end: int, weight: float) -> bool:
     previous, total = -1, 0.0
     for entry in range(first, end):
         column, value = audit.trees.entry_column[entry], audit.trees.entry_value[entry]
@@ -133,8 +133,8 @@ def _check_records(audit: Audit) -> int:
         divides = audit.fractional and trees.flags[at] & KIND != LEAF
         if not 0 <= weight < math.inf or trees.rows[record] < 0 or (divides and weight == 0):
             return WEIGHT
-        if not _is_sound_answer(audit, entry, entry + count, weight):
-            return ANSWER
+        if not _is_sound_prediction(audit, entry, entry + count, weight):
+            return PREDICTION
         record, entry, heaviest = record + 1, entry + count, max(heaviest, weight)
     if record != record_end or entry != entry_end:
         return RECORDS
