@@ -75,7 +75,7 @@ def fit(
     >>> from distributed import Client
     >>> from treeforge import RandomForestRegressor
     >>> frame = dd.from_dict({"x": range(100), "y": range(100)}, npartitions=2)
-    >>> with Client(processes=False, n_workers=1, host="127.0.0.1", dashboard_address=None):
+    >>> with Client(processes=False, host="tcp://127.0.0.1", dashboard_address=None):
     ...     len(fit(RandomForestRegressor(5), frame, "y"))
     5
     """
