@@ -26,6 +26,7 @@ from treeforge.kernels.predict.step import next_nodes
 WALK_PLACES = MAX_WALKS + 64
 WINDOW = 384  # walks under way at a time
 PLACES = WINDOW + 2 * LANES
+_CACHED_WORDS = 1 << 18  # beyond, children are fetched ahead, while the values are
 NODE_WORDS = 2 * PLACES
 
 
@@ -42,7 +43,11 @@ def issue_tickets(tickets: I32s, n_walks: int, n_rows: int) -> None:
 def _fetch_values(cells: Cells, places: I32s, values: F32s, words: I32s, children: I32s) -> None:
     count = len(places)
     singles, doubles = cells[0], cells[3]
-    if len(singles):
+    if len(singles) and len(words) < _CACHED_WORDS:
+        for first in range(0, count, LANES):
+            for lane in range(LANES):
+                values[first + lane] = singles[places[first + lane]]
+    elif len(singles):
         for first in range(0, count, LANES):
             for lane in range(LANES):
                 prefetch(words, 2 * children[first + lane])
