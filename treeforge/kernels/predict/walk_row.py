@@ -4,11 +4,15 @@ import numpy as np
 
 from treeforge._jit.compile import inline
 from treeforge._jit.memory import F32s, F64s, I32s, I64s
-from treeforge._jit.scalars import on_stack
+from treeforge._jit.scalars import count_bits, on_stack
 from treeforge._jit.simd import (
+    lane_numbers,
     load,
+    load_groups,
+    mask_bits,
     splat,
     store,
+    store_compressed,
 )
 from treeforge.kernels.predict.descent import NODE_WORDS, PLACES, WINDOW
 from treeforge.kernels.predict.lowered import FLAG_BITS, Cells, Lowered
@@ -16,14 +20,14 @@ from treeforge.kernels.predict.outputs import Outputs, add_outputs
 from treeforge.kernels.predict.rounding import LANES
 from treeforge.kernels.predict.step import next_nodes
 
-_LEVELS_PER_SIFTING = 4
+_LEVELS_PER_SIFTING = 3
 
 
 @inline
 def _fetch(lowered: Lowered, singles: F32s, nodes: I32s, fetched: I32s, values: F32s) -> None:
     words, mask, features = lowered.words, lowered.feature_mask, lowered.features
-    for first in range(0, len(nodes), LANES):
-        for lane in range(LANES):
+    for first in range(0, len(nodes), 8):
+        for lane in range(8):
             at = 2 * nodes[first + lane]
             store(fetched, 2 * (first + lane), load(words, at, 2))
             values[first + lane] = singles[words[at + 1] >> FLAG_BITS & mask]
@@ -36,27 +40,34 @@ def _find_values(lowered: Lowered, cells: Cells, roots: I64s, found: I32s) -> No
     """All trees advance a level at a time, so that their cache misses overlap."""
     nodes, trees, count = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES), len(roots)
     fetched, values = on_stack(np.int32, NODE_WORDS), on_stack(np.float32, PLACES)
+    ended, results = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
+    lanes, level, n_ended = lane_numbers(np.int32, LANES), 0, 0
     for tree in range(count):
         nodes[tree], trees[tree] = roots[tree], tree  # a ticket for row 0 is a plain number
     while count:
         store(nodes, count, splat(np.int32(0), LANES))
         store(trees, count, splat(np.int32(0), LANES))
-        padded = nodes[: count + LANES - 1 & -LANES]
-        for _ in range(_LEVELS_PER_SIFTING):
-            _fetch(lowered, cells[0], padded, fetched, values)
-            if lowered.has_categories:
-                lowered.follow_categories(lowered, cells, padded, trees, fetched, values)
-            for first in range(0, count, LANES):
-                store(
-                    nodes, first, next_nodes(lowered, cells, nodes, trees, fetched, values, first)
-                )
-        kept, words = 0, lowered.words
-        for index in range(count):
-            node, tree = nodes[index], trees[index]
-            nodes[kept], trees[kept] = node, tree
-            found[tree] = words[2 * node]  # the last one written is a leaf's
-            kept += words[2 * node + 1] != 0
-        count = kept
+        padded, level, kept = nodes[: count + LANES - 1 & -LANES], level + 1, 0
+        _fetch(lowered, cells[0], padded, fetched, values)
+        if lowered.has_categories:
+            lowered.follow_categories(lowered, cells, padded, trees, fetched, values)
+        for first in range(0, count, LANES):
+            child = next_nodes(lowered, cells, nodes, trees, fetched, values, first)
+            if level % _LEVELS_PER_SIFTING:
+                store(nodes, first, child)
+                continue
+            limit, link = load_groups(fetched, 2 * first, 2)
+            tree_of, is_walk = load(trees, first, LANES), lanes < count - first
+            is_leaf = is_walk & (link == 0)
+            store_compressed(ended, n_ended, tree_of, is_leaf)
+            store_compressed(results, n_ended, limit, is_leaf)
+            store_compressed(trees, kept, tree_of, is_walk ^ is_leaf)
+            store_compressed(nodes, kept, child, is_walk ^ is_leaf)
+            n_ended += count_bits(mask_bits(is_leaf))
+            kept += count_bits(mask_bits(is_walk ^ is_leaf))
+        count = len(roots) - n_ended
+    for index in range(n_ended):
+        found[ended[index]] = results[index]
 
 
 @inline
