@@ -51,7 +51,8 @@ def main() -> int:
     warnings.simplefilter("ignore")
     os.environ[SCALE_VARIABLE] = str(options.scale)
     # Shrunken, one-sided or retargeted runs must not replace figures that get published.
-    trial = options.ours_only or options.scale != 1 or "TREEFORGE_TARGET" in os.environ
+    is_retargeted = bool({"TREEFORGE_TARGET", "NUMBA_CPU_NAME"} & set(os.environ))
+    trial = options.ours_only or options.scale != 1 or is_retargeted
     folder = options.results or (results.FOLDER / "trial" if trial else results.FOLDER)
     machine, records = results.machine(), []
     for row in rows:

@@ -165,7 +165,7 @@ SOURCES = {
     "regression": Synthetic(10_000, 20, classes=0),
     "few-valued": Synthetic(50_000, 30, distinct=4),
     "many-categories": Synthetic(30_000, 10, distinct=1_000, text_columns=4),
-    "gaps": Synthetic(20_000, 20, missing=0.2),
+    "missing": Synthetic(20_000, 20, missing=0.2),
     "weights": Synthetic(20_000, 20, weighted=True),
     "100k-nodes": Synthetic(50_001, 5, classes=0),
 }

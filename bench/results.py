@@ -22,12 +22,13 @@ Record = dict[str, Any]
 def machine() -> dict[str, str]:
     """The hardware and versions of this run."""
     import psutil
-    from llvmlite.binding import get_host_cpu_name
+
+    from treeforge._jit.target import chosen
 
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    target = os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name()
+    target = chosen().cpu
     installed = {
         package.name.lower().replace("_", "-"): package.version for package in distributions()
     }

@@ -32,6 +32,8 @@ GROUPS = {
     "frame-predict": Line("Batch prediction from a raw frame", 4),
     "one-dict": Line("One row from a dict", 2),
     "shap": Line("SHAP values", 3),
+    # These do other work for a like result, at ratios that would swamp the mean of the other calls.
+    "brute-force": Line("Explanations that scikit-learn finds by brute force", 2),
     "classic": Line("C4.5, extra trees, bagging, pruning", 2),
     "memory": Line("Peak memory of a forest fit", 2),
     "scaling": Line("Ten times the rows", 1),

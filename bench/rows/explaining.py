@@ -21,6 +21,7 @@ def _row(
     theirs: Call | None = None,
     rows: int = 0,
     floor: float | None = None,
+    group: str = "brute-force",
 ) -> Row:
     def job(side: str, threads: int) -> Job:
         model, split = shared(spec, side, threads).model, split_of(spec, rows)
@@ -30,7 +31,7 @@ def _row(
     about = f"{case}, {f'{rows:,} rows, ' * bool(rows)}{spec}"
     if theirs is None:
         return Row(f"own/{case}", about, job, [], threads="most")
-    return Row(f"call/{case}", about, job, [SKLEARN], threads="most", floor=floor)
+    return Row(f"{group}/{case}", about, job, [SKLEARN], threads="most", floor=floor)
 
 
 def _dependence(
@@ -45,6 +46,7 @@ def _dependence(
         ),
         rows,
         floor=10 if method == "brute" else None,
+        group="brute-force" if method == "brute" else "call",
     )
 
 

@@ -6,7 +6,7 @@ from bench.datasets import load
 from bench.measure import SKLEARN, YDF, Row
 from bench.models import FOREST_PEERS, Spec, fit_job, forest, tree
 
-QUICK = {"adult", "diamonds", "200-rows", "wide", "gaps", "adult-pandas"}
+QUICK = {"adult", "diamonds", "200-rows", "wide", "missing", "adult-pandas"}
 
 
 def fit_row(name: str, spec: Spec, container: str = "matrix", **options: Any) -> Row:
@@ -31,7 +31,7 @@ CASES: dict[str, tuple[str, int, dict[str, Any]]] = {
     "regression": ("regression", 8, {}),
     "few-valued": ("few-valued", 12, {}),
     "many-categories": ("many-categories", 8, {}),
-    "gaps": ("gaps", 8, {}),
+    "missing": ("missing", 8, {}),
     "weights": ("weights", 8, {}),
     "entropy": ("20k-rows", 8, {"criterion": "entropy"}),
     "shallow": ("100k-rows", 8, {"max_depth": 6}),

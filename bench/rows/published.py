@@ -24,12 +24,15 @@ _OVER_HALF_A_MINUTE = (
     "memory/flights-100-trees",
     "command-line/memory",
 )
-# Ten seconds or more, for the same work as a published row in another type, container or size.
+# Five seconds or more, for the same work as a published row in another type, container or size.
 _TWINS = (
     "predict/shallow-1m-float64",
     "predict/full-1m-float64",
     "frame-predict/diamonds-1m-pandas",
     "frame-predict/diamonds-1m-polars",
+    "brute-force/partial_dependence-pair",
+    "brute-force/partial_dependence-individual",
+    "brute-force/plot_partial_dependence-large",
     "start-up/first-score-shallow",
 )
 LEFT_OUT = _OVER_HALF_A_MINUTE + _TWINS

@@ -32,7 +32,7 @@ def _lay_out(forest: Forest, max_tests: int) -> CrownLayout:
     layout.allocate(dict.fromkeys((*by_test, "is_category", "missing_goes_right"), n_exits))
     n_terms = n_exits + len(forest.arrays["levels"])
     layout.allocate({"test_start": n_trees + 1, "term_start": n_exits + 1, "value": n_terms})
-    largest = largest_tree(forest)
+    largest = largest_tree(forest) + 1
     layout.allocate(dict.fromkeys(("weight", "node_depth", "first_below", "n_below"), largest))
     lay_out_crowns(forest.native, layout)
     return layout

@@ -23,8 +23,8 @@ _BY_RECORD = np.empty(0, np.int32)
 
 def _room_for(forest: Forest) -> Lowered:
     start, n_nodes = forest.arrays["node_start"], forest.node_count
-    n_levels = len(forest.arrays["levels"])
-    n_multiway = np.count_nonzero(forest.arrays["flags"] & KIND == MULTIWAY) if n_levels else 0
+    has_categories = len(forest.arrays["levels"]) > 0
+    n_multiway = np.count_nonzero(forest.arrays["flags"] & KIND == MULTIWAY) if has_categories else 0
     feature_bits = (forest.n_features - 1).bit_length()
     step_bits = largest_tree(forest).bit_length()
     holds_features = FLAG_BITS + feature_bits + step_bits <= _LINK_BITS
@@ -37,7 +37,7 @@ def _room_for(forest: Forest) -> Lowered:
         features=np.zeros(0 if holds_features else n_nodes + n_multiway, np.int32),
         thresholds=np.empty(n_nodes // 2 + 1),
         origin=np.empty(n_multiway, np.int32),
-        has_categories=n_levels > 0,
+        has_categories=has_categories,
         descend=descend,
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s
-from treeforge._jit.scalars import on_stack
+from treeforge._jit.scalars import on_stack, pick
 from treeforge.kernels.heap import heap_pop, heap_push
 from treeforge.kernels.trees import (
     KIND,
@@ -52,13 +52,14 @@ class CrownLayout(Struct):
 
 @inline
 def _weigh_nodes(trees: TreeArrays, tree: int, weights: F64s) -> None:
+    """Without a branch: every node reads a record and two children, and keeps what applies."""
     base, record = trees.node_start[tree], trees.record_start[tree + 1]
+    flags, lefts, recorded = trees.flags[base:], trees.left[base:], trees.weight
     for node in range(trees.node_start[tree + 1] - base - 1, -1, -1):
-        if trees.flags[base + node] & RECORDED:
-            record -= 1
-            weights[node] = abs(trees.weight[record])
-        else:
-            weights[node] = weights[trees.left[base + node]] + weights[trees.left[base + node] + 1]
+        has_record = flags[node] & RECORDED != 0
+        record -= has_record
+        left = pick(has_record, 0, lefts[node])
+        weights[node] = pick(has_record, abs(recorded[record]), weights[left] + weights[left + 1])
 
 
 @inline
