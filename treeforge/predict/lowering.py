@@ -24,7 +24,9 @@ _BY_RECORD = np.empty(0, np.int32)
 def _room_for(forest: Forest) -> Lowered:
     start, n_nodes = forest.arrays["node_start"], forest.node_count
     has_categories = len(forest.arrays["levels"]) > 0
-    n_multiway = np.count_nonzero(forest.arrays["flags"] & KIND == MULTIWAY) if has_categories else 0
+    n_multiway = (
+        np.count_nonzero(forest.arrays["flags"] & KIND == MULTIWAY) if has_categories else 0
+    )
     feature_bits = (forest.n_features - 1).bit_length()
     step_bits = largest_tree(forest).bit_length()
     holds_features = FLAG_BITS + feature_bits + step_bits <= _LINK_BITS

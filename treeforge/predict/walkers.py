@@ -17,7 +17,7 @@ from treeforge.kernels.predict.stored import (
     count_runs,
     find_stored_leaves,
 )
-from treeforge.kernels.predict.walk import add_values, find_leaves
+from treeforge.kernels.predict.walk import average_values, find_leaves
 from treeforge.model.forest import Forest
 from treeforge.predict.crowns import make_pass
 from treeforge.predict.shapes import largest_tree
@@ -99,8 +99,9 @@ class LoweredWalker:
     def average(self, cells: Cells, means: Means, winners: Indices) -> None:
         """See `Walker`."""
         totals = np.zeros(len(means) * self._stride)
-        add_values.unchecked(self.lowered, self.outputs, *_by_type(*cells), totals)
-        average.unchecked(self.outputs, totals, means, winners)
+        average_values.unchecked(
+            self.lowered, self.outputs, *_by_type(*cells), totals, means, winners
+        )
 
 
 class CrownWalker:

@@ -26,6 +26,7 @@ from treeforge.kernels.predict.step import next_nodes
 WALK_PLACES = MAX_WALKS + 64
 WINDOW = 384  # walks under way at a time
 PLACES = WINDOW + 2 * LANES
+_NARROW_ROW = 32  # columns; of more, a walk reads only a part
 _CACHED_WORDS = 1 << 18  # beyond, children are fetched ahead, while the values are
 NODE_WORDS = 2 * PLACES
 
@@ -81,6 +82,11 @@ def descend(
         for first in range(0, n_new, LANES):
             store(nodes, count + first, load(starts, n_started + first, LANES))
             store(tickets, count + first, load(waiting, n_started + first, LANES))
+        if len(lowered.start) == 2 and row_step <= _NARROW_ROW:
+            # One tree reads each row once, out of order, so the CPU does not fetch them ahead.
+            ahead = (n_started + WINDOW) * row_step
+            for place in range(ahead, ahead + n_new * row_step, 8):
+                prefetch(cells[0], place) if len(cells[0]) else prefetch(cells[3], place)
         count, n_started = count + n_new, n_started + n_new
         padded = count + LANES - 1 & -LANES
         store(nodes, count, splat(np.int32(0), LANES))  # spare lanes read the first node and row

@@ -12,7 +12,7 @@ from treeforge._jit.scalars import on_stack
 from treeforge._jit.simd import splat, store
 from treeforge.kernels.predict.descent import WALK_PLACES, issue_tickets
 from treeforge.kernels.predict.lowered import MAX_WALKS, WALK_BITS, Cells, Lowered
-from treeforge.kernels.predict.outputs import Outputs, add_outputs
+from treeforge.kernels.predict.outputs import Outputs, add_outputs, average_totals
 from treeforge.kernels.predict.rounding import LANES
 
 _PAGE_ROWS = 1 << 31 - WALK_BITS  # as many as a ticket can tell apart
@@ -50,7 +50,7 @@ def _batch_shape(n_rows: int) -> tuple[int, int]:
 
 
 @kernel
-def add_values(
+def average_values(
     lowered: Lowered,
     outputs: Outputs,
     singles: F32s,
@@ -58,8 +58,10 @@ def add_values(
     row_step: int,
     column_step: int,
     totals: F64s,
+    means: F64s,
+    winners: I32s,
 ) -> None:
-    """Add every tree's values, in tree order, to each row of `totals`."""
+    """Add every tree's values, in tree order, to zeroed `totals`; then as `outputs.average`."""
     found, stride = on_stack(np.int32, MAX_WALKS), outputs.stride
     n_trees, n_rows = len(outputs.first_row), len(totals) // stride
     most_rows, group = _batch_shape(n_rows)
@@ -70,6 +72,7 @@ def add_values(
             cells = _cells_from(singles, doubles, row_step, column_step, row)
             _walk_from_roots(lowered, cells, roots, rows, False, found)
             add_outputs(outputs, tree, len(roots), found, totals[row * stride :][: rows * stride])
+    average_totals(outputs, totals, means, winners)
 
 
 @kernel
