@@ -47,11 +47,12 @@ def _used_features(forest: Forest) -> Numbers:
 def _terms(layout: CrownLayout) -> Terms:
     n_tests = layout.test_start[-1]
     sizes = np.diff(layout.term_start[: n_tests + 1])
-    feature, is_category, missing_goes_right = (
-        array[:n_tests].repeat(sizes)
-        for array in (layout.feature, layout.is_category == 1, layout.missing_goes_right == 1)
+    return Terms(
+        feature=layout.feature[:n_tests].repeat(sizes),
+        value=layout.value[: layout.term_start[n_tests]],
+        is_category=layout.is_category[:n_tests].repeat(sizes) == 1,
+        missing_goes_right=layout.missing_goes_right[:n_tests].repeat(sizes) == 1,
     )
-    return Terms(feature, layout.value[: len(feature)], is_category, missing_goes_right)
 
 
 def _unions(layout: CrownLayout, term_sets: Numbers, n_sets: int) -> tuple[dict[str, Any], Numbers]:
