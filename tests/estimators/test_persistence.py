@@ -8,6 +8,8 @@ from tests.model.frozen.make import KINDS, table, targets
 from treeforge import DecisionTreeClassifier, RandomForestClassifier, Scorer, load
 from treeforge.model.file import read_model, write_model
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
+
 X = table(0, 60)
 TARGETS = targets(X)
 Y = TARGETS["label"]
@@ -33,7 +35,7 @@ def test_fitted_loaded_and_scorer_agree_to_the_bit(kind, path):
     assert loaded.get_params() == model.get_params()
     np.testing.assert_equal(loaded.fit_record_.to_state(), model.fit_record_.to_state())
     np.testing.assert_array_equal(loaded.feature_names_in_, model.feature_names_in_)
-    method = "predict_proba" if target == "label" else "predict"
+    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
     expected = getattr(model, method)(NEW)
     np.testing.assert_array_equal(getattr(loaded, method)(NEW), expected)
     for scorer in (model.scorer(), Scorer.load(path)):

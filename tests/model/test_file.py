@@ -197,8 +197,8 @@ def list_of(arrays, kind):
         ("flags", lambda a: node_of(a, MULTIWAY), lambda a: MULTIWAY, "flags"),
         ("flags", lambda a: node_of(a, SUBSET), lambda a: SUBSET, "statistics"),
         ("weight", lambda a: 1, lambda a: -1, "weight"),
-        ("entry_column", lambda a: -1, lambda a: 3, "answer"),
-        ("entry_value", lambda a: 0, lambda a: 5, "answer"),
+        ("entry_column", lambda a: -1, lambda a: 3, "prediction"),
+        ("entry_value", lambda a: 0, lambda a: 5, "prediction"),
         ("node_start", lambda a: 1, lambda a: 2**62, "length"),
     ],
 )

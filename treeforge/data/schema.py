@@ -160,6 +160,8 @@ def _column_to_json(column: Column) -> dict[str, Any]:
 
 def _column_from_json(data: Any) -> Column:
     name, categories = scalar_from_json(data["name"]), data.get("categories", [])
+    if len(data) == 2 and data["kind"] in ("number", "boolean"):  # shows in a wide model's pickle
+        return Column(name, data["kind"])
     column = Column(
         name,
         data["kind"],

@@ -127,7 +127,7 @@ def plot_importances(
 def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) -> Any:
     """Draw the cost of each nested subtree against its leaves.
 
-    A validated path also shows its error and the chosen subtree.
+    A validated path also shows its error or score, and the chosen subtree.
 
     Parameters
     ----------
@@ -152,20 +152,24 @@ def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) ->
     'leaves'
     """
     path = _result(source, "DataFrame", "pruning_path", args, kwargs).sort_values("n_leaves")
-    leaves, is_validated = path["n_leaves"].to_numpy(), "error" in path
-    ax = chart_axes(ax, "leaves", "cost and error" if is_validated else "training cost")
+    measure = "score" if "score" in path else "error"
+    is_validated = measure in path
+    path = path.dropna(subset=measure) if is_validated else path  # not every subtree is scored
+    leaves = path["n_leaves"].to_numpy()
+    ax = chart_axes(ax, "leaves", f"cost and {measure}" if is_validated else "training cost")
     marker = "o" if len(path) <= 60 else ""
     colour = MUTED if is_validated else ACCENT
     ax.plot(leaves, path["cost"], color=colour, marker=marker, ms=3, label="training cost")
     if is_validated:
-        error = path["error"]
-        ax.plot(leaves, error, color=ACCENT, marker=marker, ms=3, label="validation error")
-        if "error_se" in path and path["error_se"].notna().any():
-            band = (error - path["error_se"], error + path["error_se"])
+        found, spread = path[measure], path.get(f"{measure}_se")
+        ax.plot(leaves, found, color=ACCENT, marker=marker, ms=3, label=f"validation {measure}")
+        if spread is not None and spread.notna().any():
+            band = (found - spread, found + spread)
             ax.fill_between(leaves, *band, color=ACCENT, alpha=0.18, lw=0, label="± standard error")
         for row in path[path["chosen"]].itertuples() if "chosen" in path else ():
             label = f"chosen: {counted(row.n_leaves, 'leaf', 'leaves')}, alpha {row.alpha:.3g}"
-            ax.plot(row.n_leaves, row.error, "o", ms=9, mfc="none", mew=2, c=SECOND, label=label)
+            height = getattr(row, measure)
+            ax.plot(row.n_leaves, height, "o", ms=9, mfc="none", mew=2, c=SECOND, label=label)
         ax.legend(frameon=False)
     if leaves[-1] > 30:
         ax.set_xscale("log")

@@ -30,6 +30,25 @@ KINDS = {
     "extra-trees-regressor": ("ExtraTreesRegressor", FOREST, "amount"),
     "bagging-classifier": ("BaggingClassifier", {"n_estimators": 2}, "label"),
     "bagging-regressor": ("BaggingRegressor", {"n_estimators": 2}, "amount"),
+    "forest-out-of-bag": ("RandomForestRegressor", FOREST | {"oob_score": True}, "amount"),
+    "forest-balanced": (
+        "RandomForestClassifier",
+        FOREST | {"oob_score": True, "class_weight": "balanced"},
+        "label",
+    ),
+    "forest-threshold": (
+        "RandomForestClassifier",
+        FOREST | {"decision_threshold": 0.2, "class_weight": "balanced", "oob_score": "roc_auc"},
+        "is_top",
+    ),
+    "forest-quantiles": ("RandomForestRegressor", FOREST | {"quantiles": True}, "amount"),
+    "tree-monotonic": (
+        "DecisionTreeRegressor",
+        {"monotonic_cst": {"size": 1}, "max_depth": 3},
+        "amount",
+    ),
+    "tuned-classifier": ("TunedForestClassifier", FOREST | {"scoring": "f1"}, "is_top"),
+    "tuned-regressor": ("TunedForestRegressor", FOREST, "amount"),
 }
 
 
@@ -52,7 +71,9 @@ def targets(rows):
     k = np.arange(len(rows))
     amount = rows["size"].fillna(6) + 3 * (k % 5 < 2) + k % 3 + k * 11 % 7 / 3
     label = np.array(["low", "mid", "top"])[np.digitize(amount, [5, 8])]
-    return pd.DataFrame({"amount": amount, "other": k % 4 / 8, "label": label})
+    return pd.DataFrame(
+        {"amount": amount, "other": k % 4 / 8, "label": label, "is_top": label == "top"}
+    )
 
 
 def scores(model):
@@ -67,6 +88,12 @@ def freeze(kind):
         class_name, parameters, target = KINDS[kind]
         rows = table(0, 60)
         model = getattr(treeforge, class_name)(**parameters).fit(rows, targets(rows)[target])
+        if kind == "forest-threshold":  # as the command line saves it
+            from treeforge.data.schema import Conventions  # here, since 0.2.0 lacks both
+            from treeforge.estimators.persistence import prepare_to_ship
+
+            schema = model.model_.schema.with_conventions(Conventions(("-999",), ",", "dmy"))
+            prepare_to_ship(model, target, schema)
         path.parent.mkdir(exist_ok=True)
         path.with_suffix(".json").write_text(json.dumps(scores(model)) + "\n")
         model.save(path)
