@@ -38,18 +38,18 @@ def report(saved: Iterable[Record], clock: str) -> str:
     """Loss, time by `clock` and nodes against the baseline; reported against held-out loss."""
     records = pd.DataFrame(list(saved))
     is_baseline = records["side"] == BASELINE
-    records = records[~is_baseline].merge(
-        records[is_baseline], on=["table", "fold"], suffixes=("", "_baseline")
-    )
+    baseline = records[is_baseline].set_index(["table", "fold"]).add_suffix("_baseline")
+    records = records[~is_baseline].join(baseline, on=["table", "fold"])
     pairs = {
         f"Held-out loss over that of {BASELINE}": ("loss", "loss_baseline"),
         f"Fitting time over that of {BASELINE}": (clock, f"{clock}_baseline"),
         f"Nodes over those of {BASELINE}": ("nodes", "nodes_baseline"),
         f"Calibration error over that of {BASELINE}": ("miscalibration", "miscalibration_baseline"),
         "Reported out-of-bag loss over held-out loss": ("reported_loss", "loss"),
+        "Reported loss on a shuffled target over a constant's": ("claimed_loss", "constant_loss"),
     }
     return "\n\n".join(
         _table(title, _ratios(records, top, bottom))
         for title, (top, bottom) in pairs.items()
-        if top in records and records[top].notna().any()
+        if {top, bottom} <= set(records) and records[[top, bottom]].notna().all(axis=1).any()
     )

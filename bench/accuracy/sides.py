@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import loguniform, uniform
+from scipy.stats import uniform
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import RandomizedSearchCV
 
@@ -71,11 +71,7 @@ def _scikit_learn(fold: Fold, threads: int, _: Record) -> Record:
 
 
 def _randomised_search(fold: Fold, threads: int, _: Record) -> Record:
-    space = {
-        "max_features": uniform(0.1, 0.9),
-        "min_samples_leaf": np.unique(np.geomspace(1, 50, 15).round().astype(int)),
-        "max_samples": loguniform(0.3, 1),
-    }
+    space = {"max_features": uniform(0.1, 0.9), "min_samples_leaf": [1, 2, 3, 5, 10, 20]}
 
     def score(model: Any, X: np.ndarray, y: np.ndarray) -> float:
         return -loss(fold, y, model.predict(X) if fold.is_regression else model.predict_proba(X))
@@ -125,11 +121,22 @@ def _untuned(fold: Fold, threads: int, _: Record) -> Record:
     return _ours("RandomForest", fold, n_jobs=threads)[1]
 
 
+def _reported_loss(model: Any, fold: Fold) -> float:
+    """scikit-learn's Brier score is halved for two classes."""
+    return model.oob_loss_ * (2 if not fold.is_regression and len(model.classes_) == 2 else 1)
+
+
 def _tuned(fold: Fold, threads: int, _: Record) -> Record:
     model, record = _ours("TunedForest", fold, n_jobs=threads)
-    # scikit-learn's Brier score is halved for two classes.
-    factor = 2 if not fold.is_regression and len(model.classes_) == 2 else 1
-    return record | {"reported_loss": factor * model.oob_loss_}
+    return record | {"reported_loss": _reported_loss(model, fold)}
+
+
+def _tuned_on_noise(fold: Fold, threads: int, _: Record) -> Record:
+    """What a fit claims for a shuffled target, beside the loss of the best constant."""
+    y = np.random.default_rng(0).permutation(fold.y)
+    model = _ours("TunedForest", fold._replace(y=y), n_jobs=threads)[0]
+    constant = y.var() if fold.is_regression else 1 - np.square(np.bincount(y) / len(y)).sum()
+    return {"claimed_loss": _reported_loss(model, fold), "constant_loss": float(constant)}
 
 
 def _tuned_small(fold: Fold, threads: int, baseline: Record) -> Record:
@@ -144,7 +151,8 @@ SIDES: dict[str, Callable[[Fold, int, Record], Record]] = {
     "untuned": _untuned,
     "tuned": _tuned,
     "tuned-small": _tuned_small,
+    "tuned-noise": _tuned_on_noise,
 }
 """Each takes a fold, the threads, and the baseline's record on that fold."""
 
-OURS = ("untuned", "tuned", "tuned-small")
+OURS = ("untuned", "tuned", "tuned-small", "tuned-noise")

@@ -146,6 +146,14 @@ def test_the_metric_makes_the_choice():
     assert model.predict(X).std() < 0.5 * y.std()
 
 
+def test_candidates_that_a_metric_refuses_are_passed_over():
+    X, signal = mixed(400)
+    counts = np.random.default_rng(0).poisson(np.maximum(signal, 0) * 5)
+    model = TunedForestRegressor(scoring="neg_mean_poisson_deviance").fit(X, counts)
+    assert np.isfinite(model.oob_score_)
+    assert model.predict(X).min() > 0
+
+
 @BOTH
 def test_rows_without_weight_do_not_count(tuned):
     (X, y), new = table_for(tuned, 1200), table_for(tuned, 2000, seed=1)
@@ -250,6 +258,7 @@ def test_a_large_sparse_table_is_judged_on_a_sample(monkeypatch):
         ({"categorical_split": "multiway"}, {}, "'categorical_split' parameter"),
         ({"max_nodes": 5, "n_estimators": 6}, {}, "cannot hold n_estimators=6"),
         ({"max_nodes": 5, "min_samples_split": 2}, {}, "max_nodes=5 is too few"),
+        ({"scoring": "accuracy"}, {}, "scoring=accuracy does not suit"),
         ({}, {"validation": 0.2}, r"validation must be \(X, y\)"),
         ({}, {"validation": (mixed(9)[0].drop(columns="x1"), np.ones(9))}, "(?s)validation.*x1"),
         ({"scoring": "neg_max_error"}, {"sample_weight": np.arange(60)}, "no sample_weight"),

@@ -27,23 +27,23 @@ def _judge(
     """The gain of each pair of predictions and threshold, and the optimism of taking the best."""
     y, block = judged.table.y[rows], judged.block[rows]
     weights = None if judged.weights is None else judged.weights[rows]
+    refusals: list[ValueError] = []
 
     def gain(part: Any, means: Floats, threshold: float | None) -> float:
-        return metric.gain(
-            y[part], means[part], weights if weights is None else weights[part], threshold
-        )
-
-    def gain_in_block(number: int, means: Floats, threshold: float | None) -> float:
+        own_weights = None if weights is None else weights[part]
         try:
-            return gain(block == number, means, threshold)
-        except ValueError:  # it lacks a rare class
+            return metric.gain(y[part], means[part], own_weights, threshold)
+        except ValueError as error:  # a block lacks a rare class, or a value is out of its domain
+            refusals.append(error)
             return np.nan
 
     whole, by_block = [], []
     with warnings.catch_warnings(action="ignore"):  # of poor contenders, such as one-class ones
         for contender in contenders:
             whole.append(gain(slice(None), *contender))
-            by_block.append([gain_in_block(number, *contender) for number in range(N_BLOCKS)])
+            by_block.append([gain(block == number, *contender) for number in range(N_BLOCKS)])
+    if refusals and np.isnan(whole).all():
+        raise ValueError(f"scoring={metric.name} does not suit this task: {refusals[0]}")
     gains = np.array(by_block).T
     gains = gains[~np.isnan(gains).all(axis=1)]
     return np.nan_to_num(whole, nan=-np.inf), optimism(-gains / max(1, len(gains)))

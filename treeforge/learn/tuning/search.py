@@ -1,6 +1,7 @@
 """Plan, grow and judge a tuned forest."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +58,11 @@ def _score(task: Task, plan: Plan, means: Floats, loss: float) -> tuple[float, f
         spread = task.judged.squared_error(np.average(table.y, axis=0, weights=weights))
         if task.metric is None and spread:  # R²
             optimism = (max(loss - error, 0.0) + plan.loss_optimism) / spread
-    score = metric(table.y, means, weights, threshold)
+    try:
+        score = metric(table.y, means, weights, threshold)
+    except ValueError as refusal:  # such as a deviance of one negative prediction
+        warnings.warn(f"oob_score_ is NaN, since {metric.name} failed: {refusal}", stacklevel=4)
+        score = np.nan
     score -= optimism if metric.greater_is_better else -optimism
     return score, threshold if task.chooses_threshold else None
 
