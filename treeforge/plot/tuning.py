@@ -13,7 +13,7 @@ _RECIPE = [
     "missing",
     "min_samples_leaf",
 ]
-_SHOWN_RANGE = 1.6  # times the best first forest's loss; far worse forests would flatten the rest
+_SHOWN_RANGE = 3  # times the best first forest's loss; far worse forests would flatten the rest
 
 
 def _label(recipe: dict[str, Any], commonest: Any) -> str:
