@@ -131,10 +131,11 @@ def test_chosen_rows_may_lie_far_apart_and_in_any_order():
 
 @pytest.mark.parametrize("estimator", [RandomForestClassifier, RandomForestRegressor])
 def test_a_model_moves_to_faster_walkers_and_makes_room_without_changing(estimator, monkeypatch):
-    monkeypatch.setattr(layouts, "_LARGE_FOREST", 0)
+    monkeypatch.setattr(layouts, "LARGE_FOREST", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 4))
-    model = estimator(10, n_jobs=1).fit(X, rng.integers(4, size=len(X))).model_
+    fitted = estimator(10, n_jobs=1).fit(X, rng.integers(4, size=len(X)))
+    model = fitted.model_
     before = {name: array.copy() for name, array in model.forest.arrays.items()}
     kinds, results, predictor = [], [], predictor_of(model)
     for n_rows in (20, 1000, 6000, 20):
@@ -143,5 +144,9 @@ def test_a_model_moves_to_faster_walkers_and_makes_room_without_changing(estimat
         kinds.append(type(predictor.layouts.for_values(source, 1)))
     assert kinds == [StoredWalker, LoweredWalker, CrownWalker, LoweredWalker]
     assert_array_equal(results, [results[0]] * 4)
-    assert model.forest.arrays.data["weight"].values.dtype == np.uint8
+    fitted.predict(X)  # which also looks for broken columns
+    assert [model.forest.arrays.data[name].values.itemsize for name in ("weight", "feature")] == [
+        1,
+        1,
+    ]
     np.testing.assert_equal(dict(model.forest.arrays), before)

@@ -11,6 +11,7 @@ from treeforge.data.checks import DataCheck, doubtful_columns, watched_columns
 from treeforge.data.describing import as_frame
 from treeforge.data.source import bind
 from treeforge.model.fitted import Model, model_of
+from treeforge.predict.shapes import used_features
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,8 +102,5 @@ def warn_if_broken(model: Model, source: Source, stacklevel: int = 3) -> None:
 
 def _used_columns(model: Model) -> NDArray[np.bool_]:
     if "used_columns" not in model.derived:
-        features = model.forest.arrays["feature"]
-        used = np.zeros(len(model.schema.columns), bool)
-        used[features[features >= 0]] = True
-        model.derived["used_columns"] = used
+        model.derived["used_columns"] = used_features(model.forest)
     return model.derived["used_columns"]

@@ -1,5 +1,7 @@
 """Hold a forest's arrays in less memory while nothing reads them."""
 
+import ctypes
+import sys
 from collections import UserDict
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
@@ -87,3 +89,14 @@ class NarrowArrays(UserDict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (self.widened(),)
+
+
+def read_once(arrays: Mapping[str, Any], name: str) -> NDArray[Any]:
+    """One of a forest's arrays, which stays narrow if it is held so."""
+    return _wide(getattr(arrays, "data", arrays)[name])
+
+
+def return_free_memory() -> None:
+    """glibc keeps freed arrays of up to 32 MB resident unless it is asked not to."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)

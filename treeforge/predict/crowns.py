@@ -8,11 +8,10 @@ from treeforge.kernels.predict.crown import GROUP, ROUND, TEST_WORDS, Crown, Pas
 from treeforge.kernels.predict.crown_layout import MAX_EXITS, CrownLayout, lay_out_crowns
 from treeforge.kernels.predict.lowered import BLOCK, Lowered
 from treeforge.kernels.predict.row_sets import SET_WORDS, Block, sort_into_sets
-from treeforge.kernels.trees import NO_FEATURE
 from treeforge.model.forest import Forest
 from treeforge.model.packing import runs
 from treeforge.predict.row_sets import Numbers, Terms, as_row_sets
-from treeforge.predict.shapes import largest_tree
+from treeforge.predict.shapes import largest_tree, used_features
 
 _MAX_FEATURES = 4096  # a block of rounded values is then 8 MB
 _MIN_TREES = 2
@@ -36,12 +35,6 @@ def _lay_out(forest: Forest, max_tests: int) -> CrownLayout:
     layout.allocate(dict.fromkeys(("weight", "node_depth", "first_below", "n_below"), largest))
     lay_out_crowns(forest.native, layout)
     return layout
-
-
-def _used_features(forest: Forest) -> Numbers:
-    is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # leaves mark a spare place
-    is_used[forest.arrays["feature"]] = True
-    return np.flatnonzero(is_used[:NO_FEATURE])
 
 
 def _terms(layout: CrownLayout) -> Terms:
@@ -96,7 +89,7 @@ def build_crown(forest: Forest, lowered: Lowered) -> Crown | None:
     n_trees = len(forest)
     if n_trees < _MIN_TREES or forest.n_features > _MAX_FEATURES:
         return None
-    features, max_tests = _used_features(forest), _MAX_TESTS
+    features, max_tests = np.flatnonzero(used_features(forest)), _MAX_TESTS
     if len(features) > _FEATURES_PER_TREE * n_trees:
         return None
     layout = _lay_out(forest, max_tests)

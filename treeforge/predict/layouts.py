@@ -4,6 +4,7 @@ from functools import cached_property
 
 from treeforge.data.source import Source
 from treeforge.model.forest import Forest
+from treeforge.model.narrowing import return_free_memory
 from treeforge.predict.crowns import build_crown
 from treeforge.predict.lowering import lower_forest
 from treeforge.predict.sparse import SparseWalker
@@ -17,9 +18,9 @@ from treeforge.predict.walkers import (
 from treeforge.threads import thread_count
 
 _SMALL_FOREST = 20_000  # nodes; lowering so few costs less than loading another kernel
-_LARGE_FOREST = 500_000  # nodes; from here on, the forest's arrays make room for the layouts
+LARGE_FOREST = 500_000  # nodes; from here on, the forest's arrays make room for the layouts
 _ROWS_PER_CALL = 32  # a call counts as so many rows at least, so that single rows add up
-_ROWS_PER_NODE_TO_LOWER = 0.06  # of one tree
+_ROWS_PER_NODE_TO_LOWER = 0.1  # of one tree
 _ROWS_PER_NODE_TO_CROWN = 2
 _ROWS_TO_CROWN = 4096
 _MIN_CROWN_ROWS = 64
@@ -78,8 +79,9 @@ class Layouts:
 
     def _make_room(self) -> None:
         self._needs_room = False
-        if self._forest.node_count >= _LARGE_FOREST and not self._forest.fractional:
+        if self._forest.node_count >= LARGE_FOREST and not self._forest.fractional:
             self._forest.shrink()
+            return_free_memory()
 
     def for_leaves(self, source: Source, n_jobs: int | None) -> LeafFinder:
         """The walker that should find the leaves of these rows."""

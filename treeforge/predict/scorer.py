@@ -14,7 +14,9 @@ from treeforge.kernels.predict.fractional import add_fractional_values
 from treeforge.kernels.predict.score import LABEL, MEANS, VALUE, Known, Plan, score_row
 from treeforge.model.file import read_model
 from treeforge.model.fitted import Model, model_of
+from treeforge.model.narrowing import return_free_memory
 from treeforge.model.pickling import reduce_public
+from treeforge.predict.layouts import LARGE_FOREST
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.skeleton import restore, strip
 
@@ -98,7 +100,10 @@ class Scorer:
         >>> scorer.predict_one([3])
         30.0
         """
-        return cls(read_model(path).model)
+        scorer = cls(read_model(path).model)
+        if scorer._model.forest.node_count >= LARGE_FOREST:
+            return_free_memory()
+        return scorer
 
     def __reduce__(self) -> tuple[Any, ...]:
         is_whole = self._model.forest.fractional
