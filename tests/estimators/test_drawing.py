@@ -75,7 +75,7 @@ def test_the_only_row_with_weight_is_always_drawn():
 def test_a_warning_counts_the_rows_never_left_out():
     with pytest.warns(UserWarning, match="of 400 rows were never out of bag") as warned:
         forest = RandomForestRegressor(3, oob_score=True).fit(X, AMOUNTS)
-    assert str(warned[0].message).startswith(f"{np.isnan(forest.oob_prediction_).sum()} of")
+    assert f": {np.isnan(forest.oob_prediction_).sum()} of" in str(warned[0].message)
     assert warned[0].filename == __file__
 
 

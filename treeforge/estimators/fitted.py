@@ -49,7 +49,8 @@ class RecordKeeper(BaseEstimator):
         """All fitted state, as one immutable record. For code that extends treeforge."""
         if self._record is None:
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
             )
         return self._record
 

@@ -87,8 +87,8 @@ def plan_sampling(
     if n_draws is None:
         if ensemble.oob_score:
             raise ValueError(
-                "oob_score is only available with bootstrap=True, or with a max_samples that "
-                "leaves rows out."
+                "Out of bag estimation only available if bootstrap=True, or if max_samples "
+                "leaves rows out. Change either, or set oob_score=False."
             )
         groups = None
     elif weights is not None and not (draws_by_weight and groups is None):

@@ -70,8 +70,10 @@ class OutOfBag:
         n_rows, n_scored = len(self.votes), np.count_nonzero(self.votes)
         if n_scored < n_rows:
             warnings.warn(
-                f"{n_rows - n_scored:,} of {n_rows:,} rows were never out of bag, so the "
-                "out-of-bag results leave them out. Raise n_estimators, or lower max_samples.",
+                # Scripts filter scikit-learn's warning by these first words.
+                f"Some inputs do not have OOB scores: {n_rows - n_scored:,} of {n_rows:,} rows "
+                "were never out of bag, so the out-of-bag results leave them out. Raise "
+                "n_estimators, or lower max_samples.",
                 stacklevel=5,
             )
         has_metric = isinstance(scoring, str) or callable(scoring)
