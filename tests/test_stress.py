@@ -45,7 +45,7 @@ PARAMETERS = {
 }
 # What a refusal may say. Any other error is a fault.
 REFUSALS = (
-    "a minimum of 1|sample_weight is zero|largest weight|only available with bootstrap|"
+    "a minimum of 1|sample_weight is zero|largest weight|only available if bootstrap|"
     "monotonic_cst|max_samples=|C4.5 predicts one|y should be a 1d|quantiles=True needs|"
     "criterion='poisson' needs"
 )
