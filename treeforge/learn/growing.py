@@ -10,6 +10,7 @@ from treeforge.kernels.grow.batch import Batch, grow_batch
 from treeforge.kernels.grow.finish import finish
 from treeforge.kernels.grow.order import start_tree
 from treeforge.kernels.grow.state import NODE, START, STOP, TASK_WORDS, Draft, Grower
+from treeforge.kernels.split.block import MAX_SAMPLES
 from treeforge.learn.builder import Builder, filled_arrays, room_for
 from treeforge.learn.c45.growing import splits_rows
 from treeforge.learn.grafting import copy_draft, graft
@@ -111,7 +112,10 @@ def grow_tree(
         is_divisible = recipe.max_leaf_nodes is None and not (recipe.c45 and splits_rows(training))
         if builder.cells >= _MIN_SHARED_CELLS and is_divisible:
             n_rows = int(top.queue.tasks[STOP])
-            top.queue.min_deferred_rows, top.queue.max_deferred_rows = n_rows // 64, n_rows * 3 // 8
+            top.queue.min_deferred_rows, top.queue.max_deferred_rows = (
+                max(n_rows // 64, MAX_SAMPLES + 1),
+                n_rows * 3 // 8,
+            )
         builder.run(builder.grow, top)
         draft = _grow_deferred(builder, top, verbose) if top.queue.n_deferred else top.draft
         trees = room_for(draft, 1)

@@ -4,6 +4,7 @@ from typing import Any
 
 from treeforge.kernels.c45.choose import choose_as_c45
 from treeforge.kernels.criteria import Criterion, Task
+from treeforge.kernels.grow.subtree import subtree_grower
 from treeforge.kernels.split import (
     categories,
     cuts,
@@ -83,3 +84,13 @@ def feature_methods(training: Training, recipe: Recipe, criterion: Criterion) ->
     if columns.has_missing:
         methods |= _missing_methods(recipe)
     return methods
+
+
+def subtree_kernel(training: Training, recipe: Recipe, criterion: Criterion, task: Task) -> Any:
+    """The kernel that grows small subtrees in a block, or None where that does not apply."""
+    is_multiway = recipe.categorical_split == "multiway" and training.columns.max_category_rank
+    is_plain = recipe.splitter == "best" and recipe.max_leaf_nodes is None
+    if is_multiway or not is_plain or recipe.monotonic_cst or training.source.is_sparse:
+        return None
+    sums = criterion.block_sums(task) if task.has_whole_weights else None
+    return sums and subtree_grower(sums)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from treeforge._jit.memory import Struct
 from treeforge.kernels.c45.divide import divide_fractionally
 from treeforge.kernels.criteria import Task, criterion_named
-from treeforge.kernels.grow import divide, monotonic, nodes
+from treeforge.kernels.grow import divide, monotonic, nodes, widening
 from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Limits, Queue, Rows
-from treeforge.kernels.split import cuts, histogram, scratch, sorting
+from treeforge.kernels.split import block, cuts, histogram, scratch, sorting
 from treeforge.kernels.split.categories import TABLE_WIDTH
 from treeforge.kernels.split.data import PADDING, Samples
 from treeforge.kernels.split.pairs import LANES
@@ -30,8 +30,8 @@ from treeforge.kernels.split.state import (
 from treeforge.kernels.split.subsets import MAX_EXHAUSTED_CATEGORIES
 from treeforge.kernels.trees import LEVEL_HEADER
 from treeforge.learn.c45.growing import make_chooser, splits_rows
-from treeforge.learn.recipe import Recipe
-from treeforge.learn.strategies import cut_methods, feature_methods
+from treeforge.learn.recipe import NO_LIMIT, Recipe
+from treeforge.learn.strategies import cut_methods, feature_methods, subtree_kernel
 from treeforge.learn.training import Training
 
 NODE_FIELDS = (
@@ -64,10 +64,13 @@ class Plan:
             "methods": FeatureMethods(**self.methods),
             "cut_methods": CutMethods(**self.cut_methods),
         }
+        self.grow_subtree = subtree_kernel(training, recipe, criterion, task)
         self.limits = self._limits()
 
     def _limits(self) -> Limits:
         recipe, n_ranks = self.recipe, self.n_category_ranks
+        block_rows = block.MAX_SAMPLES if self.grow_subtree else 0
+        n_nodes = 2 * block_rows or 1  # that one step may settle
         return Limits(
             max_depth=recipe.max_depth,
             min_split_rows=max(recipe.min_samples_split, 2 * recipe.min_samples_leaf),
@@ -75,12 +78,15 @@ class Plan:
             min_weight_share=recipe.min_weight_fraction_leaf,
             min_impurity_decrease=recipe.min_impurity_decrease,
             max_leaves=recipe.max_leaf_nodes or 0,
-            widens_splits=not recipe.c45,
+            widening_depth=NO_LIMIT if recipe.c45 else widening.FIRST_DEPTH,
+            max_block_rows=block_rows,
             has_plateaus=self.criterion.has_plateaus,
             records_inner_nodes=recipe.records_inner_nodes,
-            max_children=n_ranks if recipe.categorical_split == "multiway" else 2,
-            max_entries=sum(self.task.n_classes) + 2,
-            max_codes=n_ranks + LEVEL_HEADER,
+            max_children=n_ranks
+            if recipe.categorical_split == "multiway" and not block_rows
+            else n_nodes + 1,
+            max_entries=n_nodes * (min(sum(self.task.n_classes), block_rows or NO_LIMIT) + 2),
+            max_codes=n_ranks + n_nodes * (min(n_ranks, block_rows) + LEVEL_HEADER),
         )
 
 
@@ -116,6 +122,18 @@ def _histogram(plan: Plan) -> scratch.Histogram:
     return _sized(scratch.Histogram(max_buckets=cuts.MAX_BUCKETS), True, **sizes)
 
 
+def _block(n_features: int) -> scratch.Block:
+    return _sized(
+        scratch.Block(),
+        True,
+        **dict.fromkeys(("row", "weight", "node_samples", "node_weights"), block.ALL_LANES),
+        **dict.fromkeys(("gains", "scored", "counts", "wide_sums"), block.MAX_SCORES),
+        serial=block.MAX_WIDTH,
+        ranks=n_features * block.ALL_LANES,
+        notes=n_features * 2 * block.MAX_WIDTH,
+    )
+
+
 def _scratch(plan: Plan) -> dict[str, Struct]:
     """The working memory of the methods that the plan uses."""
     n_rows, n_ranks = plan.training.source.n_rows, plan.n_category_ranks
@@ -142,6 +160,8 @@ def _scratch(plan: Plan) -> dict[str, Struct]:
                 scratch.Subsets(), place=n_ranks, order=n_rows, heap=2 * n_ranks, sums=n_sums
             ),
         )
+    if plan.grow_subtree:
+        parts["block"] = _block(plan.training.source.n_columns)
     if plan.recipe.splitter == "random":
         parts["drawn"] = _sized(scratch.Drawn(), left_samples=n_rows)
     if "search_missing" in plan.methods:
@@ -207,7 +227,11 @@ def make_grower(plan: Plan) -> Grower:
         ),
         branches=_sized(Branches(), False, of_sample=n_rows, missing_samples=n_rows, **branches),
         examine=nodes.examine,
+        widen=widening.widen,
+        divide=nodes.divide,
     )
+    if plan.grow_subtree:
+        grower.grow_subtree = plan.grow_subtree
     if recipe.c45 and splits_rows(plan.training):
         grower.divide_any = divide_fractionally
     elif "search_categories" in plan.methods or "search_missing" in plan.methods:

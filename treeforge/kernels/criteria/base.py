@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from treeforge._jit.compile import Kernel, kernel
 from treeforge.kernels.split import moments, sweep
+from treeforge.kernels.split.block import BlockSums
 from treeforge.kernels.split.data import PADDING, Targets, Totals
 from treeforge.kernels.split.features import choose_by_gain
 from treeforge.kernels.split.state import CriterionKernels, Splitter
@@ -102,6 +103,10 @@ class Criterion:
             is_bounded=self.scaled_spread != "says nothing",
             orders_categories=self.orders_categories,
         )
+
+    def block_sums(self, task: Task) -> BlockSums | None:
+        """Sums in integers, if there are any, with which small subtrees grow much faster."""
+        return None
 
     def sweeps(self, task: Task) -> tuple[Kernel, Kernel]:
         """The sweeps for totals without components, and with them."""

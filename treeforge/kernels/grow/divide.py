@@ -44,11 +44,26 @@ def _ranks_around(samples: Samples, cut: int) -> tuple[int, int]:
 
 
 @inline
-def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
+def enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
+    """Write a split between these ranks into the draft."""
     draft, threshold = grower.draft, grower.splitter.best.threshold
     draft.threshold[node], draft.high_rank[node] = threshold, above
     draft.low_rank[node] = pick(threshold == math.inf, 0, below)
     draft.flags[node] |= THRESHOLD | missing_branch * MISSING_RIGHT
+
+
+@inline
+def enter_categories(grower: Grower, node: int, missing_branch: int) -> None:
+    """Write the best split's list of categories into the draft."""
+    draft, best, columns = grower.draft, grower.splitter.best, grower.splitter.columns
+    entered = draft.codes[draft.n_codes :]
+    codes = columns.values[columns.value_start[best.feature] :]
+    entered[0], entered[1] = best.n_categories, missing_branch
+    for index in range(best.n_categories):
+        entered[LEVEL_HEADER + index] = int(codes[best.categories[index]])
+    draft.threshold[node] = draft.n_codes
+    draft.flags[node] |= best.kind
+    draft.n_codes += LEVEL_HEADER + best.n_categories
 
 
 @inline
@@ -89,7 +104,7 @@ def divide_by_cut(grower: Grower, task: I64s) -> int:
     """The common case: a threshold, and no missing values. Returns the number of children."""
     best = grower.splitter.best
     below, above = _ranks_around(grower.splitter.samples, best.rank)
-    _enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
+    enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
     _hand_to_two(grower, task, _assign_range(grower, 0, best.rank, NO_RANK))
     return 2
 
@@ -197,7 +212,7 @@ def _put_heavier_group_right(splitter: Splitter, branches: Branches, low: int, h
 @inline
 def enter_split(grower: Grower, node: int, n_branches: int) -> None:
     """Write the split into the draft. Missing values follow the learnt branch, or the heaviest."""
-    draft, best, columns = grower.draft, grower.splitter.best, grower.splitter.columns
+    best, columns = grower.splitter.best, grower.splitter.columns
     missing_branch = best.missing_branch
     if missing_branch == ANY_BRANCH:
         missing_branch = 0
@@ -208,16 +223,9 @@ def enter_split(grower: Grower, node: int, n_branches: int) -> None:
         below, above = _ranks_around(grower.splitter.samples, best.rank)
         if above == columns.missing_rank[best.feature]:
             best.threshold = math.inf
-        _enter_cut(grower, node, below, above, missing_branch)
-        return
-    entered = draft.codes[draft.n_codes :]
-    codes = columns.values[columns.value_start[best.feature] :]
-    entered[0], entered[1] = best.n_categories, missing_branch
-    for index in range(best.n_categories):
-        entered[LEVEL_HEADER + index] = int(codes[best.categories[index]])
-    draft.threshold[node] = draft.n_codes
-    draft.flags[node] |= best.kind
-    draft.n_codes += LEVEL_HEADER + best.n_categories
+        enter_cut(grower, node, below, above, missing_branch)
+    else:
+        enter_categories(grower, node, missing_branch)
 
 
 @inline

@@ -16,7 +16,7 @@ from treeforge.kernels.grow.state import (
     rows_at,
     task_at,
 )
-from treeforge.kernels.grow.widening import FIRST_DEPTH, widen
+from treeforge.kernels.grow.widening import may_widen
 from treeforge.kernels.split.data import Totals
 from treeforge.kernels.split.features import gather_feature
 from treeforge.kernels.split.state import NO_GAIN, Node
@@ -34,7 +34,8 @@ def _clip_value(totals: Totals, node: Node) -> None:
 
 
 @inline
-def _record(grower: Grower, node: int) -> None:
+def record(grower: Grower, node: int) -> None:
+    """Enter the summarised node's rows, weight, impurity and value in the draft."""
     draft, splitter, totals = grower.draft, grower.splitter, grower.splitter.totals
     if len(splitter.options.directions):
         _clip_value(totals, splitter.node)
@@ -50,21 +51,33 @@ def _record(grower: Grower, node: int) -> None:
 
 
 @inline
-def _finds_split(grower: Grower, depth: int) -> bool:
-    splitter, limits = grower.splitter, grower.limits
-    totals, best = splitter.totals, splitter.best
-    if (
+def may_split(grower: Grower, depth: int) -> bool:
+    """Whether the limits let the summarised node look for a split."""
+    splitter, limits, totals = grower.splitter, grower.limits, grower.splitter.totals
+    return not (
         totals.is_pure
-        or depth >= limits.max_depth
-        or splitter.samples.count < limits.min_split_rows
-        or totals.weight < 2 * splitter.options.min_weight
-        or totals.cost < limits.min_impurity * totals.weight
-    ):
-        return False
-    splitter.methods.choose(splitter)
-    if depth >= FIRST_DEPTH and limits.widens_splits and best.gain > NO_GAIN:
-        widen(splitter, limits, depth)
+        | (depth >= limits.max_depth)
+        | (splitter.samples.count < limits.min_split_rows)
+        | (totals.weight < 2 * splitter.options.min_weight)
+        | (totals.cost < limits.min_impurity * totals.weight)
+    )
+
+
+@inline
+def is_worthwhile(grower: Grower) -> bool:
+    """Whether a split was found that gains enough."""
+    best = grower.splitter.best
     return best.gain > NO_GAIN and max(best.gain, 0.0) + best.tolerance >= grower.min_gain
+
+
+@inline
+def _finds_split(grower: Grower, depth: int) -> bool:
+    if not may_split(grower, depth):
+        return False
+    grower.splitter.methods.choose(grower.splitter)
+    if may_widen(grower.splitter, grower.limits, depth):
+        grower.widen(grower.splitter, grower.limits, depth)
+    return is_worthwhile(grower)
 
 
 @inline
@@ -83,8 +96,9 @@ def _add_children(grower: Grower, task: I64s, n_children: int) -> None:
     queue.n_tasks += n_children
 
 
-@inline
-def _divide(grower: Grower, task: I64s) -> int:
+@kernel
+def divide(grower: Grower, task: I64s) -> int:
+    """Carry out the best split, and return the number of children."""
     splitter, samples, best = grower.splitter, grower.splitter.samples, grower.splitter.best
     low = high = 0
     if best.attempt == best.kept_attempt:
@@ -106,10 +120,10 @@ def examine(grower: Grower, task: I64s) -> int:
     splitter.criterion.summarise(splitter)
     grower.draft.flags[task[NODE]], n_children, best = LEAF, 0, splitter.best
     if _finds_split(grower, task[DEPTH]):
-        n_children, directions = _divide(grower, task), splitter.options.directions
+        n_children, directions = grower.divide(grower, task), splitter.options.directions
         _add_children(grower, task, n_children)
         if len(directions) and directions[best.feature]:
             grower.bound_children(grower, task)
     if n_children == 0 or grower.limits.records_inner_nodes or best.kind == MULTIWAY:
-        _record(grower, task[NODE])
+        record(grower, task[NODE])
     return n_children

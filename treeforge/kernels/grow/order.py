@@ -94,7 +94,9 @@ def grow_depth_first(grower: Grower) -> int:
             _copy_task(task, task_at(queue.deferred, queue.n_deferred))
             queue.n_deferred += 1
         else:
-            grower.examine(grower, task)
+            is_small = task[STOP] - task[START] <= grower.limits.max_block_rows
+            if not (is_small and grower.grow_subtree(grower, task)):
+                grower.examine(grower, task)
             work += _work(grower, task)
     return DONE
 

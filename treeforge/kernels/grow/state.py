@@ -57,7 +57,8 @@ class Limits(Struct):
     min_weight_share: float
     min_impurity_decrease: float
     max_leaves: int
-    widens_splits: bool  # see `widening`
+    widening_depth: int  # see `widening`
+    max_block_rows: int  # a node of so few is grown by `grow_subtree`
     has_plateaus: bool
     records_inner_nodes: bool
     max_children: int
@@ -105,6 +106,9 @@ class Grower(Struct):
     queue: Queue
     branches: Branches
     examine: Callable[["Grower", I64s], int]
+    grow_subtree: Callable[["Grower", I64s], bool]
+    widen: Callable[[Splitter, Limits, int], None]
+    divide: Callable[["Grower", I64s], int]
     divide_any: Callable[["Grower", I64s, int, int], int]  # given the lowest and the highest rank
     bound_children: Callable[["Grower", I64s], None]
 

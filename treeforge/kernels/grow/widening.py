@@ -4,10 +4,10 @@ Features compete as always. Only then is a lopsided split of a deep node widened
 looks at the winning feature alone.
 """
 
-from treeforge._jit.compile import inline
+from treeforge._jit.compile import inline, kernel
 from treeforge.kernels.grow.state import Limits
 from treeforge.kernels.split.features import forget_best
-from treeforge.kernels.split.state import NO_GAIN, Splitter
+from treeforge.kernels.split.state import NO_GAIN, Split, Splitter
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 FIRST_DEPTH = 8  # no split above it is changed
@@ -26,23 +26,44 @@ def _group_share(splitter: Splitter, depth: int) -> float:
 
 
 @inline
+def _smaller_share(best: Split) -> float:
+    return min(best.left_weight, best.known_weight - best.left_weight) / best.known_weight
+
+
+@inline
+def _is_on_plateau(best: Split, limits: Limits) -> bool:
+    return (
+        limits.has_plateaus and best.gain <= best.tolerance and _smaller_share(best) < _THIN_SHARE
+    )
+
+
+@inline
+def may_widen(splitter: Splitter, limits: Limits, depth: int) -> bool:
+    """Whether the best split is so lopsided and deep that `widen` must see it."""
+    best = splitter.best
+    if depth < limits.widening_depth or best.gain == NO_GAIN:
+        return False
+    if _is_on_plateau(best, limits):
+        return True
+    if best.kind == SUBSET:
+        share = _group_share(splitter, depth)
+        return share * splitter.samples.count >= 1 and _smaller_share(best) < share
+    return depth >= CUT_DEPTH and best.kind == THRESHOLD and _smaller_share(best) < WIDE_SHARE
+
+
+@kernel
 def widen(splitter: Splitter, limits: Limits, depth: int) -> None:
     """Replace the best split by a wider one on its feature, or by none."""
-    best, options, count = splitter.best, splitter.options, splitter.samples.count
-    smaller = min(best.left_weight, best.known_weight - best.left_weight) / best.known_weight
-    if limits.has_plateaus and best.gain <= best.tolerance and smaller < _THIN_SHARE:
+    best, options = splitter.best, splitter.options
+    if _is_on_plateau(best, limits):
         best.gain = NO_GAIN
     elif best.kind == SUBSET:
-        share = _group_share(splitter, depth)
-        if share * count >= 1 and smaller < share:
-            options.group_share = share
-            splitter.methods.try_feature(splitter, best.feature)
-            options.group_share = 0.0
-    elif best.kind == THRESHOLD and depth >= CUT_DEPTH and smaller < WIDE_SHARE:
-        min_rows, options.min_rows = (
-            options.min_rows,
-            max(options.min_rows, int(WIDE_SHARE * count)),
-        )
+        options.group_share = _group_share(splitter, depth)
+        splitter.methods.try_feature(splitter, best.feature)
+        options.group_share = 0.0
+    else:
+        min_rows = options.min_rows
+        options.min_rows = max(min_rows, int(WIDE_SHARE * splitter.samples.count))
         forget_best(splitter)
         splitter.methods.try_feature(splitter, best.feature)
         options.min_rows = min_rows

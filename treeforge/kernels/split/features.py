@@ -32,6 +32,7 @@ REMEMBERED_FEATURES = 63
 TIE = 1e-12  # as a share of the node's cost
 _CACHED_BYTES = 300_000
 _AHEAD = 64
+_FEW_FEATURES = 6
 
 
 @inline
@@ -112,6 +113,14 @@ def forget_best(splitter: Splitter) -> None:
 
 
 @inline
+def perfect_gain(splitter: Splitter) -> float:
+    """The gain at which to stop trying features. With few, looking out for it costs more."""
+    if splitter.options.max_features <= _FEW_FEATURES:
+        return np.inf
+    return splitter.totals.cost - splitter.best.tolerance
+
+
+@inline
 def draw_feature(splitter: Splitter, n_drawn: int) -> int:
     """The next feature to try, or -1 if it is known to be constant in this node."""
     features = splitter.options.features
@@ -133,7 +142,7 @@ def choose_by_gain(splitter: Splitter) -> None:
     """Find the split of highest gain among `max_features` features; draw on until one varies."""
     forget_best(splitter)
     best, options, any_varies = splitter.best, splitter.options, False
-    perfect = splitter.totals.cost - best.tolerance
+    perfect = perfect_gain(splitter)
     for n_drawn in range(len(options.features)):
         feature = draw_feature(splitter, n_drawn)
         if feature >= 0:

@@ -1,8 +1,8 @@
 """The left statistics of a candidate split: moving samples into them, and the candidate's gain."""
 
-from treeforge._jit.compile import inline
+from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s
-from treeforge._jit.simd import load, splat, store
+from treeforge._jit.simd import load, splat, store, total
 from treeforge.kernels.split.data import RESIDUAL, ROWS, WEIGHT
 from treeforge.kernels.split.state import NO_GAIN, Splitter, offer
 from treeforge.kernels.trees import THRESHOLD
@@ -66,6 +66,21 @@ def left_total(splitter: Splitter, index: int) -> float:
         return left.components[index]
     second = left.residual + totals.mean * left.weight
     return second if index else left.weight - second
+
+
+@kernel
+def spread_gain(splitter: Splitter, sides: int) -> float:
+    """The gain of a criterion for which that is the scaled spread."""
+    totals, left = splitter.totals, splitter.left
+    squares = left.residual * left.residual
+    if totals.n_components:
+        sums = splat(0.0, 8)
+        for component in range(0, totals.n_components, 8):
+            expected = load(totals.component_mean, component, 8) * left.weight
+            deviation = load(left.components, component, 8) - expected
+            sums += deviation * deviation
+        squares = total(sums)
+    return totals.scale * squares * (1 / left.weight + (sides - 1) / right_weight(splitter))
 
 
 @inline

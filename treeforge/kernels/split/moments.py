@@ -47,12 +47,12 @@ def _set_residuals(samples: Samples, totals: Totals, origin: float, offset: floa
 
 
 @inline
-def _describe_two_classes(samples: Samples, totals: Totals, first: float, second: float) -> None:
+def set_two_classes(totals: Totals, first: float, second: float) -> None:
+    """The totals of two classes with these weights, but for the residuals."""
+    totals.weight, totals.is_pure = first + second, (first == 0) | (second == 0)
     totals.component_total[0], totals.component_total[1] = first, second
     totals.value[0], totals.value[1] = first / totals.weight, second / totals.weight
     totals.n_values, totals.cost = 2, 0.0
-    if not totals.is_pure:
-        _set_residuals(samples, totals, 0.0, totals.value[1])
 
 
 @inline
@@ -68,11 +68,10 @@ def add_up_two_classes(splitter: Splitter) -> None:
         store(amounts, start, convert(label, np.float64))
         firsts += where(label == 0, weight, 0.0)
         seconds += where(label == 1, weight, 0.0)
-    first, second = total(firsts), total(seconds)
-    totals.weight, totals.rows = first + second, count
-    totals.is_pure = (first == 0) | (second == 0)
-    totals.value_column[0], totals.value_column[1] = 0, 1
-    _describe_two_classes(samples, totals, first, second)
+    set_two_classes(totals, total(firsts), total(seconds))
+    totals.rows, totals.value_column[0], totals.value_column[1] = count, 0, 1
+    if not totals.is_pure:
+        _set_residuals(samples, totals, 0.0, totals.value[1])
 
 
 @inline
@@ -192,7 +191,8 @@ def add_up_classes(splitter: Splitter) -> None:
     if n_present == 2 and n_outputs == 1:
         for sample in range(samples.count):
             amounts[sample] = components[sample]
-        _describe_two_classes(samples, totals, sums[0], sums[1])
+        set_two_classes(totals, sums[0], sums[1])
+        _set_residuals(samples, totals, 0.0, totals.value[1])
         return
     for component in range(n_present):
         totals.value[component] = totals.component_mean[component] = sums[component] / weight

@@ -78,3 +78,25 @@ class Sparse(Struct):
     place_of_row: U32s
     entries: I64s
     merged: Samples
+
+
+class Block(Struct):
+    """For `block`. Arrays by lane hold the blocks of all widths, end to end."""
+
+    width: int  # of the present node's block, in vectors
+    start: int  # of that block's lanes
+    members: int  # the node's lanes, a bit each
+    is_summarised: bool  # whether the general search can take the node as it is
+    serial: I64s  # by width: counts the blocks
+    row: U32s  # by lane
+    weight: F64s
+    ranks: U32s  # by feature and lane
+    notes: I64s  # by feature and width: the serial of the ranks, and the lanes of missing values
+    gains: F64s
+    scored: I32s  # for each vector of `gains`: its feature, and where that feature's gains start
+    node_samples: U32s  # room for the rows and weights of the node's samples
+    node_weights: F64s
+    # The criterion's packed sums
+    counts: I32s
+    wide_sums: I64s
+    unit: float

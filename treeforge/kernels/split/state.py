@@ -156,6 +156,7 @@ class Splitter(Struct):
     sorter: scratch.Sorter
     class_table: scratch.ClassTable
     pairs: scratch.Pairs
+    block: scratch.Block
     histogram: scratch.Histogram
     categories: scratch.Categories
     subsets: scratch.Subsets

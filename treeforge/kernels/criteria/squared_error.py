@@ -1,0 +1,104 @@
+"""Squared error."""
+
+import math
+
+import numpy as np
+
+from treeforge._jit.compile import inline
+from treeforge._jit.memory import U32s
+from treeforge._jit.scalars import lowest_bit
+from treeforge._jit.simd import (
+    as_floats,
+    as_integers,
+    convert,
+    load_groups,
+    splat,
+    store,
+    where,
+)
+from treeforge.kernels.criteria.base import Floats, NumberCriterion, Task
+from treeforge.kernels.split.block import (
+    LANES,
+    WEIGHT_BITS,
+    BlockSums,
+    Counts,
+    Ranks,
+    Sums,
+    extract_samples,
+    goes_left,
+)
+from treeforge.kernels.split.left import spread_gain
+from treeforge.kernels.split.moments import add_up_number
+from treeforge.kernels.split.state import Splitter
+
+# In a block one int64 holds a sample's weighted residual in fixed point, its weight and its row.
+# The rounding moves a gain by about a tenth of the tolerance for ties.
+_RESIDUAL_BITS = 47
+_ROWS_SHIFT = _RESIDUAL_BITS + WEIGHT_BITS
+_HALF = 1 << _RESIDUAL_BITS - 1
+_WHOLE = 2.0**52  # from here on the low bits of a float count whole numbers
+_WHOLE_BITS = 0x433 << 52
+
+
+@inline
+def measure_squared_error(splitter: Splitter) -> None:
+    splitter.totals.scale = 1 / splitter.targets.n_outputs
+
+
+@inline
+def open_numbers(splitter: Splitter) -> None:
+    pass
+
+
+@inline
+def add_up_block_numbers(splitter: Splitter) -> None:
+    block, samples, totals = splitter.block, splitter.samples, splitter.totals
+    if samples.count == 1:
+        lane = block.start + lowest_bit(block.members)
+        totals.weight, totals.cost, totals.is_pure = block.weight[lane], 0.0, True
+        totals.value[0] = splitter.targets.numbers[block.row[lane]]
+        totals.n_values, totals.value_column[0] = 1, 0
+        return
+    extract_samples(splitter)
+    add_up_number(splitter)
+    totals.scale, block.is_summarised = 1.0, True
+    # No side's residuals add up to more than half of this.
+    block.unit = math.sqrt(max(totals.weight * totals.cost, 1e-300)) / _HALF
+    for first in range(0, 0 if totals.is_pure else samples.count, 8):
+        weight, residual, _, _ = load_groups(samples.moments, 4 * first, 4)
+        fixed = as_integers(residual * (1 / block.unit) + 1.5 * _WHOLE) - (_WHOLE_BITS + (1 << 51))
+        packed = fixed + (as_integers(weight + _WHOLE) << _RESIDUAL_BITS) + (1 << _ROWS_SHIFT)
+        store(block.wide_sums, first, packed)
+
+
+@inline
+def score_numbers(
+    splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
+) -> tuple[Sums, Counts, Sums]:
+    block, sums = splitter.block, splat(np.int64(_HALF), LANES)
+    members, packed = block.members, block.wide_sums
+    for sample in range(splitter.samples.count):
+        sums = where(
+            goes_left(ranks[lowest_bit(members)], cuts, reach), sums + packed[sample], sums
+        )
+        members &= members - 1
+    residual = as_floats(sums & 2 * _HALF - 1 | _WHOLE_BITS) - (_WHOLE + _HALF)
+    counts = convert(sums >> _RESIDUAL_BITS, np.int32)
+    weight = convert(counts & (1 << WEIGHT_BITS) - 1, np.float64)
+    factor = block.unit * block.unit * splitter.totals.weight
+    return weight, counts >> WEIGHT_BITS, residual * residual * factor
+
+
+class SquaredError(NumberCriterion):
+    """The variance."""
+
+    name, aliases, is_summable = "squared_error", ("friedman_mse",), True
+    measure, gain, scaled_spread = measure_squared_error, spread_gain, "is the gain"
+
+    def loss(self, y: Floats, prediction: Floats) -> Floats:
+        return np.square(y - prediction)
+
+    def block_sums(self, task: Task) -> BlockSums | None:
+        if task.has_components:
+            return None
+        return BlockSums(open_numbers, add_up_block_numbers, score_numbers)
