@@ -13,7 +13,7 @@ from treeforge.kernels.c45.divide import divide_fractionally
 from treeforge.kernels.criteria import Task, criterion_named
 from treeforge.kernels.grow import divide, monotonic, nodes, widening
 from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Limits, Queue, Rows
-from treeforge.kernels.split import block, cuts, histogram, scratch, sorting
+from treeforge.kernels.split import block, buckets, cuts, scratch, sorting
 from treeforge.kernels.split.categories import TABLE_WIDTH
 from treeforge.kernels.split.data import PADDING, Samples
 from treeforge.kernels.split.pairs import LANES
@@ -102,6 +102,7 @@ def _samples(plan: Plan, **more: int) -> Samples:
         False,
         rank=n_rows,
         moments=4 * n_rows,
+        counts=n_rows,
         component=n_rows * n_outputs,
         amount=n_rows * (n_outputs + (n_outputs > 1)),
         **more,
@@ -113,8 +114,9 @@ def _histogram(plan: Plan) -> scratch.Histogram:
         return scratch.Histogram()
     n_rows, width = plan.training.source.n_rows, sum(plan.task.n_classes)
     n_buckets = max(min(cuts.MAX_BUCKETS, 2 * n_rows), plan.n_category_ranks)
-    n_copied = histogram.COPIES * min(histogram.MAX_COPIED_BUCKETS, n_buckets)
-    sizes = dict.fromkeys(("edge_scores", "inner_scores", "is_open"), n_buckets)
+    n_copied = buckets.COPIES * min(buckets.MAX_COPIED_BUCKETS, n_buckets)
+    sizes = dict.fromkeys(("edge_scores", "inner_scores", "count_prefix"), n_buckets)
+    sizes.update(count_buckets=max(n_buckets, n_copied), near_samples=n_rows)
     sizes.update(buckets=4 * max(n_buckets, n_copied), prefix=4 * n_buckets)
     if plan.task.has_components:
         cells = min(cuts.MAX_COMPONENT_CELLS, 16 * n_rows)

@@ -129,6 +129,7 @@ class ClassCriterion(Criterion):
 
     def fill_targets(self, targets: Targets, y: NDArray[Any], task: Task) -> Targets:
         targets.n_rows, targets.n_outputs = y.shape
+        targets.has_whole_weights = task.has_whole_weights
         if task.has_components:
             targets.classes = y + np.cumsum((0, *task.n_classes[:-1]), dtype=np.int32)
         else:

@@ -132,7 +132,9 @@ def score_classes(
     left, left_squares = convert(products & _WEIGHT, np.float64), squares & _SQUARE
     change = convert(left_squares - (products >> WEIGHT_BITS << 1), np.float64)
     sides = convert(left_squares, np.float64) * (whole - left) + change * left
-    product = (sides * whole + left * left * block.unit) * (1 / whole)  # exact but for the last step
+    product = (sides * whole + left * left * block.unit) * (
+        1 / whole
+    )  # exact but for the last step
     return left, squares >> 2 * WEIGHT_BITS, product
 
 

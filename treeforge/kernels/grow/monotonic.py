@@ -5,12 +5,14 @@ from treeforge._jit.memory import I64s
 from treeforge._jit.scalars import float_bits
 from treeforge.kernels.grow.state import LOWER, UPPER, Grower, task_at
 from treeforge.kernels.split.data import RESIDUAL, WEIGHT
+from treeforge.kernels.split.moments import need_moments
 
 
 @kernel
 def bound_children(grower: Grower, task: I64s) -> None:
     """Part the range midway between the two sides' means. The samples have the split's ranks."""
     splitter, samples, queue = grower.splitter, grower.splitter.samples, grower.queue
+    need_moments(splitter)
     left_weight = left_residual = right_weight = right_residual = 0.0
     for sample in range(samples.count):
         weight = samples.moments[4 * sample + WEIGHT]

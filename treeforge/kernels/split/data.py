@@ -8,6 +8,11 @@ PADDING = 64  # spare places after each array, for whole vectors
 # A sample's four moments, which are added up as one vector.
 WEIGHT, RESIDUAL, MAGNITUDE, ROWS = range(4)
 
+# With two classes and whole weights, one integer can stand for them: from the low bits up, the
+# weight, the weight in the second class, and the rows.
+COUNT_BITS = 21
+COUNT_MASK = (1 << COUNT_BITS) - 1
+
 
 class Columns(Struct):
     """The training features as ranks (see `treeforge.kernels.ranks`), shared by all trees."""
@@ -32,6 +37,7 @@ class Targets(Struct):
 
     n_rows: int
     n_outputs: int
+    has_whole_weights: bool
     labels: U8s  # for two classes of one output, with three spare bytes
     numbers: F64s  # output after output
     classes: I32s  # as columns of a node's value, row after row
@@ -45,6 +51,7 @@ class Samples(Struct):
     weight: F64s
     rank: U32s  # in the feature under search
     moments: F64s  # weight, weight * residual, its magnitude, rows
+    counts: I64s
     component: I32s  # for each output: which component of the totals the sample adds to
     amount: F64s  # and how much
 
@@ -64,6 +71,8 @@ class Totals(Struct):
     mean: float  # of the number, or of "is the second class"; residuals count from it
     cost: float  # weight times impurity
     is_pure: bool
+    is_counted: bool  # whether the samples have counts
+    lacks_moments: bool  # and so far nothing else; see `moments.need_moments`
     n_components: int
     component_total: F64s
     component_mean: F64s  # total / weight

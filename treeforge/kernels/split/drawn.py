@@ -20,6 +20,7 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.split.data import NO_RANK, Samples
 from treeforge.kernels.split.left import admissible_gain, clear_left, move_sample, spread_may_win
+from treeforge.kernels.split.moments import need_moments
 from treeforge.kernels.split.state import Splitter, attempt_leads, draw_below, draw_fraction, offer
 from treeforge.kernels.trees import THRESHOLD
 
@@ -80,6 +81,7 @@ def search_drawn_cut(splitter: Splitter, low: int, high: int) -> None:
         cut = _last_rank_within(splitter.samples, values, threshold, low, high)
     else:  # infinities, neighbouring floats, or one value and missing ones
         cut, threshold = low + draw_below(splitter, high - low), math.nan
+    need_moments(splitter)
     if splitter.criterion.follows_samples or splitter.totals.n_components:
         _move_up_to(splitter, cut)
     else:

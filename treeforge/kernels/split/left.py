@@ -1,7 +1,6 @@
 """The left statistics of a candidate split: moving samples into them, and the candidate's gain."""
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s
 from treeforge._jit.simd import load, splat, store, total
 from treeforge.kernels.split.data import RESIDUAL, ROWS, WEIGHT
 from treeforge.kernels.split.state import NO_GAIN, Splitter, offer
@@ -26,15 +25,6 @@ def clear_left(splitter: Splitter) -> None:
         store(left.components, component, splat(0.0, 8))
     if splitter.criterion.follows_samples:
         splitter.criterion.follow(splitter, -1, 0.0)
-
-
-@inline
-def load_left(splitter: Splitter, moments: F64s, components: F64s) -> None:
-    """Set the left side from sums made elsewhere."""
-    left = splitter.left
-    left.weight, left.residual, left.rows = moments[WEIGHT], moments[RESIDUAL], moments[ROWS]
-    for component in range(0, splitter.totals.n_components, 8):
-        store(left.components, component, load(components, component, 8))
 
 
 @inline

@@ -19,6 +19,7 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.split.features import gather_feature, search_ranks
 from treeforge.kernels.split.left import clear_left, move_sample
+from treeforge.kernels.split.moments import need_moments
 from treeforge.kernels.split.state import Splitter
 
 # The two tests of `missing="auto"`, chosen by measurement (docs/choices.md).
@@ -91,6 +92,7 @@ def search_both_directions(splitter: Splitter, low: int, missing_rank: int) -> N
 @inline
 def _deviation_of_moments(splitter: Splitter, missing_rank: int) -> tuple[float, float, float]:
     """The weight of the missing samples, their squared deviation, and the sum of each sample's."""
+    need_moments(splitter)
     ranks, moments, count = splitter.samples.rank, splitter.samples.moments, splitter.samples.count
     weights = residuals = squares = splat(0.0, 8)
     for first in range(0, count, 8):

@@ -4,13 +4,16 @@ Each `add_up_*` sets all of `Totals` but `scale`. It leaves the squared error as
 numbers, and no cost for classes; and only the weight and the value where the samples are pure.
 """
 
+from typing import Annotated, Any
+
 import numpy as np
 
 from treeforge._jit.compile import inline
+from treeforge._jit.memory import U8s
 from treeforge._jit.scalars import lowest_bit
 from treeforge._jit.simd import (
     absolute,
-    convert,
+    as_integers,
     gather,
     lane_numbers,
     largest,
@@ -21,26 +24,36 @@ from treeforge._jit.simd import (
     store,
     store_groups,
     total,
+    vector_of,
+    vector_type,
     where,
 )
-from treeforge.kernels.split.data import Samples, Totals
+from treeforge.kernels.split.data import COUNT_BITS, COUNT_MASK, Samples, Totals
 from treeforge.kernels.split.state import Splitter
+
+_SIGN = -(1 << 63)
+Floats = Annotated[Any, vector_type(np.float64, 8)]
+Integers = Annotated[Any, vector_type(np.int64, 8)]
+
+
+@inline
+def _store_moments(samples: Samples, first: int, weight: Floats, residual: Floats) -> None:
+    weighted = weight * residual
+    store_groups(samples.moments, 4 * first, weight, weighted, absolute(weighted), splat(1.0, 8))
 
 
 @inline
 def _set_residuals(samples: Samples, totals: Totals, origin: float, offset: float) -> float:
     """Turn the numbers in `samples.amount` into moments; return their squared error."""
-    weights, numbers, moments = samples.weight, samples.amount, samples.moments
+    weights, numbers, count = samples.weight, samples.amount, samples.count
     squares = farthest = splat(0.0, 8)
-    count = samples.count
     for first in range(0, count, 8):
         is_sample = lane_numbers(np.int64, 8) < count - first
         # In two steps, to keep small differences.
         residual = where(is_sample, load(numbers, first, 8) - origin - offset, 0.0)
         weight = where(is_sample, load(weights, first, 8), 0.0)
-        weighted = weight * residual
-        store_groups(moments, 4 * first, weight, weighted, absolute(weighted), splat(1.0, 8))
-        squares += weighted * residual
+        _store_moments(samples, first, weight, residual)
+        squares += weight * residual * residual
         farthest = maximum(absolute(residual), farthest)
     totals.mean, totals.max_residual, totals.n_components = origin + offset, largest(farthest), 0
     return total(squares)
@@ -56,22 +69,56 @@ def set_two_classes(totals: Totals, first: float, second: float) -> None:
 
 
 @inline
-def add_up_two_classes(splitter: Splitter) -> None:
-    """For one output with two classes."""
-    samples, totals, labels = splitter.samples, splitter.totals, splitter.targets.labels
-    rows, weights, amounts, count = samples.row, samples.weight, samples.amount, samples.count
+def _count_labels(samples: Samples, labels: U8s) -> tuple[float, float]:
+    """Fill `counts`, which mean nothing unless the weights suit; return the classes' weights."""
+    rows, weights, counts, count = samples.row, samples.weight, samples.counts, samples.count
     firsts = seconds = splat(0.0, 8)
     for start in range(0, count, 8):
         is_sample = lane_numbers(np.uint32, 8) < count - start
-        label = gather(labels, where(is_sample, load(rows, start, 8), 0), np.uint32) & 1
+        is_second = gather(labels, where(is_sample, load(rows, start, 8), 0), np.uint32) & 1 == 1
         weight = where(is_sample, load(weights, start, 8), 0.0)
-        store(amounts, start, convert(label, np.float64))
-        firsts += where(label == 0, weight, 0.0)
-        seconds += where(label == 1, weight, 0.0)
-    set_two_classes(totals, total(firsts), total(seconds))
-    totals.rows, totals.value_column[0], totals.value_column[1] = count, 0, 1
-    if not totals.is_pure:
-        _set_residuals(samples, totals, 0.0, totals.value[1])
+        firsts = where(is_second, firsts, firsts + weight)
+        seconds = where(is_second, seconds + weight, seconds)
+        whole = as_integers(weight + 2.0**52) & COUNT_MASK
+        # The sign marks the class of a weight that is no count; sums of rows never reach it.
+        second = where(is_second, whole << COUNT_BITS | _SIGN, 0)
+        store(counts, start, second | whole | 1 << 2 * COUNT_BITS)
+    return total(firsts), total(seconds)
+
+
+@inline
+def add_up_two_classes(splitter: Splitter) -> None:
+    """For one output with two classes."""
+    samples, totals = splitter.samples, splitter.totals
+    first, second = _count_labels(samples, splitter.targets.labels)
+    set_two_classes(totals, first, second)
+    totals.rows, totals.value_column[0], totals.value_column[1] = samples.count, 0, 1
+    totals.mean, totals.n_components, totals.lacks_moments = totals.value[1], 0, True
+    totals.max_residual = max(totals.value[1], 1 - totals.value[1])
+    totals.is_counted = splitter.targets.has_whole_weights and totals.weight <= COUNT_MASK
+    if not (totals.is_counted or totals.is_pure):
+        need_moments(splitter)
+
+
+@inline
+def need_moments(splitter: Splitter) -> None:
+    """Call this before reading `samples.moments`. The search of a histogram does without."""
+    samples, totals = splitter.samples, splitter.totals
+    if totals.lacks_moments:
+        for first in range(0, samples.count, 8):
+            label = where(load(samples.counts, first, 8) < 0, splat(1.0, 8), 0.0)
+            _store_moments(samples, first, load(samples.weight, first, 8), label - totals.mean)
+        totals.lacks_moments = False
+
+
+@inline
+def need_moments_of(splitter: Splitter, sample: int) -> None:
+    """The same for one sample."""
+    samples = splitter.samples
+    if splitter.totals.lacks_moments:
+        weight = samples.weight[sample]
+        residual = weight * ((samples.counts[sample] < 0) - splitter.totals.mean)
+        store(samples.moments, 4 * sample, vector_of(weight, residual, abs(residual), 1.0))
 
 
 @inline

@@ -25,6 +25,7 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.split.data import RESIDUAL, ROWS, WEIGHT
 from treeforge.kernels.split.left import LEAST_SHARE
+from treeforge.kernels.split.moments import need_moments
 from treeforge.kernels.split.state import NO_GAIN, Splitter, offer
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
@@ -72,6 +73,7 @@ def _offer_best(
 @kernel
 def search_pairs(splitter: Splitter, low: int, high: int, one_category: bool) -> None:
     """For totals without components."""
+    need_moments(splitter)
     ranks, moments, count = splitter.samples.rank, splitter.samples.moments, splitter.samples.count
     for first in range(0, count, LANES):
         cuts, weight, residual = load(ranks, first, LANES), splat(0.0, LANES), splat(0.0, LANES)

@@ -1,6 +1,6 @@
 """The working memory of each search method. Each is used by the module of its name alone."""
 
-from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U32s
+from treeforge._jit.memory import F64s, I32s, I64s, Struct, U32s
 from treeforge.kernels.split.data import Samples, Totals
 
 SAMPLE_BITS = 32  # lists of samples with their ranks hold `rank << SAMPLE_BITS | sample`
@@ -36,11 +36,13 @@ class Histogram(Struct):
     max_buckets: int  # 0 where the method does not apply
     buckets: F64s  # zero between uses
     prefix: F64s
+    count_buckets: I64s  # these stand for the two above where the samples have counts
+    count_prefix: I64s
     component_buckets: F64s  # zero between uses
     component_prefix: F64s
     edge_scores: F64s
     inner_scores: F64s
-    is_open: U8s
+    near_samples: U32s
 
 
 class Categories(Struct):

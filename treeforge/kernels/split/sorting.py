@@ -6,6 +6,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s, U32s
 from treeforge._jit.scalars import bit_length, on_stack
 from treeforge._jit.simd import load, splat, store, where
+from treeforge.kernels.split.moments import need_moments
 from treeforge.kernels.split.scratch import SAMPLE_BITS, Sorter
 from treeforge.kernels.split.state import Splitter
 
@@ -68,7 +69,8 @@ def sort_order(sorter: Sorter, count: int, low: int, high: int) -> None:
 
 @inline
 def sort_samples(splitter: Splitter, low: int, high: int) -> None:
-    """Put all samples into the sorter's `order`, by rank."""
+    """Put all samples into the sorter's `order`, by rank, with their moments."""
+    need_moments(splitter)
     ranks, count, order = splitter.samples.rank, splitter.samples.count, splitter.sorter.order
     for sample in range(count):
         order[sample] = ranks[sample] << SAMPLE_BITS | sample

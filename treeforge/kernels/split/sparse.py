@@ -9,6 +9,7 @@ from treeforge._jit.simd import load, store, vector_of
 from treeforge.kernels.split.data import Columns, Samples
 from treeforge.kernels.split.features import search_gathered
 from treeforge.kernels.split.left import clear_left, move_sample
+from treeforge.kernels.split.moments import need_moments
 from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK, Sparse
 from treeforge.kernels.split.state import Splitter
 
@@ -24,6 +25,8 @@ def locate_samples(samples: Samples, sparse: Sparse) -> None:
 def choose_sparse(splitter: Splitter) -> None:
     """Locate the samples, then choose as for dense columns."""
     locate_samples(splitter.samples, splitter.sparse)
+    need_moments(splitter)
+    splitter.totals.is_counted = False  # merged samples have no counts
     splitter.methods.choose_located(splitter)
 
 
