@@ -164,7 +164,7 @@ def test_every_container_gives_the_same_model(estimator, gaps):
 def test_every_frame_library_gives_the_same_model_of_text(estimator):
     X, y = mixed_table(0, 300)
     X = X.assign(**{name: X[name].map("v{}".format, "ignore") for name in X if "c" in name})
-    text = X.astype({name: "str" for name in X if "c" in name})
+    text = X.astype({name: "string" for name in X if "c" in name})
     expected = fit(estimator, text, y)
     for other in (text.astype(object), pl.from_pandas(text), pa.Table.from_pandas(text)):
         assert_same_trees(fit(estimator, other, y), expected)

@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from treeforge._jit.compile import Kernel
 from treeforge.kernels.criteria.entropy import FEW_CLASSES
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
@@ -29,6 +31,7 @@ class Builder:
         self.grow = grow_depth_first if recipe.max_leaf_nodes is None else grow_best_first
         self.growers: Spares[Grower] = Spares()
         self.weights: Spares[Any] = Spares()  # of the rows, for each tree of a batch
+        self.outputs: Spares[TreeArrays] = Spares()
         self._is_left = False
 
     def __enter__(self) -> Self:
@@ -43,6 +46,13 @@ class Builder:
         if with_rows:
             grower.rows = make_rows(row_room(self.plan.training, self.plan.recipe))
         return grower
+
+    def room_for(self, draft: Draft, n_trees: int) -> TreeArrays:
+        """Empty arrays that are likely to hold `n_trees` trees like `draft`."""
+        trees = self.outputs.take(_new_output, draft, n_trees)
+        starts = np.zeros((len(ARRAY_GROUPS), n_trees + 1), np.int64)
+        trees.update(dict(zip(ARRAY_GROUPS, starts, strict=True)))
+        return trees
 
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
@@ -79,11 +89,8 @@ def _sizes(draft: Draft) -> dict[str, int]:
     return dict(zip(ARRAY_GROUPS, sizes, strict=True))
 
 
-def room_for(draft: Draft, n_trees: int) -> TreeArrays:
-    """Empty arrays that are likely to hold `n_trees` trees like `draft`."""
-    trees, copies = TreeArrays(), 2 * n_trees - 1
-    trees.allocate(dict.fromkeys(ARRAY_GROUPS, n_trees + 1), zeroed=True)
-    sizes = _sizes(draft).items()
+def _new_output(draft: Draft, n_trees: int) -> TreeArrays:
+    trees, sizes, copies = TreeArrays(), _sizes(draft).items(), 2 * n_trees - 1
     trees.allocate({name: size * copies for start, size in sizes for name in ARRAY_GROUPS[start]})
     return trees
 

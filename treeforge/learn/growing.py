@@ -10,8 +10,9 @@ from treeforge.kernels.grow.batch import Batch, grow_batch
 from treeforge.kernels.grow.finish import finish
 from treeforge.kernels.grow.order import start_tree
 from treeforge.kernels.grow.state import NODE, START, STOP, TASK_WORDS, Draft, Grower
-from treeforge.kernels.split.block import MAX_SAMPLES
-from treeforge.learn.builder import Builder, filled_arrays, room_for
+from treeforge.kernels.split.block import N_SLOTS
+from treeforge.kernels.trees import TreeArrays
+from treeforge.learn.builder import Builder, filled_arrays
 from treeforge.learn.c45.growing import splits_rows
 from treeforge.learn.grafting import copy_draft, graft
 from treeforge.learn.recipe import Recipe
@@ -26,7 +27,7 @@ _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thr
 _MIN_SHARED_CELLS = 60_000
 
 
-def _grow_batch(builder: Builder, numbers: range) -> Arrays:
+def _grow_batch(builder: Builder, numbers: range) -> TreeArrays:
     training, sampling = builder.plan.training, builder.sampling
     grower, room = builder.growers.take(builder.new_grower, True), builder.weights.take(np.empty, 0)
     if len(room) < len(numbers):
@@ -42,12 +43,12 @@ def _grow_batch(builder: Builder, numbers: range) -> Arrays:
         feature_start=np.array([0, *accumulate(map(len, features))]),
         grow=builder.grow,
         finish=finish,
-        trees=room_for(grower.draft, len(numbers)),
+        trees=builder.room_for(grower.draft, len(numbers)),
     )
     builder.run(grow_batch, grower, batch)
     builder.growers.give_back(grower)
     builder.weights.give_back(room)
-    return filled_arrays(batch.trees)
+    return batch.trees
 
 
 def grow_in(builder: Builder, trees: range, verbose: Verbose = False) -> Forest:
@@ -60,9 +61,10 @@ def grow_in(builder: Builder, trees: range, verbose: Verbose = False) -> Forest:
 
     def grown() -> Iterator[Arrays]:
         with Progress(len(trees), "trees", verbose) as progress:
-            for arrays in ordered_map(partial(_grow_batch, builder), tasks, n_threads):
-                progress.advance(len(arrays["node_start"]) - 1)
-                yield arrays
+            for batch in ordered_map(partial(_grow_batch, builder), tasks, n_threads):
+                progress.advance(len(batch.node_start) - 1)
+                yield filled_arrays(batch)
+                builder.outputs.give_back(batch)  # it has been copied by now
 
     return builder.forest(join_arrays(grown(), len(trees)))
 
@@ -113,11 +115,11 @@ def grow_tree(
         if builder.cells >= _MIN_SHARED_CELLS and is_divisible:
             n_rows = int(top.queue.tasks[STOP])
             top.queue.min_deferred_rows, top.queue.max_deferred_rows = (
-                max(n_rows // 64, MAX_SAMPLES + 1),
+                max(n_rows // 64, N_SLOTS + 1),
                 n_rows * 3 // 8,
             )
         builder.run(builder.grow, top)
         draft = _grow_deferred(builder, top, verbose) if top.queue.n_deferred else top.draft
-        trees = room_for(draft, 1)
+        trees = builder.room_for(draft, 1)
         finish(draft, training.columns, trees, 0)
         return builder.forest(filled_arrays(trees))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from treeforge._jit.memory import Struct
 from treeforge.kernels.c45.divide import divide_fractionally
 from treeforge.kernels.criteria import Task, criterion_named
-from treeforge.kernels.grow import divide, monotonic, nodes, widening
+from treeforge.kernels.grow import divide, monotonic, nodes, subtree, widening
 from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Limits, Queue, Rows
 from treeforge.kernels.split import block, buckets, cuts, scratch, sorting
 from treeforge.kernels.split.categories import TABLE_WIDTH
@@ -69,7 +69,7 @@ class Plan:
 
     def _limits(self) -> Limits:
         recipe, n_ranks = self.recipe, self.n_category_ranks
-        block_rows = block.MAX_SAMPLES if self.grow_subtree else 0
+        block_rows = block.N_SLOTS if self.grow_subtree else 0
         n_nodes = 2 * block_rows or 1  # that one step may settle
         return Limits(
             max_depth=recipe.max_depth,
@@ -125,14 +125,16 @@ def _histogram(plan: Plan) -> scratch.Histogram:
 
 
 def _block(n_features: int) -> scratch.Block:
+    by_slot = ("row", "weight", "side", "node_rows", "node_weights", "by_slot")
     return _sized(
         scratch.Block(),
         True,
-        **dict.fromkeys(("row", "weight", "node_samples", "node_weights"), block.ALL_LANES),
-        **dict.fromkeys(("gains", "scored", "counts", "wide_sums"), block.MAX_SCORES),
-        serial=block.MAX_WIDTH,
-        ranks=n_features * block.ALL_LANES,
-        notes=n_features * 2 * block.MAX_WIDTH,
+        **dict.fromkeys(by_slot, block.N_SLOTS),
+        **dict.fromkeys(("gains", "scored"), block.MAX_SCORES),
+        by_sample=4 * block.N_SLOTS,
+        lists=(block.N_SLOTS + 1) * subtree.LIST_SIZE,
+        ranks=n_features * block.N_SLOTS,
+        notes=n_features,
     )
 
 
@@ -222,7 +224,10 @@ def make_grower(plan: Plan) -> Grower:
         splitter=_splitter(plan),
         limits=limits,
         draft=_sized(
-            Draft(), False, **draft, **dict.fromkeys(ENTRY_FIELDS, 2 * n_nodes * n_outputs)
+            Draft(is_in_order=recipe.in_ensemble and recipe.max_leaf_nodes is None),
+            False,
+            **draft,
+            **dict.fromkeys(ENTRY_FIELDS, 2 * n_nodes * n_outputs),
         ),
         queue=_sized(
             Queue(), tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS, waiting=n_waiting

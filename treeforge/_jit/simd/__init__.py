@@ -34,3 +34,4 @@ from treeforge._jit.simd.moves import (
     store,
     store_groups,
 )
+from treeforge._jit.simd.tables import TABLE_SIZE, look_up

@@ -17,7 +17,7 @@ from treeforge._jit.simd.kinds import (
 )
 
 
-def _vector_pointer(context: Any, builder: Any, vector: VectorType, span: Any, index: Any) -> Any:
+def vector_pointer(context: Any, builder: Any, vector: VectorType, span: Any, index: Any) -> Any:
     pointer = item_pointer(context, builder, span, index, vector.lanes)
     return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
@@ -25,15 +25,13 @@ def _vector_pointer(context: Any, builder: Any, vector: VectorType, span: Any, i
 @primitive(lambda span, index, lanes: sized_signature(span.item, lanes, span, types.int64))
 def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`load(span, index, LANES)`."""
-    return builder.load(
-        _vector_pointer(context, builder, signature.return_type, *args[:2]), align=1
-    )
+    return builder.load(vector_pointer(context, builder, signature.return_type, *args[:2]), align=1)
 
 
 @primitive(lambda span, index, vector: types.none(span, types.int64, vector))
 def store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store(span, index, vector)`."""
-    builder.store(args[2], _vector_pointer(context, builder, signature.args[2], *args[:2]), align=1)
+    builder.store(args[2], vector_pointer(context, builder, signature.args[2], *args[:2]), align=1)
     return context.get_dummy_value()
 
 
@@ -50,7 +48,7 @@ def load_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`load_groups(span, index, SIZE)`: adjacent groups, as 64 bytes of firsts, of seconds, ..."""
     size, part = len(signature.return_type), signature.return_type.dtype
     whole = VectorType(part.item, part.lanes * size)
-    items = builder.load(_vector_pointer(context, builder, whole, *args[:2]), align=1)
+    items = builder.load(vector_pointer(context, builder, whole, *args[:2]), align=1)
     parts = [
         shuffle(builder, items, items, range(first, whole.lanes, size)) for first in range(size)
     ]
@@ -73,13 +71,12 @@ def _gather_signature(span: Any, indices: Any, dtype: Any) -> Any:
     return VectorType(dtype.dtype, indices.lanes)(span, indices, dtype)
 
 
-@primitive(_gather_signature)
-def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`gather(span, indices, dtype)`: the numbers of that type that begin at the indices."""
-    span, indices, vector = args[0], args[1], signature.return_type
+def emit_gather(
+    context: Any, builder: Any, vector: VectorType, count: int, span: Any, indices: Any
+) -> Any:
+    """Emit a vector whose lanes each take up `count` items of `span`, from their index on."""
     lanes, result = vector.lanes, context.get_value_type(vector)
     if config.BOUNDSCHECK:
-        count = vector.item.bitwidth // signature.args[0].item.bitwidth
         for lane in range(lanes):
             index = builder.zext(builder.extract_element(indices, LANE_INDEX(lane)), WORD)
             item_pointer(context, builder, span, index, count)
@@ -92,11 +89,19 @@ def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return call_llvm(builder, name, result, [pointers, LANE_INDEX(1), every, result(None)])
 
 
+@primitive(_gather_signature)
+def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`gather(span, indices, dtype)`: the numbers of that type that begin at the indices."""
+    vector = signature.return_type
+    count = vector.item.bitwidth // signature.args[0].item.bitwidth
+    return emit_gather(context, builder, vector, count, *args[:2])
+
+
 @primitive(lambda span, index, *vectors: types.none(span, types.int64, *vectors))
 def store_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store_groups(span, index, a, b, c, d)`: the reverse of `load_groups` with a size of 4."""
     front, back = (shuffle(builder, args[part], args[part + 1], range(16)) for part in (2, 4))
     items = shuffle(builder, front, back, np.arange(32).reshape(4, 8).T.ravel().tolist())
     whole = VectorType(signature.args[0].item, 32)
-    builder.store(items, _vector_pointer(context, builder, whole, *args[:2]), align=1)
+    builder.store(items, vector_pointer(context, builder, whole, *args[:2]), align=1)
     return context.get_dummy_value()

@@ -105,7 +105,7 @@ def _score_feature(splitter: Splitter, feature: int, tolerance: float) -> None:
     splitter.best.tolerance = max(splitter.best.tolerance, tolerance)
     low, high = gather_feature(splitter, feature)
     if low == high:
-        note_constant(splitter, feature)
+        note_constant(splitter, feature, True)
         return
     n_ranks = _weigh_ranks(splitter, low, high) - (high == splitter.columns.missing_rank[feature])
     n_candidates = _count_candidates(splitter, feature, n_ranks)

@@ -4,22 +4,30 @@ import numpy as np
 
 from treeforge._jit.compile import inline
 from treeforge._jit.memory import U32s
-from treeforge._jit.scalars import lowest_bit
-from treeforge._jit.simd import convert, gather, load, splat, store, total, where
+from treeforge._jit.scalars import on_stack, pick
+from treeforge._jit.simd import (
+    convert,
+    gather,
+    lane,
+    lane_numbers,
+    load,
+    look_up,
+    splat,
+    store,
+    total,
+    where,
+)
 from treeforge.kernels.criteria.base import ClassCriterion, Floats, Task
 from treeforge.kernels.split.block import (
-    LANES,
+    N_SLOTS,
     WEIGHT_BITS,
     BlockSums,
     Counts,
-    Ranks,
-    Sums,
-    extract_samples,
-    goes_left,
-    members_at,
+    are_samples,
 )
 from treeforge.kernels.split.left import spread_gain
-from treeforge.kernels.split.moments import add_up_classes, set_two_classes
+from treeforge.kernels.split.moments import set_two_classes
+from treeforge.kernels.split.pairs import LANES, Ranks, Sums, goes_left
 from treeforge.kernels.split.state import Splitter
 
 _WEIGHT = (1 << WEIGHT_BITS) - 1
@@ -40,25 +48,27 @@ def measure_gini(splitter: Splitter) -> None:
 
 
 @inline
-def open_two_classes(splitter: Splitter) -> None:
+def open_labels(splitter: Splitter) -> None:
     """One int32 holds a sample's weight, its weight in the second class, and its row."""
     block, labels = splitter.block, splitter.targets.labels
-    for lane in range(block.start, block.start + LANES * block.width, LANES):
-        weight = convert(load(block.weight, lane, LANES), np.int32)
-        is_second = gather(labels, load(block.row, lane, LANES), np.uint32) & 1 == 1
-        store(block.counts, lane, where(is_second, weight << WEIGHT_BITS, 0) + weight + _ROW)
+    for slot in range(0, block.size, LANES):
+        weight = load(block.weight, slot, LANES)
+        is_second = gather(labels, load(block.row, slot, LANES), np.uint32) & 1 == 1
+        store(block.by_slot, slot, where(is_second, weight << WEIGHT_BITS, 0) + weight + _ROW)
+    splitter.totals.value_column[0], splitter.totals.value_column[1] = 0, 1
+    splitter.totals.n_components = 0
 
 
 @inline
-def add_up_block_labels(splitter: Splitter) -> None:
-    block, totals, sums = splitter.block, splitter.totals, splat(np.int32(0), LANES)
-    for first in range(0, LANES * block.width, LANES):
-        counts = load(block.counts, block.start + first, LANES)
-        sums = where(members_at(block.members, first), sums + counts, sums)
+def add_up_labels(splitter: Splitter) -> None:
+    block, count, sums = splitter.block, splitter.samples.count, splat(np.int32(0), LANES)
+    for first in range(0, count, LANES):
+        sums += where(
+            are_samples(first, count), look_up(block.by_slot, load(block.slots, first, LANES)), 0
+        )
     packed = total(sums)
     second = packed >> WEIGHT_BITS & _WEIGHT
-    set_two_classes(totals, (packed & _WEIGHT) - second, second)
-    totals.value_column[0], totals.value_column[1], totals.n_components = 0, 1, 0
+    set_two_classes(splitter.totals, (packed & _WEIGHT) - second, second)
     measure_gini(splitter)
 
 
@@ -66,73 +76,90 @@ def add_up_block_labels(splitter: Splitter) -> None:
 def score_labels(
     splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
 ) -> tuple[Sums, Counts, Sums]:
-    block, totals, sums = splitter.block, splitter.totals, splat(np.int32(0), LANES)
-    members, counts = block.members, block.counts[block.start :]
-    while members:
-        lane, members = lowest_bit(members), members & members - 1
-        sums = where(goes_left(ranks[lane], cuts, reach), sums + counts[lane], sums)
+    slots, counts, sums = splitter.block.slots, splitter.block.by_slot, splat(np.int32(0), LANES)
+    for sample in range(splitter.samples.count):
+        sums = where(
+            goes_left(ranks[slots[sample]], cuts, reach), sums + counts[slots[sample]], sums
+        )
+    whole, seconds = splitter.totals.weight, splitter.totals.component_total[1]
     weight, second = sums & _WEIGHT, sums >> WEIGHT_BITS & _WEIGHT
-    scaled = convert(
-        second * int(totals.weight) - weight * int(totals.component_total[1]), np.float64
-    )
-    return (
-        convert(weight, np.float64),
-        sums >> 2 * WEIGHT_BITS,
-        scaled * scaled * (2 / totals.weight),
-    )
+    deviation = convert(second * int(whole) - weight * int(seconds), np.float64)  # times `whole`
+    return convert(weight, np.float64), sums >> 2 * WEIGHT_BITS, deviation * deviation * (2 / whole)
 
 
 @inline
 def open_classes(splitter: Splitter) -> None:
-    pass
+    """Note each slot's class, and list the slots class by class."""
+    block, keys = splitter.block, on_stack(np.int32, N_SLOTS)
+    for slot in range(0, block.size, LANES):
+        classes = gather(splitter.targets.classes, load(block.row, slot, LANES), np.int32)
+        store(block.by_slot, slot, classes)
+        store(keys, slot, classes * N_SLOTS + lane_numbers(np.int32, LANES) + slot)
+    for first in range(0, block.size, LANES):
+        mine, places = load(keys, first, LANES), splat(np.int32(0), LANES)
+        for slot in range(block.size):
+            places = where(mine > keys[slot], places + 1, places)
+        for slot in range(first, min(first + LANES, block.size)):
+            block.slots[np.int64(lane(places, slot - first))] = slot
 
 
 @inline
 def add_up_block_classes(splitter: Splitter) -> None:
-    """List the samples class by class: the lane, and what `score_classes` adds for each."""
-    block, samples, totals = splitter.block, splitter.samples, splitter.totals
-    extract_samples(splitter)
-    add_up_classes(splitter)
+    block, totals, count = splitter.block, splitter.totals, splitter.samples.count
+    slots, weights, classes, added = block.slots, block.weight, block.by_slot, block.by_sample
+    sums, columns, index, previous = totals.component_total, totals.value_column, -1, -1
+    whole = in_class = squares = 0
+    for sample in range(count):
+        column, weight = classes[slots[sample]], weights[slots[sample]]
+        goes_on, previous = column == previous, column
+        index, in_class = index + 1 - goes_on, in_class * goes_on
+        squares += weight * (2 * in_class + weight)
+        whole, in_class = whole + weight, in_class + weight
+        sums[index], columns[index] = in_class, column
+        added[4 * sample], added[4 * sample + 1], added[4 * sample + 2] = (
+            -int(goes_on),
+            2 * weight,
+            index,
+        )
+    totals.weight, totals.n_values, totals.is_pure, block.factor = (
+        whole,
+        index + 1,
+        index == 0,
+        squares,
+    )
+    totals.value[0], totals.cost, totals.n_components = 1.0, 0.0, pick(index == 1, 0, index + 1)
     if totals.is_pure:
         return
+    for first in range(0, index + 1, 8):
+        store(totals.value, first, load(sums, first, 8) / totals.weight)
     measure_gini(splitter)
-    places, squares, members = block.wide_sums, 0.0, block.members
-    for index in range(totals.n_values + 1):
-        places[index] = 0
-    for sample in range(samples.count):
-        places[samples.component[sample] + 1] += 1
-    for index in range(totals.n_values):
-        squares += totals.component_total[index] * totals.component_total[index]
-        places[index + 1] += places[index]
-    for sample in range(samples.count):
-        component, weight = samples.component[sample], int(samples.weight[sample])
-        listed = block.counts[4 * places[component] :]
-        listed[0], listed[1], listed[3] = lowest_bit(members), weight, component
-        listed[2] = weight * (1 + (int(totals.component_total[component]) << WEIGHT_BITS))
-        places[component] += 1
-        members &= members - 1
-    block.unit, block.is_summarised = squares, True
+    for sample in range(count):
+        weight, in_class = weights[slots[sample]], int(sums[added[4 * sample + 2]])
+        added[4 * sample + 2] = weight + (weight * in_class << WEIGHT_BITS)
+        added[4 * sample + 3] = weight * weight + _ROW
 
 
 @inline
 def score_classes(
     splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
 ) -> tuple[Sums, Counts, Sums]:
-    """With l and t the left and the total weight of a class, add up Σ l² and Σ l t."""
-    block, whole, previous = splitter.block, splitter.totals.weight, -1
-    listed, in_class = block.counts, splat(np.int32(0), LANES)
-    squares = products = in_class
-    for at in range(0, 4 * splitter.samples.count, 4):
-        is_left, weight = goes_left(ranks[listed[at]], cuts, reach), listed[at + 1]
-        in_class, previous = in_class & -int(listed[at + 3] == previous), listed[at + 3]
-        added = in_class * (2 * weight) + (weight * weight + _ROW)
-        squares = where(is_left, squares + added, squares)
-        products = where(is_left, products + listed[at + 2], products)
-        in_class = where(is_left, in_class + weight, in_class)
+    """With l and t the left and the total weight of a class, add up Σ l² and Σ l t.
+
+    A sample of weight w raises l² by 2 w l + w². Its four words in `by_sample` are a mask that
+    clears l where a class begins, 2 w, w beside w t, and w² beside its row.
+    """
+    block, whole = splitter.block, splitter.totals.weight
+    in_class = squares = products = splat(np.int32(0), LANES)
+    for sample in range(splitter.samples.count):
+        slot, added = block.slots[sample], block.by_sample[4 * sample :]
+        is_left, in_class = goes_left(ranks[slot], cuts, reach), in_class & added[0]
+        squares = where(is_left, squares + (in_class * added[1] + added[3]), squares)
+        products = where(is_left, products + added[2], products)
+        in_class = where(is_left, in_class + block.weight[slot], in_class)
     left, left_squares = convert(products & _WEIGHT, np.float64), squares & _SQUARE
     change = convert(left_squares - (products >> WEIGHT_BITS << 1), np.float64)
     sides = convert(left_squares, np.float64) * (whole - left) + change * left
-    product = (sides * whole + left * left * block.unit) * (
+    product = (sides * whole + left * left * block.factor) * (
         1 / whole
     )  # exact but for the last step
     return left, squares >> 2 * WEIGHT_BITS, product
@@ -149,7 +176,7 @@ class Gini(ClassCriterion):
 
     def block_sums(self, task: Task) -> BlockSums | None:
         if not task.has_components:
-            return BlockSums(open_two_classes, add_up_block_labels, score_labels)
+            return BlockSums(open_labels, add_up_labels, score_labels)
         if len(task.n_classes) == 1:
             return BlockSums(open_classes, add_up_block_classes, score_classes)
         return None

@@ -6,29 +6,26 @@ import numpy as np
 
 from treeforge._jit.compile import inline
 from treeforge._jit.memory import U32s
-from treeforge._jit.scalars import lowest_bit
 from treeforge._jit.simd import (
     as_floats,
     as_integers,
     convert,
+    load,
     load_groups,
+    look_up,
     splat,
     store,
     where,
 )
 from treeforge.kernels.criteria.base import Floats, NumberCriterion, Task
 from treeforge.kernels.split.block import (
-    LANES,
     WEIGHT_BITS,
     BlockSums,
     Counts,
-    Ranks,
-    Sums,
-    extract_samples,
-    goes_left,
 )
 from treeforge.kernels.split.left import spread_gain
 from treeforge.kernels.split.moments import add_up_number
+from treeforge.kernels.split.pairs import LANES, Ranks, Sums, goes_left
 from treeforge.kernels.split.state import Splitter
 
 # In a block one int64 holds a sample's weighted residual in fixed point, its weight and its row.
@@ -47,28 +44,31 @@ def measure_squared_error(splitter: Splitter) -> None:
 
 @inline
 def open_numbers(splitter: Splitter) -> None:
-    pass
+    splitter.totals.n_values, splitter.totals.value_column[0] = 1, 0
 
 
 @inline
 def add_up_block_numbers(splitter: Splitter) -> None:
     block, samples, totals = splitter.block, splitter.samples, splitter.totals
     if samples.count == 1:
-        lane = block.start + lowest_bit(block.members)
-        totals.weight, totals.cost, totals.is_pure = block.weight[lane], 0.0, True
-        totals.value[0] = splitter.targets.numbers[block.row[lane]]
-        totals.n_values, totals.value_column[0] = 1, 0
+        totals.weight, totals.cost, totals.is_pure = block.weight[block.slots[0]], 0.0, True
+        totals.value[0] = splitter.targets.numbers[block.row[block.slots[0]]]
         return
-    extract_samples(splitter)
+    for first in range(0, samples.count, LANES):
+        slots = load(block.slots, first, LANES)
+        store(samples.row, first, look_up(block.row, slots))
+        store(samples.weight, first, convert(look_up(block.weight, slots), np.float64))
     add_up_number(splitter)
     totals.scale, block.is_summarised = 1.0, True
     # No side's residuals add up to more than half of this.
-    block.unit = math.sqrt(max(totals.weight * totals.cost, 1e-300)) / _HALF
+    block.factor = math.sqrt(max(totals.weight * totals.cost, 1e-300)) / _HALF
     for first in range(0, 0 if totals.is_pure else samples.count, 8):
         weight, residual, _, _ = load_groups(samples.moments, 4 * first, 4)
-        fixed = as_integers(residual * (1 / block.unit) + 1.5 * _WHOLE) - (_WHOLE_BITS + (1 << 51))
+        fixed = as_integers(residual * (1 / block.factor) + 1.5 * _WHOLE) - (
+            _WHOLE_BITS + (1 << 51)
+        )
         packed = fixed + (as_integers(weight + _WHOLE) << _RESIDUAL_BITS) + (1 << _ROWS_SHIFT)
-        store(block.wide_sums, first, packed)
+        store(block.by_sample, first, packed)
 
 
 @inline
@@ -76,16 +76,13 @@ def score_numbers(
     splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
 ) -> tuple[Sums, Counts, Sums]:
     block, sums = splitter.block, splat(np.int64(_HALF), LANES)
-    members, packed = block.members, block.wide_sums
+    slots, packed = block.slots, block.by_sample
     for sample in range(splitter.samples.count):
-        sums = where(
-            goes_left(ranks[lowest_bit(members)], cuts, reach), sums + packed[sample], sums
-        )
-        members &= members - 1
+        sums = where(goes_left(ranks[slots[sample]], cuts, reach), sums + packed[sample], sums)
     residual = as_floats(sums & 2 * _HALF - 1 | _WHOLE_BITS) - (_WHOLE + _HALF)
     counts = convert(sums >> _RESIDUAL_BITS, np.int32)
     weight = convert(counts & (1 << WEIGHT_BITS) - 1, np.float64)
-    factor = block.unit * block.unit * splitter.totals.weight
+    factor = block.factor * block.factor * splitter.totals.weight
     return weight, counts >> WEIGHT_BITS, residual * residual * factor
 
 

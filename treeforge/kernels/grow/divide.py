@@ -46,9 +46,9 @@ def _ranks_around(samples: Samples, cut: int) -> tuple[int, int]:
 @inline
 def enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
     """Write a split between these ranks into the draft."""
-    draft, threshold = grower.draft, grower.splitter.best.threshold
-    draft.threshold[node], draft.high_rank[node] = threshold, above
-    draft.low_rank[node] = pick(threshold == math.inf, 0, below)
+    draft = grower.draft
+    draft.threshold[node] = grower.splitter.best.threshold
+    draft.low_rank[node], draft.high_rank[node] = below, above
     draft.flags[node] |= THRESHOLD | missing_branch * MISSING_RIGHT
 
 

@@ -1,12 +1,15 @@
 """Copy a finished draft to the end of a forest's arrays, in an order that its shape alone fixes."""
 
+import math
+
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import I32s
-from treeforge._jit.scalars import pick
+from treeforge._jit.memory import F64s, I32s
+from treeforge._jit.scalars import on_stack, pick
+from treeforge._jit.simd import load, store, where
 from treeforge.kernels.grow.state import Draft
-from treeforge.kernels.grow.thresholds import between_float32, midpoint
+from treeforge.kernels.grow.thresholds import as_float32, between_float32, midpoint
 from treeforge.kernels.split.data import Columns
 from treeforge.kernels.trees import (
     KIND,
@@ -19,6 +22,8 @@ from treeforge.kernels.trees import (
     THRESHOLD,
     TreeArrays,
 )
+
+_AT_ONCE = 256
 
 
 @inline
@@ -42,34 +47,55 @@ def _number_nodes(draft: Draft, source: I32s, left: I32s, stack: I32s) -> int:
 
 
 @inline
-def _copy_splits(
-    draft: Draft, columns: Columns, source: I32s, trees: TreeArrays, tree: int
-) -> None:
-    base, codes, n_codes = trees.node_start[tree], trees.levels[trees.level_start[tree] :], 0
+def _copy_splits(draft: Draft, source: I32s, cuts: I32s, trees: TreeArrays, tree: int) -> int:
+    """Also list the new numbers of the nodes whose threshold is yet to be found, and count them."""
+    base, codes, n_codes, n_cuts = (
+        trees.node_start[tree],
+        trees.levels[trees.level_start[tree] :],
+        0,
+        0,
+    )
     features, thresholds, flags = trees.feature[base:], trees.threshold[base:], trees.flags[base:]
+    drafted_flags, drafted_features, drafted = draft.flags, draft.feature, draft.threshold
     for number in range(len(source)):
         node = source[number]
-        flags[number], kind = draft.flags[node], draft.flags[node] & KIND
-        # Without a branch, the look-ups of many nodes overlap. Others read the first value.
-        is_cut = (kind == THRESHOLD) & (draft.low_rank[node] != 0)
-        values = columns.values[columns.value_start[pick(is_cut, draft.feature[node], 0)] :]
-        below = values[pick(is_cut, draft.low_rank[node], 0)]
-        above = values[pick(is_cut, draft.high_rank[node], 0)]
-        threshold = draft.threshold[node]
-        threshold = pick(is_cut & (threshold != threshold), midpoint(below, above), threshold)
-        is_number = is_cut & (columns.is_number[pick(is_cut, draft.feature[node], 0)] != 0)
-        moved = between_float32(below, threshold, above, np.float32(below) == below)
-        threshold = pick(is_number, moved, threshold)
-        features[number] = pick(kind == LEAF, NO_FEATURE, draft.feature[node])
-        thresholds[number] = pick(kind == LEAF, float(NO_FEATURE), threshold)
+        flags[number], kind = drafted_flags[node], drafted_flags[node] & KIND
+        features[number] = pick(kind == LEAF, NO_FEATURE, drafted_features[node])
+        thresholds[number] = pick(kind == LEAF, float(NO_FEATURE), drafted[node])
+        cuts[n_cuts] = number
+        n_cuts += (kind == THRESHOLD) & (drafted[node] != math.inf)
         if kind >= SUBSET:
-            listed = draft.codes[int(draft.threshold[node]) :]
+            listed = draft.codes[int(drafted[node]) :]
             thresholds[number] = n_codes
             for index in range(LEVEL_HEADER + listed[0]):
                 codes[n_codes + index] = listed[index]
             n_codes += LEVEL_HEADER + listed[0]
     trees.node_start[tree + 1] = base + len(source)
     trees.level_start[tree + 1] = trees.level_start[tree] + n_codes
+    return n_cuts
+
+
+@inline
+def _place_thresholds(draft: Draft, columns: Columns, cuts: I32s, thresholds: F64s) -> None:
+    """For up to `_AT_ONCE` nodes. With no arithmetic between them, their look-ups overlap."""
+    below, above = on_stack(np.float64, _AT_ONCE), on_stack(np.float64, _AT_ONCE)
+    placed, is_number = on_stack(np.float64, _AT_ONCE), on_stack(np.int64, _AT_ONCE)
+    for index in range(len(cuts)):
+        node = draft.source[cuts[index]]
+        values = columns.values[columns.value_start[draft.feature[node]] :]
+        below[index], above[index] = values[draft.low_rank[node]], values[draft.high_rank[node]]
+        placed[index], is_number[index] = (
+            draft.threshold[node],
+            columns.is_number[draft.feature[node]],
+        )
+    for first in range(0, len(cuts), 8):
+        low, high, drawn = load(below, first, 8), load(above, first, 8), load(placed, first, 8)
+        threshold = where(drawn == drawn, drawn, midpoint(low, high))
+        printed = where(as_float32(low) == low, low, -math.inf)  # other text is not known here
+        moved = between_float32(low, threshold, high, printed)
+        store(placed, first, where(load(is_number, first, 8) > 0, moved, threshold))
+    for index in range(len(cuts)):
+        thresholds[cuts[index]] = placed[index]
 
 
 @inline
@@ -93,7 +119,18 @@ def _copy_records(draft: Draft, source: I32s, recorded: I32s, trees: TreeArrays,
 @kernel
 def finish(draft: Draft, columns: Columns, trees: TreeArrays, tree: int) -> None:
     """Append the draft as tree number `tree`."""
-    source, spare = draft.source, draft.spare
-    count = _number_nodes(draft, source, trees.left[trees.node_start[tree] :], spare)
-    _copy_splits(draft, columns, source[:count], trees, tree)
+    source, spare, base, count = draft.source, draft.spare, trees.node_start[tree], draft.n_nodes
+    if draft.is_in_order:
+        left, flags, drafted = trees.left[base:], draft.flags, draft.left
+        for node in range(count):
+            source[node], left[node] = (
+                node,
+                pick(flags[node] & KIND == LEAF, NO_CHILD, drafted[node]),
+            )
+    else:
+        count = _number_nodes(draft, source, trees.left[base:], spare)
+    n_cuts = _copy_splits(draft, source[:count], spare, trees, tree)
+    for first in range(0, n_cuts, _AT_ONCE):
+        cuts = spare[first : min(first + _AT_ONCE, n_cuts)]
+        _place_thresholds(draft, columns, cuts, trees.threshold[base:])
     _copy_records(draft, source[:count], spare, trees, tree)

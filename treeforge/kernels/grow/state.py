@@ -18,9 +18,10 @@ class Draft(Struct):
     """A tree in the making. Fields are as in `Forest`, but all by node, and nodes in any order."""
 
     n_nodes: int
+    is_in_order: bool  # whether nodes keep their numbers: depth first, from the last child on
     feature: I32s
     threshold: F64s  # NaN stands for the midpoint
-    low_rank: U32s  # the ranks around a cut, whose values are yet to be looked up; else 0
+    low_rank: U32s  # the ranks around a cut, whose values are yet to be looked up
     high_rank: U32s
     left: I32s
     n_children: I32s

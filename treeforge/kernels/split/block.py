@@ -1,9 +1,9 @@
-"""Search the nodes of a small subtree, whose samples stay in the lanes of a few vectors.
+"""Search the nodes of a small subtree, whose samples stay in the slots of one block.
 
-A node is a mask of its lanes, so nothing is moved, and a feature's ranks are fetched once for many
-nodes. A node that fits in fewer vectors opens a narrower block. The search is that of `pairs`, on
-sums that the criterion packs into integers. It finds the very splits that the general search does,
-and leaves to that a feature with missing values, or one whose categories are grouped.
+A feature's ranks are fetched once for the whole subtree, into a table of four vectors, and a node
+is a list of slots. The search is that of `pairs`, on sums that the criterion packs into integers,
+and with one reduction for all features. It finds the very splits that the general search does, and
+leaves to that a feature with missing values, or one whose categories are grouped.
 """
 
 import functools
@@ -14,200 +14,206 @@ import numpy as np
 
 from treeforge._jit.compile import inline
 from treeforge._jit.memory import U32s
-from treeforge._jit.scalars import count_bits, pick
+from treeforge._jit.scalars import lowest_bit, pick
 from treeforge._jit.simd import (
-    bits_mask,
+    TABLE_SIZE,
+    convert,
     gather,
+    lane_numbers,
     largest,
     load,
+    look_up,
     mask_bits,
     maximum,
     minimum,
     smallest,
     splat,
     store,
-    store_compressed,
+    total,
     vector_type,
     where,
 )
 from treeforge.kernels.split.features import draw_feature, forget_best, note_constant, perfect_gain
+from treeforge.kernels.split.pairs import LANES, NO_REACH, Mask, Ranks, Sums
 from treeforge.kernels.split.scratch import Block
 from treeforge.kernels.split.state import ANY_BRANCH, NO_GAIN, Splitter
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
-LANES = 16
-MAX_WIDTH = 4  # in vectors; there is one block of each width
-MAX_SAMPLES = MAX_WIDTH * LANES
-ALL_LANES = LANES * MAX_WIDTH * (MAX_WIDTH + 1) // 2
+N_SLOTS = TABLE_SIZE
 MAX_SCORES = 64 * LANES
 WEIGHT_BITS = 10  # a block weighs less than 2 to this power
-_NO_RANK = 1 << 31
+IN_BLOCK = -1  # the attempt of a split that was found here
 
-Ranks = Annotated[Any, vector_type(np.uint32, LANES)]
 Counts = Annotated[Any, vector_type(np.int32, LANES)]
-Sums = Annotated[Any, vector_type(np.float64, LANES)]
-Mask = Annotated[Any, vector_type(np.bool, LANES)]
 
 
 class BlockSums(NamedTuple):
     """The inline functions with which a criterion serves a block. Weights are whole."""
 
     open: Callable[[Splitter], None]
-    """Prepare the lanes of a new block."""
+    """Prepare a new block. It may put the root's slots in another order, which nodes then keep."""
     add_up: Callable[[Splitter], None]
     """Set `totals` for the node, and prepare to score it."""
     score: Callable[[Splitter, U32s, Ranks, int], tuple[Sums, Counts, Sums]]
-    """For each of the cuts: the left weight, the left rows, and gain × left × right weight."""
+    """Given ranks, cuts and reach: each cut's left weight, left rows, and gain × both weights."""
 
 
 @inline
-def goes_left(rank: int, cuts: Ranks, reach: int) -> Mask:
-    """`reach` is 0 for a category. Unsigned, so that a higher rank wraps round."""
-    return cuts - rank <= reach
+def are_samples(first: int, count: int) -> Mask:
+    """Which lanes from `first` on lie below `count`."""
+    return lane_numbers(np.int32, LANES) < count - first
 
 
 @inline
-def members_at(members: int, first: int) -> Mask:
-    """One vector's part of a mask."""
-    return bits_mask(members >> first, LANES)
+def open_block(splitter: Splitter) -> bool:
+    """Copy the splitter's samples into the block, and say whether they are light enough."""
+    block, samples, weights = splitter.block, splitter.samples, splat(0.0, LANES)
+    for first in range(0, samples.count, LANES):
+        is_sample = are_samples(first, samples.count)
+        weight = where(is_sample, load(samples.weight, first, LANES), 0.0)
+        weights += weight
+        store(block.row, first, where(is_sample, load(samples.row, first, LANES), samples.row[0]))
+        store(block.weight, first, convert(minimum(weight, 1 << WEIGHT_BITS), np.int32))
+        store(block.lists, first, lane_numbers(np.uint32, LANES) + first)
+    block.serial, block.size, block.slots = block.serial + 1, samples.count, block.lists
+    samples.row, samples.weight = block.node_rows, block.node_weights
+    return total(weights) < 1 << WEIGHT_BITS
 
 
 @inline
-def enter_block(block: Block, width: int, members: int) -> None:
-    """Make the node of these lanes the present one."""
-    block.width, block.start, block.members = width, LANES * (width * (width - 1) >> 1), members
-    block.is_summarised = False
-
-
-@inline
-def extract_samples(splitter: Splitter) -> None:
-    """Make the node's lanes the splitter's samples."""
-    block, rows, weights = splitter.block, splitter.samples.row, splitter.samples.weight
-    lane_rows, lane_weights, count = block.row[block.start :], block.weight[block.start :], 0
-    for first in range(0, LANES * block.width, 8):
-        members = block.members >> first & 0xFF
-        store_compressed(rows, count, load(lane_rows, first, 8), bits_mask(members, 8))
-        store_compressed(weights, count, load(lane_weights, first, 8), bits_mask(members, 8))
-        count += count_bits(members)
+def slot_bits(splitter: Splitter) -> int:
+    """The node's slots, a bit each. From the lowest on, they are in the general search's order."""
+    bits = 0
+    for sample in range(splitter.samples.count):
+        bits |= 1 << splitter.block.slots[sample]
+    return bits
 
 
 @inline
 def summarise_in_general(splitter: Splitter) -> None:
     """Get the node ready for the general search."""
-    if not splitter.block.is_summarised:
-        extract_samples(splitter)
-        splitter.criterion.summarise(splitter)
-        splitter.block.is_summarised = True
-
-
-@inline
-def open_block(splitter: Splitter) -> None:
-    """Copy the splitter's samples into the narrowest block that holds them."""
     block, samples = splitter.block, splitter.samples
-    enter_block(block, (samples.count + LANES - 1) // LANES, ~(-2 << samples.count - 1))
-    block.serial[block.width] += 1
-    for first in range(0, samples.count, LANES):
-        is_member = members_at(block.members, first)
-        rows = where(is_member, load(samples.row, first, LANES), samples.row[0])
-        store(block.row, block.start + first, rows)
-        store(
-            block.weight,
-            block.start + first,
-            where(is_member, load(samples.weight, first, LANES), 0.0),
-        )
+    if not block.is_summarised:
+        bits = slot_bits(splitter)
+        for sample in range(samples.count):
+            slot, bits = lowest_bit(bits), bits & bits - 1
+            samples.row[sample], samples.weight[sample] = block.row[slot], block.weight[slot]
+        splitter.criterion.summarise(splitter)
+        block.is_summarised = True
 
 
 @inline
 def ranks_of(block: Block, feature: int) -> U32s:
-    """A fetched feature's ranks, by lane."""
-    return block.ranks[feature * ALL_LANES + block.start :]
+    """A fetched feature's ranks, by slot."""
+    return block.ranks[feature * N_SLOTS :]
 
 
 @inline
-def _fetch(splitter: Splitter, feature: int) -> int:
-    """See that the block has the feature's ranks. Return the lanes that it cannot search."""
+def _fetch(splitter: Splitter, feature: int) -> None:
+    """Give the block a feature's ranks."""
     block, columns = splitter.block, splitter.columns
-    note = block.notes[2 * (feature * MAX_WIDTH + block.width - 1) :]
-    if note[0] != block.serial[block.width]:
-        column, shift = columns.ranks[columns.rank_start[feature] :], columns.rank_shift[feature]
-        rows, ranks = block.row[block.start :], ranks_of(block, feature)
-        special = -(splitter.options.groups_categories & columns.is_categorical[feature])
-        for first in range(0, LANES * block.width, LANES):
-            found = gather(column, load(rows, first, LANES) << shift, np.uint32)
-            found &= (1 << (8 << shift)) - 1
-            store(ranks, first, found)
-            special |= mask_bits(found == columns.missing_rank[feature]) << first
-        note[0], note[1] = block.serial[block.width], special
-    return note[1]
+    column, shift = columns.ranks[columns.rank_start[feature] :], columns.rank_shift[feature]
+    rows, ranks, missing_rank = block.row, ranks_of(block, feature), columns.missing_rank[feature]
+    special = int(splitter.options.groups_categories) & columns.is_categorical[feature]
+    for first in range(0, block.size, LANES):
+        found = (
+            gather(column, load(rows, first, LANES) << shift, np.uint32) & (1 << (8 << shift)) - 1
+        )
+        store(ranks, first, found)
+        if missing_rank > 0:
+            special |= mask_bits(found == missing_rank) != 0
+    block.notes[feature] = 2 * block.serial + special
+
+
+@inline
+def _needs_general_search(splitter: Splitter, feature: int) -> bool:
+    block, columns, count = splitter.block, splitter.columns, splitter.samples.count
+    if block.notes[feature] == 2 * block.serial:
+        return False
+    if block.notes[feature] < 2 * block.serial:
+        _fetch(splitter, feature)
+    special = int(splitter.options.groups_categories) & columns.is_categorical[feature]
+    for first in range(0, count * (block.notes[feature] & 1), LANES):
+        ranks = look_up(ranks_of(block, feature), load(block.slots, first, LANES))
+        special |= mask_bits(are_samples(first, count) & (ranks == columns.missing_rank[feature]))
+    return special != 0
 
 
 @inline
 def _offer_scored(splitter: Splitter, n_scores: int, top: float) -> None:
     """Of the cuts that tie for the top, offer the first feature's lowest."""
-    block, best, size = splitter.block, splitter.best, LANES * splitter.block.width
+    block, best = splitter.block, splitter.best
     if not top > best.gain + best.tolerance:
         return
     gains, floor, winner = block.gains, top - best.tolerance, 0
     for at in range(n_scores - LANES, -1, -LANES):
         winner = pick(mask_bits(load(gains, at, LANES) >= floor) != 0, at, winner)
     feature, start = block.scored[winner >> 3], block.scored[(winner >> 3) + 1]
-    ranks, lowest = ranks_of(block, feature), splat(np.uint32(_NO_RANK), LANES)
-    for first in range(0, size, LANES):
-        is_top = load(gains, start + first, LANES) >= floor
-        lowest = where(is_top, minimum(load(ranks, first, LANES), lowest), lowest)
-    best.gain, best.feature, best.rank, best.attempt = top, feature, smallest(lowest), -1
+    lowest = splat(np.uint32(NO_REACH), LANES)
+    for first in range(0, splitter.samples.count, LANES):
+        cuts = look_up(ranks_of(block, feature), load(block.slots, first, LANES))
+        lowest = where(load(gains, start + first, LANES) >= floor, minimum(cuts, lowest), lowest)
+    best.gain, best.feature, best.rank, best.attempt = top, feature, smallest(lowest), IN_BLOCK
     best.kind = pick(splitter.columns.is_categorical[feature] != 0, SUBSET, THRESHOLD)
     best.threshold, best.n_categories, best.missing_branch = np.nan, 0, ANY_BRANCH
 
 
 @functools.cache
 def block_chooser(score: Any) -> Any:
-    """`choose_by_gain` for a node of a block. A split that the block found has the attempt -1."""
+    """`choose_by_gain` for a node of a block."""
+
+    @inline
+    def score_feature(splitter: Splitter, feature: int, start: int, top: Sums) -> tuple[Sums, bool]:
+        """Put its cuts' gains at `start`. Return the top gains so far, and whether it varies."""
+        block, options, count = splitter.block, splitter.options, splitter.samples.count
+        ranks, whole, cutting = ranks_of(block, feature), splitter.totals.weight, 0
+        reach = pick(splitter.columns.is_categorical[feature] != 0, 0, NO_REACH)
+        for first in range(0, count, LANES):
+            cuts = look_up(ranks, load(block.slots, first, LANES))
+            left, rows, product = score(splitter, ranks, cuts, reach)
+            allowed, right = are_samples(first, count) & (rows < count), whole - left
+            cutting |= mask_bits(allowed)
+            if options.min_rows + options.min_weight > 1:
+                allowed &= minimum(rows, count - rows) >= int(options.min_rows)
+                allowed &= minimum(left, right) >= options.min_weight
+            gains, at = where(allowed, product / (left * right), NO_GAIN), start + first
+            store(block.gains, at, gains)
+            block.scored[at >> 3], block.scored[(at >> 3) + 1] = feature, start
+            top = maximum(gains, top)
+        return top, cutting != 0
 
     @inline
     def choose_in_block(splitter: Splitter) -> None:
         forget_best(splitter)
-        block, options, whole = splitter.block, splitter.options, splitter.totals.weight
-        members, size, perfect = block.members, LANES * block.width, perfect_gain(splitter)
-        is_limited = options.min_rows > 1 or options.min_weight > 0
-        gains, top, n_scores, any_varies = block.gains, splat(NO_GAIN, LANES), 0, False
-        for n_drawn in range(len(options.features)):
+        options, size = splitter.options, splitter.samples.count + LANES - 1 & -LANES
+        n_features, n_wanted, perfect = (
+            len(options.features),
+            options.max_features,
+            perfect_gain(splitter),
+        )
+        top, n_scores, any_varies = splat(NO_GAIN, LANES), 0, False
+        for n_drawn in range(n_features):
             feature, is_special = draw_feature(splitter, n_drawn), False
             if feature >= 0:
-                is_special = _fetch(splitter, feature) & members != 0
-            if feature >= 0 and not is_special:
-                ranks, cutting, start = ranks_of(block, feature), 0, n_scores
-                reach = pick(splitter.columns.is_categorical[feature] != 0, 0, _NO_RANK)
-                for first in range(0, size, LANES):
-                    left, rows, product = score(splitter, ranks, load(ranks, first, LANES), reach)
-                    right = whole - left
-                    allowed = members_at(members, first) & (rows < splitter.samples.count)
-                    cutting |= mask_bits(allowed)
-                    if is_limited:
-                        most = splitter.samples.count - int(options.min_rows)
-                        allowed &= (rows >= int(options.min_rows)) & (rows <= most)
-                        allowed &= (left >= options.min_weight) & (right >= options.min_weight)
-                    found = where(allowed, product / (left * right), NO_GAIN)
-                    store(gains, n_scores, found)
-                    block.scored[n_scores >> 3], block.scored[(n_scores >> 3) + 1] = feature, start
-                    top, n_scores = maximum(found, top), n_scores + LANES
-                any_varies |= cutting != 0
-                note_constant(splitter, pick(cutting == 0, feature, 63))
-            is_last = n_drawn + 1 >= min(
-                pick(any_varies, options.max_features, 1 << 62), len(options.features)
-            )
+                is_special = _needs_general_search(splitter, feature)
+                if not is_special:
+                    top, varies = score_feature(splitter, feature, n_scores, top)
+                    n_scores, any_varies = n_scores + size, any_varies | varies
+                    note_constant(splitter, feature, not varies)
+            is_last = (n_drawn + 1 == n_features) | (any_varies & (n_drawn + 1 >= n_wanted))
             if perfect < np.inf:
                 is_last |= mask_bits(top >= perfect) != 0
-            if is_last or is_special or n_scores + size > MAX_SCORES:
+            if is_last | is_special | (n_scores + size > MAX_SCORES):
                 _offer_scored(splitter, n_scores, largest(top))
                 top, n_scores = splat(NO_GAIN, LANES), 0
                 if is_special:
                     summarise_in_general(splitter)
-                    if splitter.methods.try_feature(splitter, feature):
-                        is_last |= n_drawn + 1 >= options.max_features
-                        any_varies = True
-                    else:
-                        note_constant(splitter, feature)
+                    varies = splitter.methods.try_feature(splitter, feature)
+                    is_last, any_varies = (
+                        is_last | (varies & (n_drawn + 1 >= n_wanted)),
+                        any_varies | varies,
+                    )
+                    note_constant(splitter, feature, not varies)
                 if is_last or splitter.best.gain >= perfect:
                     return
 

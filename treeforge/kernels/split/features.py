@@ -132,9 +132,10 @@ def draw_feature(splitter: Splitter, n_drawn: int) -> int:
 
 
 @inline
-def note_constant(splitter: Splitter, feature: int) -> None:
+def note_constant(splitter: Splitter, feature: int, is_constant: bool) -> None:
     """Remember for the node's descendants that a feature no longer varies."""
-    splitter.node.constant_features |= pick(feature < REMEMBERED_FEATURES, 1 << (feature & 63), 0)
+    is_noted = is_constant & (feature < REMEMBERED_FEATURES)
+    splitter.node.constant_features |= int(is_noted) << (feature & 63)
 
 
 @kernel
@@ -146,9 +147,8 @@ def choose_by_gain(splitter: Splitter) -> None:
     for n_drawn in range(len(options.features)):
         feature = draw_feature(splitter, n_drawn)
         if feature >= 0:
-            if splitter.methods.try_feature(splitter, feature):
-                any_varies = True
-            else:
-                note_constant(splitter, feature)
+            varies = splitter.methods.try_feature(splitter, feature)
+            any_varies |= varies
+            note_constant(splitter, feature, not varies)
         if best.gain >= perfect or (any_varies and n_drawn + 1 >= options.max_features):
             return

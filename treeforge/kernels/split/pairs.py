@@ -30,14 +30,16 @@ from treeforge.kernels.split.state import NO_GAIN, Splitter, offer
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 LANES = 16
+NO_REACH = 1 << 31  # more than any rank
 Sums = Annotated[Any, vector_type(np.float64, LANES)]
 Ranks = Annotated[Any, vector_type(np.uint32, LANES)]
 Mask = Annotated[Any, vector_type(np.bool, LANES)]
 
 
 @inline
-def _goes_left(rank: int, cuts: Ranks, one_category: bool) -> Mask:
-    return cuts - rank <= pick(one_category, 0, 1 << 31)  # unsigned: a higher rank wraps round
+def goes_left(rank: int, cuts: Ranks, reach: int) -> Mask:
+    """`reach` is 0 for categories, else NO_REACH. Unsigned, so that a higher rank wraps round."""
+    return cuts - rank <= reach
 
 
 @inline
@@ -56,7 +58,7 @@ def _offer_best(
     if options.min_rows > 1 or options.min_weight > 0:
         rows = splat(0.0, LANES)
         for sample in range(samples.count):
-            is_left = _goes_left(samples.rank[sample], cuts, one_category)
+            is_left = goes_left(samples.rank[sample], cuts, pick(one_category, 0, NO_REACH))
             rows = where(is_left, rows + samples.moments[4 * sample + ROWS], rows)
         allowed &= (rows >= options.min_rows) & (totals.rows - rows >= options.min_rows)
         allowed &= (weight >= options.min_weight) & (right >= options.min_weight)
@@ -64,7 +66,7 @@ def _offer_best(
     if mask_bits(allowed & (spread > product * splitter.attempt.to_beat)):
         gains = where(allowed, spread / product, NO_GAIN)
         is_best = gains >= largest(gains) - splitter.best.tolerance
-        rank = smallest(where(is_best, cuts, 1 << 31))
+        rank = smallest(where(is_best, cuts, NO_REACH))
         winner = lowest_bit(mask_bits(is_best & (cuts == rank)))
         kind = pick(one_category, SUBSET, THRESHOLD)
         offer(splitter, lane(gains, winner), kind, rank, lane(weight, winner))
@@ -78,7 +80,7 @@ def search_pairs(splitter: Splitter, low: int, high: int, one_category: bool) ->
     for first in range(0, count, LANES):
         cuts, weight, residual = load(ranks, first, LANES), splat(0.0, LANES), splat(0.0, LANES)
         for sample in range(count):
-            is_left = _goes_left(ranks[sample], cuts, one_category)
+            is_left = goes_left(ranks[sample], cuts, pick(one_category, 0, NO_REACH))
             weight = where(is_left, weight + moments[4 * sample + WEIGHT], weight)
             residual = where(is_left, residual + moments[4 * sample + RESIDUAL], residual)
         _offer_best(splitter, first, high, one_category, weight, residual * residual)
@@ -98,7 +100,7 @@ def search_component_pairs(splitter: Splitter, low: int, high: int, one_category
     for first in range(0, samples.count, LANES):
         cuts, weight, squares = load(ranks, first, LANES), splat(0.0, LANES), splat(0.0, LANES)
         for sample in range(samples.count):
-            is_left = _goes_left(ranks[sample], cuts, one_category)
+            is_left = goes_left(ranks[sample], cuts, pick(one_category, 0, NO_REACH))
             weight = where(is_left, weight + moments[4 * sample + WEIGHT], weight)
             for place in range(sample * n_outputs, (sample + 1) * n_outputs):
                 before = load(sums, components[place] * LANES, LANES)

@@ -42,10 +42,9 @@ def choose_by_ratio(splitter: Splitter) -> None:
         if feature >= 0:
             forget_best(splitter)
             n_draws = splitter.n_draws
-            if splitter.methods.try_feature(splitter, feature):
-                any_varies = True
-            else:
-                note_constant(splitter, feature)
+            varies = splitter.methods.try_feature(splitter, feature)
+            any_varies |= varies
+            note_constant(splitter, feature, not varies)
             if best.gain > NO_GAIN:
                 ratio = best.gain / max(split_information(splitter), best.tolerance)
                 if ratio > winning_ratio + _TIE:

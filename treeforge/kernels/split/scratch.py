@@ -83,22 +83,25 @@ class Sparse(Struct):
 
 
 class Block(Struct):
-    """For `block`. Arrays by lane hold the blocks of all widths, end to end."""
+    """For `block`. A *slot* is a sample's place in the block."""
 
-    width: int  # of the present node's block, in vectors
-    start: int  # of that block's lanes
-    members: int  # the node's lanes, a bit each
+    serial: int  # counts the blocks
+    size: int
+    row: U32s  # by slot
+    weight: I32s
+    ranks: U32s  # by feature and slot
+    notes: I64s  # by feature: twice the serial of its ranks, plus 1 if any is special
+    side: U32s  # by slot: the branch that the general search gave it
+
+    slots: U32s  # those of the present node
+    lists: U32s  # and of the waiting ones
     is_summarised: bool  # whether the general search can take the node as it is
-    serial: I64s  # by width: counts the blocks
-    row: U32s  # by lane
-    weight: F64s
-    ranks: U32s  # by feature and lane
-    notes: I64s  # by feature and width: the serial of the ranks, and the lanes of missing values
+    node_rows: U32s  # room for its samples
+    node_weights: F64s
     gains: F64s
     scored: I32s  # for each vector of `gains`: its feature, and where that feature's gains start
-    node_samples: U32s  # room for the rows and weights of the node's samples
-    node_weights: F64s
-    # The criterion's packed sums
-    counts: I32s
-    wide_sums: I64s
-    unit: float
+
+    # The criterion's own
+    by_slot: I32s
+    by_sample: I64s
+    factor: float

@@ -12,7 +12,7 @@ from treeforge.kernels.c45.pruner import NONE, LinkedTree, Pruner, Walk, lay_out
 from treeforge.kernels.c45.tolerances import TIE
 from treeforge.kernels.criteria.entropy import Entropy
 from treeforge.kernels.grow.state import DONE, FULL
-from treeforge.kernels.grow.thresholds import lowest_thresholds
+from treeforge.kernels.grow.thresholds import lower_thresholds
 from treeforge.kernels.split.data import PADDING, Samples
 from treeforge.kernels.split.features import gather_dense
 from treeforge.kernels.split.scratch import Sparse
@@ -70,10 +70,10 @@ def _distinct_values(training: Training, feature: int, is_used: NDArray[np.bool_
 def _spare_float32(below: NDArray[np.float64], above: NDArray[np.float64]) -> NDArray[np.float64]:
     """Thresholds at these training values, which a float32 copy of them does not pass."""
     with np.errstate(over="ignore"):
-        is_short = below.astype(np.float32).astype(str).astype(np.float64) >= below
-    thresholds = np.empty(len(below))
-    lowest_thresholds(below, above, is_short.view(np.uint8), thresholds)
-    return thresholds
+        printed = below.astype(np.float32).astype(str).astype(np.float64)
+    rows = np.pad([below, above, printed], ((0, 0), (0, -len(below) % 8)))
+    lower_thresholds(*rows)
+    return rows[0, : len(below)]
 
 
 def _lower_thresholds(tree: Tree, training: Training, weights: NDArray[np.float64]) -> Tree:
@@ -216,6 +216,10 @@ def _pruned_tree(
     return pruned, entries
 
 
+def _deviate(confidence: float) -> float:
+    return round(-NormalDist().inv_cdf(confidence), 12)  # its last bits differ between platforms
+
+
 def prune_grown(
     grown: Forest, training: Training, weights: NDArray[np.float64], rules: C45Rules
 ) -> Forest:
@@ -229,7 +233,7 @@ def prune_grown(
     n_labels = n_categories[tree.feature[tree.kind == MULTIWAY]].max(initial=2)
     pruner = _make_pruner(tree, training, weights, n_labels)
     if rules.confidence is not None:
-        pruner.confidence, pruner.z = rules.confidence, -NormalDist().inv_cdf(rules.confidence)
+        pruner.confidence, pruner.z = rules.confidence, _deviate(rules.confidence)
         pruner.raises_subtrees = rules.raises_subtrees
     while (status := prune_by_errors(pruner)) != DONE:
         if status == FULL:
