@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_friedman1
+from sklearn.tree import DecisionTreeRegressor
 
 import treeforge as tf
 
@@ -75,3 +76,23 @@ def test_one_tree_on_values_missing_at_random():
         return tree.score(X[4000:], y[4000:])
 
     assert sum(score(seed) - score(seed, missing="learn") for seed in range(20)) >= 0
+
+
+def test_learn_sends_a_first_missing_value_where_scikit_learn_does(seed):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(300, 1)).astype(np.float32), random.normal(size=300)
+    for weights in (random.integers(1, 9, 300), random.random(300)):
+        ours = tf.DecisionTreeRegressor(missing="learn").fit(X, y, weights).tree_
+        theirs = DecisionTreeRegressor().fit(X, y, weights).tree_
+        found, expected = (
+            sorted(
+                zip(
+                    tree.n_node_samples,
+                    tree.value.ravel().round(9),
+                    tree.missing_go_to_left,
+                    strict=True,
+                )
+            )
+            for tree in (ours, theirs)
+        )
+        assert [node for node in found if node[0] > 1] == [node for node in expected if node[0] > 1]

@@ -6,10 +6,24 @@ last. A rank takes one, two or four bytes, so that more of a column stays in the
 
 import math
 
+import numpy as np
+
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I64s, Struct, U8s, U32s
 from treeforge._jit.scalars import bits_float, float_bits, pick, write_four_bytes
-from treeforge._jit.simd import largest, load, mask_bits, maximum, minimum, smallest, splat
+from treeforge._jit.simd import (
+    as_integers,
+    lane_numbers,
+    largest,
+    load,
+    mask_bits,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    where,
+)
 
 _LARGEST = (1 << 63) - 1
 _MOVES_PER_ROW = 16
@@ -27,6 +41,7 @@ class RankedBlock(Struct):
     # because a plain sort is several times faster than an indirect one; and then those, sorted.
     order: I64s
     row_mask: int
+    lost_bits: I64s  # by column: any that gave way and were not zero. A float32 has none
     sorted_keys: I64s
     ranks: U32s
     rank_of_number: U32s
@@ -58,6 +73,23 @@ def _sort_key(value: float) -> int:
     return pick(value == value, bits ^ (bits >> 63 & _LARGEST), _LARGEST)
 
 
+@inline
+def _fill_keys(cells: F64s, keys: I64s, row_mask: int) -> int:
+    """`_sort_key` with the row in its lowest bits. Return the bits of the values that gave way."""
+    lost, done = splat(np.int64(0), 8), len(cells) & -8
+    for first in range(0, done, 8):
+        values = load(cells, first, 8) + 0.0
+        bits, rows = as_integers(values), lane_numbers(np.int64, 8) + first
+        key = where(values == values, where(bits < 0, bits ^ _LARGEST, bits), _LARGEST)
+        store(keys, first, key & ~row_mask | rows & row_mask)
+        lost = where(values == values, maximum(bits & row_mask, lost), lost)
+    any_lost = largest(lost)
+    for row in range(done, len(cells)):
+        keys[row] = _sort_key(cells[row]) & ~row_mask | row & row_mask
+        any_lost |= float_bits(cells[row]) & row_mask
+    return any_lost
+
+
 @kernel
 def prepare_ranking(block: RankedBlock) -> int:
     """Fill `lowest` and the sort keys; return how many columns need sorting."""
@@ -66,9 +98,7 @@ def prepare_ranking(block: RankedBlock) -> int:
         cells = block.cells[column * n_rows : (column + 1) * n_rows]
         block.lowest[column] = _lowest_if_countable(cells, len(block.rank_of_number) - 1)
         if math.isnan(block.lowest[column]):
-            order = block.order[n_sorted * n_rows :]
-            for row in range(n_rows):
-                order[row] = _sort_key(cells[row]) & ~row_mask | row & row_mask
+            block.lost_bits[column] = _fill_keys(cells, block.order[n_sorted * n_rows :], row_mask)
             n_sorted += 1
     return n_sorted
 
@@ -115,12 +145,14 @@ def _complete_sort(block: RankedBlock, cells: F64s, order: I64s) -> bool:
 
 
 @inline
-def _rank_by_order(block: RankedBlock, order: I64s, values: F64s) -> int:
-    ranks, keys, rank, previous = block.ranks, block.sorted_keys, 0, -_LARGEST
+def _rank_by_order(block: RankedBlock, order: I64s, keys: I64s, mask: int, values: F64s) -> int:
+    """`mask` marks the bits of `keys` that hold a row in place of the value's zeros."""
+    ranks, rank, previous, row_mask = block.ranks, 0, -_LARGEST, block.row_mask or -1
     for position in range(block.n_rows):
-        key = keys[position]
+        key = keys[position] & ~mask
         rank, previous = rank + (key != previous), key
-        values[rank], ranks[order[position]] = bits_float(key ^ (key >> 63 & _LARGEST)), rank
+        values[rank] = bits_float((key ^ (key >> 63 & _LARGEST)) & ~mask)
+        ranks[order[position] & row_mask] = rank
     return rank + 1
 
 
@@ -133,9 +165,12 @@ def finish_ranking(block: RankedBlock) -> bool:
         values[0] = math.nan
         if math.isnan(block.lowest[column]):
             order, n_sorted = block.order[n_sorted * n_rows :], n_sorted + 1
-            if not _complete_sort(block, cells, order):
-                return False
-            count = _rank_by_order(block, order, values)
+            keys, mask = order, block.row_mask
+            if block.lost_bits[column] or not mask:
+                if not _complete_sort(block, cells, order):
+                    return False
+                keys, mask = block.sorted_keys, 0
+            count = _rank_by_order(block, order, keys, mask, values)
         else:
             count = _rank_by_counting(block, cells, block.lowest[column], values)
         shift, ranks = (count > 1 << 8) + (count > 1 << 16), block.ranks

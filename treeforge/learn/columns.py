@@ -23,7 +23,7 @@ Ranked = tuple[NDArray[Any], ...]
 def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
     block, n_cells = RankedBlock(n_rows=n_rows), n_rows * n_columns
     block.allocate({"rank_of_number": 2 * n_rows + 2}, zeroed=True)
-    sizes = {"lowest": n_columns, "rank_shift": n_columns, "n_values": n_columns}
+    sizes = dict.fromkeys(("lowest", "lost_bits", "rank_shift", "n_values"), n_columns)
     sizes |= {"cells": n_cells, "order": n_cells, "sorted_keys": n_rows, "ranks": n_rows}
     sizes |= {"packed_ranks": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
     block.allocate(sizes, sparing=n_cells < _KEPT_CELLS)
@@ -46,7 +46,7 @@ def _rank_block(block: RankedBlock, columns: Any) -> Ranked:
         block.packed_ranks[: (n_rows << rank_shift).sum()],
         block.values[: n_values.sum()],
     )
-    return tuple(array.copy() for array in (ranks, values, rank_shift, n_values))
+    return ranks, values, rank_shift, n_values
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -79,14 +79,16 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
 
     blocks: Spares[RankedBlock] = Spares()
 
-    def rank(first: int) -> Ranked:
+    def rank(first: int) -> tuple[RankedBlock, Ranked]:
         block = blocks.take(_make_block, n_rows, min(size, n_columns))
-        ranked = _rank_block(block, by_column[first : first + size])
-        blocks.give_back(block)
-        return ranked
+        return block, _rank_block(block, by_column[first : first + size])
 
-    ranked = ordered_map(rank, range(0, n_columns, size), n_threads)
-    ranks, values, rank_shift, n_values = _join(ranked, n_rows, n_columns)
+    def ranked() -> Iterator[Ranked]:
+        for block, views in ordered_map(rank, range(0, n_columns, size), n_threads):
+            yield views
+            blocks.give_back(block)  # they have been copied by now
+
+    ranks, values, rank_shift, n_values = _join(ranked(), n_rows, n_columns)
     return {
         "ranks": ranks,
         "rank_shift": rank_shift,

@@ -21,14 +21,16 @@ from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training
 
 Kernels = dict[str, Any]
+_FEW_OUTPUTS = 3  # with more, sorting a small node beats comparing its samples in pairs
 
 
-def cut_methods(criterion: Criterion, task: Task) -> Kernels:
+def cut_methods(criterion: Criterion, task: Task, sees_small_nodes: bool) -> Kernels:
     """The fields of `CutMethods`: each exact search that the criterion allows."""
     of_moments, of_components = criterion.sweeps(task)
     methods = {"search_cuts": cuts.search_cuts, "sweep_moments": of_moments}
     of_wide = {"sweep_components": of_components}
-    if criterion.scaled_spread == "is the gain":
+    is_narrow = len(task.n_classes) <= _FEW_OUTPUTS
+    if criterion.scaled_spread == "is the gain" and is_narrow and sees_small_nodes:
         methods["search_pairs"] = pairs.search_pairs
         of_wide["search_component_pairs"] = pairs.search_component_pairs
     if criterion.scaled_spread != "says nothing" and (

@@ -54,7 +54,12 @@ class Plan:
         self.max_features = min(recipe.max_features, training.source.n_columns)
         self.n_category_ranks = training.columns.max_category_rank + 2
         self.methods = feature_methods(training, recipe, criterion)
-        self.cut_methods = cut_methods(criterion, task)
+        self.grow_subtree = subtree_kernel(training, recipe, criterion, task)
+        self.has_special_features = bool(
+            {"search_categories", "search_missing"} & self.methods.keys()
+        )
+        sees_small_nodes = self.has_special_features or not self.grow_subtree
+        self.cut_methods = cut_methods(criterion, task, sees_small_nodes)
         if recipe.splitter == "random" and not training.columns.max_category_rank:
             self.cut_methods = {"sort": self.cut_methods["sort"]}
         self.shared = {
@@ -64,7 +69,6 @@ class Plan:
             "methods": FeatureMethods(**self.methods),
             "cut_methods": CutMethods(**self.cut_methods),
         }
-        self.grow_subtree = subtree_kernel(training, recipe, criterion, task)
         self.limits = self._limits()
 
     def _limits(self) -> Limits:
@@ -81,6 +85,7 @@ class Plan:
             widening_depth=NO_LIMIT if recipe.c45 else widening.FIRST_DEPTH,
             max_block_rows=block_rows,
             has_plateaus=self.criterion.has_plateaus,
+            sends_missing_by_rows=recipe.missing == "learn",
             records_inner_nodes=recipe.records_inner_nodes,
             max_children=n_ranks
             if recipe.categorical_split == "multiway" and not block_rows
@@ -131,6 +136,7 @@ def _block(n_features: int) -> scratch.Block:
         True,
         **dict.fromkeys(by_slot, block.N_SLOTS),
         **dict.fromkeys(("gains", "scored"), block.MAX_SCORES),
+        left_sums=2 * block.MAX_SCORES,
         by_sample=4 * block.N_SLOTS,
         lists=(block.N_SLOTS + 1) * subtree.LIST_SIZE,
         ranks=n_features * block.N_SLOTS,
@@ -241,7 +247,7 @@ def make_grower(plan: Plan) -> Grower:
         grower.grow_subtree = plan.grow_subtree
     if recipe.c45 and splits_rows(plan.training):
         grower.divide_any = divide_fractionally
-    elif "search_categories" in plan.methods or "search_missing" in plan.methods:
+    elif plan.has_special_features:
         grower.divide_any = divide.divide_any
     if recipe.monotonic_cst:
         grower.bound_children = monotonic.bound_children

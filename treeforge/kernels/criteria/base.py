@@ -112,7 +112,10 @@ class Criterion:
         """The sweeps for totals without components, and with them."""
         if self.scaled_spread == "says nothing":
             return sweep.sweep_every_cut, sweep.sweep_every_cut
-        return sweep.sweep_moments, sweep.sweep_components
+        return (
+            sweep.sweep_moments,
+            sweep.sweep_components if self.is_for_classes else sweep.sweep_outputs,
+        )
 
 
 class ClassCriterion(Criterion):

@@ -73,14 +73,18 @@ def add_up_labels(splitter: Splitter) -> None:
 
 
 @inline
-def score_labels(
-    splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
-) -> tuple[Sums, Counts, Sums]:
+def sum_labels(splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int, at: int) -> None:
     slots, counts, sums = splitter.block.slots, splitter.block.by_slot, splat(np.int32(0), LANES)
     for sample in range(splitter.samples.count):
         sums = where(
             goes_left(ranks[slots[sample]], cuts, reach), sums + counts[slots[sample]], sums
         )
+    store(splitter.block.left_sums, at, sums)
+
+
+@inline
+def score_labels(splitter: Splitter, at: int) -> tuple[Sums, Counts, Sums]:
+    sums = load(splitter.block.left_sums, at, LANES)
     whole, seconds = splitter.totals.weight, splitter.totals.component_total[1]
     weight, second = sums & _WEIGHT, sums >> WEIGHT_BITS & _WEIGHT
     deviation = convert(second * int(whole) - weight * int(seconds), np.float64)  # times `whole`
@@ -140,15 +144,13 @@ def add_up_block_classes(splitter: Splitter) -> None:
 
 
 @inline
-def score_classes(
-    splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
-) -> tuple[Sums, Counts, Sums]:
+def sum_classes(splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int, at: int) -> None:
     """With l and t the left and the total weight of a class, add up Σ l² and Σ l t.
 
     A sample of weight w raises l² by 2 w l + w². Its four words in `by_sample` are a mask that
     clears l where a class begins, 2 w, w beside w t, and w² beside its row.
     """
-    block, whole = splitter.block, splitter.totals.weight
+    block = splitter.block
     in_class = squares = products = splat(np.int32(0), LANES)
     for sample in range(splitter.samples.count):
         slot, added = block.slots[sample], block.by_sample[4 * sample :]
@@ -156,6 +158,15 @@ def score_classes(
         squares = where(is_left, squares + (in_class * added[1] + added[3]), squares)
         products = where(is_left, products + added[2], products)
         in_class = where(is_left, in_class + block.weight[slot], in_class)
+    store(block.left_sums, 2 * at, squares)
+    store(block.left_sums, 2 * at + LANES, products)
+
+
+@inline
+def score_classes(splitter: Splitter, at: int) -> tuple[Sums, Counts, Sums]:
+    block, whole = splitter.block, splitter.totals.weight
+    squares = load(block.left_sums, 2 * at, LANES)
+    products = load(block.left_sums, 2 * at + LANES, LANES)
     left, left_squares = convert(products & _WEIGHT, np.float64), squares & _SQUARE
     change = convert(left_squares - (products >> WEIGHT_BITS << 1), np.float64)
     sides = convert(left_squares, np.float64) * (whole - left) + change * left
@@ -176,7 +187,7 @@ class Gini(ClassCriterion):
 
     def block_sums(self, task: Task) -> BlockSums | None:
         if not task.has_components:
-            return BlockSums(open_labels, add_up_labels, score_labels)
+            return BlockSums(open_labels, add_up_labels, sum_labels, score_labels)
         if len(task.n_classes) == 1:
-            return BlockSums(open_classes, add_up_block_classes, score_classes)
+            return BlockSums(open_classes, add_up_block_classes, sum_classes, score_classes)
         return None

@@ -13,6 +13,7 @@ from treeforge._jit.simd import (
     load,
     load_groups,
     look_up,
+    reinterpret,
     splat,
     store,
     where,
@@ -33,6 +34,7 @@ from treeforge.kernels.split.state import Splitter
 _RESIDUAL_BITS = 47
 _ROWS_SHIFT = _RESIDUAL_BITS + WEIGHT_BITS
 _HALF = 1 << _RESIDUAL_BITS - 1
+_HALF_LANES = 2 * LANES  # of int32, in a vector of sums
 _WHOLE = 2.0**52  # from here on the low bits of a float count whole numbers
 _WHOLE_BITS = 0x433 << 52
 
@@ -72,13 +74,18 @@ def add_up_block_numbers(splitter: Splitter) -> None:
 
 
 @inline
-def score_numbers(
-    splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int
-) -> tuple[Sums, Counts, Sums]:
+def sum_numbers(splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int, at: int) -> None:
     block, sums = splitter.block, splat(np.int64(_HALF), LANES)
     slots, packed = block.slots, block.by_sample
     for sample in range(splitter.samples.count):
         sums = where(goes_left(ranks[slots[sample]], cuts, reach), sums + packed[sample], sums)
+    store(block.left_sums, 2 * at, reinterpret(sums, np.int32))
+
+
+@inline
+def score_numbers(splitter: Splitter, at: int) -> tuple[Sums, Counts, Sums]:
+    block = splitter.block
+    sums = reinterpret(load(block.left_sums, 2 * at, _HALF_LANES), np.int64)
     residual = as_floats(sums & 2 * _HALF - 1 | _WHOLE_BITS) - (_WHOLE + _HALF)
     counts = convert(sums >> _RESIDUAL_BITS, np.int32)
     weight = convert(counts & (1 << WEIGHT_BITS) - 1, np.float64)
@@ -98,4 +105,4 @@ class SquaredError(NumberCriterion):
     def block_sums(self, task: Task) -> BlockSums | None:
         if task.has_components:
             return None
-        return BlockSums(open_numbers, add_up_block_numbers, score_numbers)
+        return BlockSums(open_numbers, add_up_block_numbers, sum_numbers, score_numbers)

@@ -100,12 +100,25 @@ def _hand_to_two(grower: Grower, task: I64s, n_left: int) -> None:
 
 
 @inline
+def default_branch(grower: Grower, n_left: int, is_right_heavier: bool) -> int:
+    """Where a two-way split sends missing values that it learnt nothing of: to the heavier side.
+
+    scikit-learn counts rows instead, and gives a tie to the right.
+    """
+    if grower.limits.sends_missing_by_rows:
+        return 2 * n_left <= grower.splitter.samples.count
+    return is_right_heavier
+
+
+@inline
 def divide_by_cut(grower: Grower, task: I64s) -> int:
     """The common case: a threshold, and no missing values. Returns the number of children."""
     best = grower.splitter.best
     below, above = _ranks_around(grower.splitter.samples, best.rank)
-    enter_cut(grower, task[NODE], below, above, 2 * best.left_weight < best.known_weight)
-    _hand_to_two(grower, task, _assign_range(grower, 0, best.rank, NO_RANK))
+    n_left = _assign_range(grower, 0, best.rank, NO_RANK)
+    missing_branch = default_branch(grower, n_left, 2 * best.left_weight < best.known_weight)
+    enter_cut(grower, task[NODE], below, above, missing_branch)
+    _hand_to_two(grower, task, n_left)
     return 2
 
 
@@ -219,6 +232,8 @@ def enter_split(grower: Grower, node: int, n_branches: int) -> None:
         for index in range(1, n_branches):
             if grower.branches.weight[index] > grower.branches.weight[missing_branch]:
                 missing_branch = index
+        if n_branches == 2:
+            missing_branch = default_branch(grower, grower.branches.stop[0], missing_branch == 1)
     if best.kind == THRESHOLD:
         below, above = _ranks_around(grower.splitter.samples, best.rank)
         if above == columns.missing_rank[best.feature]:

@@ -62,6 +62,7 @@ class Limits(Struct):
     max_block_rows: int  # a node of so few is grown by `grow_subtree`
     has_plateaus: bool
     records_inner_nodes: bool
+    sends_missing_by_rows: bool  # see `divide.default_branch`
     max_children: int
     max_entries: int
     max_codes: int

@@ -18,7 +18,7 @@ from treeforge._jit.simd import (
     total,
     where,
 )
-from treeforge.kernels.grow.divide import enter_categories, enter_cut
+from treeforge.kernels.grow.divide import default_branch, enter_categories, enter_cut
 from treeforge.kernels.grow.nodes import is_worthwhile, may_split, record
 from treeforge.kernels.grow.state import CONSTANTS, DEPTH, NODE, START, STOP, Grower, rows_at
 from treeforge.kernels.grow.widening import may_widen
@@ -78,7 +78,6 @@ def _divide(grower: Grower, task: I64s, above: int) -> int:
     """Carry out the best split of the task's node, and count the left child's samples."""
     splitter, block, best = grower.splitter, grower.splitter.block, grower.splitter.best
     ranks, cut, reach = ranks_of(block, best.feature), best.rank, NO_REACH
-    heavier = int(2 * best.left_weight < best.known_weight)
     if best.attempt != IN_BLOCK:
         grower.divide(grower, task)
         ranks, cut, bits = block.side, 0, slot_bits(splitter)
@@ -86,16 +85,20 @@ def _divide(grower: Grower, task: I64s, above: int) -> int:
             ranks[lowest_bit(bits)], bits = grower.branches.of_sample[sample], bits & bits - 1
     elif best.kind == SUBSET:
         best.categories[0], best.n_categories, reach = cut, 1, 0
-        enter_categories(grower, task[NODE], heavier)
-    else:
-        enter_cut(grower, task[NODE], cut, above, heavier)
-    return _part_slots(splitter, ranks, cut, reach)
+    n_left = _part_slots(splitter, ranks, cut, reach)
+    if best.attempt == IN_BLOCK:
+        missing_branch = default_branch(grower, n_left, 2 * best.left_weight < best.known_weight)
+        if best.kind == SUBSET:
+            enter_categories(grower, task[NODE], missing_branch)
+        else:
+            enter_cut(grower, task[NODE], cut, above, missing_branch)
+    return n_left
 
 
 @functools.cache
 def subtree_grower(sums: BlockSums) -> Kernel:
     """The kernel for a criterion's sums."""
-    prepare, add_up, choose = sums.open, sums.add_up, block_chooser(sums.score)
+    prepare, add_up, choose = sums.open, sums.add_up, block_chooser(sums)
 
     @inline
     def split_node(grower: Grower, task: I64s, depth: int) -> int:

@@ -33,14 +33,20 @@ from treeforge._jit.simd import (
     vector_type,
     where,
 )
-from treeforge.kernels.split.features import draw_feature, forget_best, note_constant, perfect_gain
+from treeforge.kernels.split.features import (
+    draw_feature,
+    forget_best,
+    is_checkpoint,
+    is_perfect,
+    note_constant,
+)
 from treeforge.kernels.split.pairs import LANES, NO_REACH, Mask, Ranks, Sums
 from treeforge.kernels.split.scratch import Block
 from treeforge.kernels.split.state import ANY_BRANCH, NO_GAIN, Splitter
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 N_SLOTS = TABLE_SIZE
-MAX_SCORES = 64 * LANES
+MAX_SCORES = 32 * LANES
 WEIGHT_BITS = 10  # a block weighs less than 2 to this power
 IN_BLOCK = -1  # the attempt of a split that was found here
 
@@ -54,8 +60,10 @@ class BlockSums(NamedTuple):
     """Prepare a new block. It may put the root's slots in another order, which nodes then keep."""
     add_up: Callable[[Splitter], None]
     """Set `totals` for the node, and prepare to score it."""
-    score: Callable[[Splitter, U32s, Ranks, int], tuple[Sums, Counts, Sums]]
-    """Given ranks, cuts and reach: each cut's left weight, left rows, and gain × both weights."""
+    sum_left: Callable[[Splitter, U32s, Ranks, int, int], None]
+    """Given ranks, cuts, reach and a place in `left_sums`: put there what lies left of each cut."""
+    score: Callable[[Splitter, int], tuple[Sums, Counts, Sums]]
+    """From that place: each cut's left weight, left rows, and gain × the weights of both sides."""
 
 
 @inline
@@ -148,7 +156,7 @@ def _offer_scored(splitter: Splitter, n_scores: int, top: float) -> None:
     gains, floor, winner = block.gains, top - best.tolerance, 0
     for at in range(n_scores - LANES, -1, -LANES):
         winner = pick(mask_bits(load(gains, at, LANES) >= floor) != 0, at, winner)
-    feature, start = block.scored[winner >> 3], block.scored[(winner >> 3) + 1]
+    feature, start = block.scored[winner >> 3], winner - block.scored[(winner >> 3) + 1]
     lowest = splat(np.uint32(NO_REACH), LANES)
     for first in range(0, splitter.samples.count, LANES):
         cuts = look_up(ranks_of(block, feature), load(block.slots, first, LANES))
@@ -159,62 +167,70 @@ def _offer_scored(splitter: Splitter, n_scores: int, top: float) -> None:
 
 
 @functools.cache
-def block_chooser(score: Any) -> Any:
-    """`choose_by_gain` for a node of a block."""
+def block_chooser(sums: BlockSums) -> Any:
+    """`choose_by_gain` for a node of a block. Summing and scoring apart lets features overlap."""
+    sum_left, score = sums.sum_left, sums.score
 
     @inline
-    def score_feature(splitter: Splitter, feature: int, start: int, top: Sums) -> tuple[Sums, bool]:
-        """Put its cuts' gains at `start`. Return the top gains so far, and whether it varies."""
-        block, options, count = splitter.block, splitter.options, splitter.samples.count
-        ranks, whole, cutting = ranks_of(block, feature), splitter.totals.weight, 0
+    def sum_feature(splitter: Splitter, feature: int, start: int) -> bool:
+        """Sum up for its cuts from `start` on, and say whether it varies."""
+        block, count, others = splitter.block, splitter.samples.count, 0
+        ranks, slots = ranks_of(block, feature), block.slots
         reach = pick(splitter.columns.is_categorical[feature] != 0, 0, NO_REACH)
         for first in range(0, count, LANES):
-            cuts = look_up(ranks, load(block.slots, first, LANES))
-            left, rows, product = score(splitter, ranks, cuts, reach)
-            allowed, right = are_samples(first, count) & (rows < count), whole - left
-            cutting |= mask_bits(allowed)
-            if options.min_rows + options.min_weight > 1:
-                allowed &= minimum(rows, count - rows) >= int(options.min_rows)
-                allowed &= minimum(left, right) >= options.min_weight
-            gains, at = where(allowed, product / (left * right), NO_GAIN), start + first
+            cuts, at = look_up(ranks, load(slots, first, LANES)), start + first
+            others |= mask_bits(are_samples(first, count) & (cuts ^ ranks[slots[0]] > 0))
+            block.scored[at >> 3], block.scored[(at >> 3) + 1] = feature, first
+            sum_left(splitter, ranks, cuts, reach, at)
+        return others != 0
+
+    @inline
+    def score_all(splitter: Splitter, n_scores: int) -> float:
+        """Fill `gains`, and return the highest."""
+        block, count, whole = splitter.block, splitter.samples.count, splitter.totals.weight
+        min_rows, min_weight = int(splitter.options.min_rows), splitter.options.min_weight
+        top = splat(NO_GAIN, LANES)
+        for at in range(0, n_scores, LANES):
+            left, rows, product = score(splitter, at)
+            allowed, right = are_samples(block.scored[(at >> 3) + 1], count), whole - left
+            allowed &= minimum(rows, count - rows) >= min_rows
+            if min_weight > 0:
+                allowed &= minimum(left, right) >= min_weight
+            gains = where(allowed, product / (left * right), NO_GAIN)
             store(block.gains, at, gains)
-            block.scored[at >> 3], block.scored[(at >> 3) + 1] = feature, start
             top = maximum(gains, top)
-        return top, cutting != 0
+        return largest(top)
 
     @inline
     def choose_in_block(splitter: Splitter) -> None:
         forget_best(splitter)
         options, size = splitter.options, splitter.samples.count + LANES - 1 & -LANES
-        n_features, n_wanted, perfect = (
+        n_features, n_wanted, n_scores, any_varies = (
             len(options.features),
             options.max_features,
-            perfect_gain(splitter),
+            0,
+            False,
         )
-        top, n_scores, any_varies = splat(NO_GAIN, LANES), 0, False
         for n_drawn in range(n_features):
             feature, is_special = draw_feature(splitter, n_drawn), False
             if feature >= 0:
                 is_special = _needs_general_search(splitter, feature)
                 if not is_special:
-                    top, varies = score_feature(splitter, feature, n_scores, top)
-                    n_scores, any_varies = n_scores + size, any_varies | varies
+                    varies = sum_feature(splitter, feature, n_scores)
+                    n_scores, any_varies = n_scores + size * varies, any_varies | varies
                     note_constant(splitter, feature, not varies)
             is_last = (n_drawn + 1 == n_features) | (any_varies & (n_drawn + 1 >= n_wanted))
-            if perfect < np.inf:
-                is_last |= mask_bits(top >= perfect) != 0
-            if is_last | is_special | (n_scores + size > MAX_SCORES):
-                _offer_scored(splitter, n_scores, largest(top))
-                top, n_scores = splat(NO_GAIN, LANES), 0
+            is_checked = is_checkpoint(options, n_drawn)
+            if is_last | is_special | is_checked | (n_scores + size > MAX_SCORES):
+                _offer_scored(splitter, n_scores, score_all(splitter, n_scores))
+                n_scores = 0
                 if is_special:
                     summarise_in_general(splitter)
                     varies = splitter.methods.try_feature(splitter, feature)
-                    is_last, any_varies = (
-                        is_last | (varies & (n_drawn + 1 >= n_wanted)),
-                        any_varies | varies,
-                    )
+                    any_varies |= varies
+                    is_last |= varies & (n_drawn + 1 >= n_wanted)
                     note_constant(splitter, feature, not varies)
-                if is_last or splitter.best.gain >= perfect:
+                if is_last | (is_checked & is_perfect(splitter)):
                     return
 
     return choose_in_block

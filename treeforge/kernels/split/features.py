@@ -21,6 +21,7 @@ from treeforge.kernels.split.scratch import Sparse
 from treeforge.kernels.split.state import (
     ANY_BRANCH,
     NO_GAIN,
+    Options,
     Splitter,
     attempt_leads,
     begin_attempt,
@@ -32,7 +33,7 @@ REMEMBERED_FEATURES = 63
 TIE = 1e-12  # as a share of the node's cost
 _CACHED_BYTES = 300_000
 _AHEAD = 64
-_FEW_FEATURES = 6
+_CHECK_EVERY = 8
 
 
 @inline
@@ -113,11 +114,15 @@ def forget_best(splitter: Splitter) -> None:
 
 
 @inline
-def perfect_gain(splitter: Splitter) -> float:
-    """The gain at which to stop trying features. With few, looking out for it costs more."""
-    if splitter.options.max_features <= _FEW_FEATURES:
-        return np.inf
-    return splitter.totals.cost - splitter.best.tolerance
+def is_checkpoint(options: Options, n_drawn: int) -> bool:
+    """Whether to stop after this feature if a split is perfect. With few, looking costs more."""
+    return (n_drawn & _CHECK_EVERY - 1 == 0) & (options.max_features >= _CHECK_EVERY)
+
+
+@inline
+def is_perfect(splitter: Splitter) -> bool:
+    """Whether the best split leaves no cost."""
+    return splitter.best.gain >= splitter.totals.cost - splitter.best.tolerance
 
 
 @inline
@@ -142,13 +147,14 @@ def note_constant(splitter: Splitter, feature: int, is_constant: bool) -> None:
 def choose_by_gain(splitter: Splitter) -> None:
     """Find the split of highest gain among `max_features` features; draw on until one varies."""
     forget_best(splitter)
-    best, options, any_varies = splitter.best, splitter.options, False
-    perfect = perfect_gain(splitter)
+    options, any_varies = splitter.options, False
     for n_drawn in range(len(options.features)):
         feature = draw_feature(splitter, n_drawn)
         if feature >= 0:
             varies = splitter.methods.try_feature(splitter, feature)
             any_varies |= varies
             note_constant(splitter, feature, not varies)
-        if best.gain >= perfect or (any_varies and n_drawn + 1 >= options.max_features):
+        if any_varies and n_drawn + 1 >= options.max_features:
+            return
+        if is_checkpoint(options, n_drawn) and is_perfect(splitter):
             return

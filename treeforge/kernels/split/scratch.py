@@ -99,9 +99,10 @@ class Block(Struct):
     node_rows: U32s  # room for its samples
     node_weights: F64s
     gains: F64s
-    scored: I32s  # for each vector of `gains`: its feature, and where that feature's gains start
+    scored: I32s  # for each vector of `gains`: its feature, and its first sample
 
     # The criterion's own
     by_slot: I32s
     by_sample: I64s
+    left_sums: I32s  # two for each of `gains`
     factor: float

@@ -5,9 +5,11 @@ that lies before. The spread, which is cheap to keep up to date, rules out most 
 gain is worked out.
 """
 
+import numpy as np
+
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
-from treeforge._jit.simd import load, splat, total
+from treeforge._jit.simd import lane_numbers, load, splat, store, total, where
 from treeforge.kernels.split.data import RESIDUAL, ROWS, WEIGHT
 from treeforge.kernels.split.left import clear_left, move_sample, offer_left, spread_may_win
 from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK
@@ -40,7 +42,7 @@ def sweep_moments(splitter: Splitter, start: int, stop: int) -> None:
 
 @kernel
 def sweep_components(splitter: Splitter, start: int, stop: int) -> None:
-    """Keeps Σ factor (left - weight mean)² as three sums, so that width costs nothing."""
+    """For classes. Keeps Σ factor (left - weight mean)² as three sums: width costs nothing."""
     samples, totals, left = splitter.samples, splitter.totals, splitter.left
     sums, means, factors = left.components, totals.component_mean, totals.component_factor
     left_left = left_mean = mean_mean = splat(0.0, 8)
@@ -63,6 +65,31 @@ def sweep_components(splitter: Splitter, start: int, stop: int) -> None:
             sums[component] += amount
         deviations = squares * _ROUNDING - weight * (2 * products - weight * mean_squares)
         if cut_follows(order, position) & spread_may_win(splitter, deviations, weight):
+            left.weight, left.rows = weight, rows
+            offer_left(splitter, THRESHOLD, order[position] >> SAMPLE_BITS)
+
+
+@kernel
+def sweep_outputs(splitter: Splitter, start: int, stop: int) -> None:
+    """For several numbers. A sample adds to every component, so it does that eight at a time."""
+    samples, totals, left = splitter.samples, splitter.totals, splitter.left
+    sums, means, factors = left.components, totals.component_mean, totals.component_factor
+    order, n_outputs, amounts = splitter.sorter.order, totals.n_components, samples.amount
+    weight, rows = left.weight, left.rows
+    for position in range(start, stop - 1):
+        sample, squares = order[position] & SAMPLE_MASK, splat(0.0, 8)
+        weight, rows = weight + samples.weight[sample], rows + 1.0
+        for first in range(0, n_outputs, 8):
+            is_output = lane_numbers(np.int64, 8) < n_outputs - first
+            added = load(sums, first, 8) + where(
+                is_output, load(amounts, sample * n_outputs + first, 8), 0.0
+            )
+            store(sums, first, added)
+            deviation = added - load(means, first, 8) * weight
+            squares += load(factors, first, 8) * deviation * deviation
+        if cut_follows(order, position) & spread_may_win(
+            splitter, total(squares) * _ROUNDING, weight
+        ):
             left.weight, left.rows = weight, rows
             offer_left(splitter, THRESHOLD, order[position] >> SAMPLE_BITS)
 
