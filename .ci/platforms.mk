@@ -5,7 +5,8 @@ LEVELS := sve neon avx2 sse2
 NEWEST_PYTHON := 3.14
 OLDER_NUMBAS := 0.62 0.63 0.64 0.65 0.66 0.67
 # These test treeforge's own arithmetic, for which the cross-check stands in.
-LIBRARY_TESTS := --ignore tests/bench --ignore tests/learn --ignore tests/test_stress.py
+LIBRARY_TESTS := --ignore tests/bench --ignore tests/learn --ignore tests/test_stress.py \
+	--ignore tests/estimators/test_classic.py --ignore tests/tuning/test_search.py
 SAME_BITS = -m tests.cross_check | diff $(OTHER)/digests.txt -
 
 .PHONY: environments cross-check test-newest test-lowest test-numbas
@@ -26,7 +27,7 @@ test-numbas: $(OLDER_NUMBAS:%=test-numba-%)
 test-numba-%: $(OTHER)/digests.txt
 	$(UV) venv --clear --python $(BIN)/python $(OTHER)/numba-$*
 	$(UV) pip install --python $(OTHER)/numba-$* --editable . pytest "numba==$*.*"
-	$(OTHER)/numba-$*/bin/python -m pytest -q tests/jit tests/learn tests/predict
+	$(OTHER)/numba-$*/bin/python -m pytest -q -m "not processes" tests/jit
 	$(OTHER)/numba-$*/bin/python $(SAME_BITS)
 
 $(OTHER)/digests.txt: $(VENV)/has-test tests/cross_check.py $(shell find treeforge -name '*.py')

@@ -66,7 +66,15 @@ def test_damaged_json_is_refused(columns):
 
 @pytest.mark.parametrize("kind", ["number", "datetime", "duration", "category", "ordered"])
 def test_every_missing_value_is_nan(kind):
-    values = [None, np.nan, np.float32("nan"), pd.NA, pd.NaT, np.datetime64("NaT"), Decimal("NaN")]
+    values = [
+        None,
+        np.nan,
+        np.float32("nan"),
+        pd.NA,
+        pd.NaT,
+        np.datetime64("NaT", "s"),
+        Decimal("NaN"),
+    ]
     assert np.isnan([Column("a", kind).encode_value(value) for value in values]).all()
 
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
+from scipy.stats.mstats import mquantiles
 from sklearn import inspection
 
 from tests.explain.loans import loans
@@ -87,7 +89,11 @@ def test_grids_are_in_the_columns_own_terms(forest):
 def test_numbers_equal_scikit_learns_brute_method():
     rows = np.random.default_rng(0).normal(size=(150, 3))
     model = RandomForestRegressor(5).fit(rows, rows[:, 0] * rows[:, 2])
-    expected = inspection.partial_dependence(model, rows, [2, 0], grid_resolution=5)
+    # Its own default grid until 1.10, which takes percentiles in another way.
+    ends = mquantiles(rows, (0.05, 0.95), axis=0)
+    grids = {"custom_values": {column: np.linspace(*ends[:, column], 5) for column in (2, 0)}}
+    grids = {} if sklearn.__version__.startswith("1.6.") else grids
+    expected = inspection.partial_dependence(model, rows, [2, 0], grid_resolution=5, **grids)
     for layout in (np.asarray, sparse.csr_array):
         table = partial_dependence(model, layout(rows), (2, 0), grid_resolution=5)
         np.testing.assert_allclose(table.iloc[::5, 0], expected["grid_values"][0])

@@ -29,7 +29,7 @@ def column_cells(source: Source, positions: list[int]) -> Floats:
 
 
 def _percentiles(values: Floats, shares: Floats) -> Floats:
-    """Of sorted values, at Cunnane's plotting positions, as scikit-learn takes them."""
+    """Of sorted values, at Cunnane's plotting positions, as scikit-learn took them until 1.10."""
     return np.interp((len(values) + 0.2) * shares - 0.6, np.arange(len(values)), values)
 
 
