@@ -113,7 +113,9 @@ def random_estimator(random, name):
     chosen = {key: pick(random, options[key]) for key in options if random.random() < 0.15}
     chosen["n_estimators"] = pick(random, [1, 3, 5])
     chosen["categorical_split"] = pick(random, ["one_vs_rest", "subset", "multiway"])
-    chosen["missing"] = pick(random, ["random", "learn"])
+    chosen["missing"] = pick(random, ["auto", "random", "learn"])
+    if name.startswith("Tuned"):
+        chosen["categorical_split"] = pick(random, ["one_vs_rest", "subset"])
     if name.endswith("Classifier"):
         chosen["criterion"] = pick(random, ["gini", "entropy", "gain_ratio"])
     else:

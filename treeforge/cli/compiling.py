@@ -6,6 +6,7 @@ import pkgutil
 from treeforge import kernels
 from treeforge._jit import cache
 from treeforge._jit.compile import KERNELS, Kernel
+from treeforge.learn.strategies import make_all_kernels
 from treeforge.progress import Progress
 
 
@@ -14,6 +15,7 @@ def all_kernels() -> list[Kernel]:
     names = [info.name for info in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")]
     for name in (*names, "treeforge._jit.logarithm"):
         importlib.import_module(name)
+    make_all_kernels()
     return [kernel for kernel in KERNELS if kernel.name.startswith("treeforge.")]
 
 

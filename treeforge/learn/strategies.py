@@ -3,7 +3,7 @@
 from typing import Any
 
 from treeforge.kernels.c45.choose import choose_as_c45
-from treeforge.kernels.criteria import Criterion, Task
+from treeforge.kernels.criteria import CRITERIA, Criterion, Task
 from treeforge.kernels.grow.subtree import subtree_grower
 from treeforge.kernels.split import (
     categories,
@@ -96,3 +96,13 @@ def subtree_kernel(training: Training, recipe: Recipe, criterion: Criterion, tas
         return None
     sums = criterion.block_sums(task) if task.has_whole_weights else None
     return sums and subtree_grower(sums)
+
+
+def make_all_kernels() -> None:
+    """Have every kernel factory make what a fit could ask of it, so that all can be compiled."""
+    for criterion in CRITERIA.values():
+        shapes = ((2,), (3,), (2, 2)) if criterion.is_for_classes else ((1,), (1, 1))
+        for task in (Task(n_classes, has_whole_weights=True) for n_classes in shapes):
+            criterion.summariser(task)
+            if sums := criterion.block_sums(task):
+                subtree_grower(sums)

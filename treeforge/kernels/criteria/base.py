@@ -95,10 +95,14 @@ class Criterion:
         totals.allocate(dict.fromkeys(names, sum(task.n_classes)), padding=PADDING)
         return totals
 
+    def summariser(self, task: Task) -> Kernel:
+        """The kernel that sets a node's totals."""
+        return _summariser(self.add_up(task), type(self).measure)
+
     def kernels(self, task: Task) -> CriterionKernels:
         """What the split search calls."""
         return CriterionKernels(
-            summarise=_summariser(self.add_up(task), type(self).measure),
+            summarise=self.summariser(task),
             gain=self.gain,
             is_bounded=self.scaled_spread != "says nothing",
             orders_categories=self.orders_categories,
