@@ -72,6 +72,10 @@ class _Deferred(Summary):
     def __init__(self, cells: NDArray[Any]) -> None:
         self.n_rows, self._cells = len(cells), cells
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For skops, which passes over `__reduce__` and must not store the training cells."""
+        return {"n_rows": self.n_rows, "figures": self.figures}
+
     @cached_property
     def figures(self) -> NDArray[np.float64]:  # type: ignore[override]
         return _measure(self._cells)

@@ -49,6 +49,10 @@ class Model:
 
         return reduce_model(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For skops, which passes over `__reduce__`. What was derived holds addresses."""
+        return {name: value for name, value in vars(self).items() if name != "derived"}
+
     def __deepcopy__(self, memo: Any) -> "Model":
         return self  # nothing changes it
 
