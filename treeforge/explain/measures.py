@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.criteria import ClassCriterion, NumberCriterion, criterion_named
 from treeforge.kernels.criteria.entropy import Entropy
-from treeforge.kernels.criteria.quadratic import Gini
+from treeforge.kernels.criteria.gini import Gini
 
 Floats = NDArray[np.float64]
 CLASS_MEASURES = (
