@@ -36,7 +36,8 @@ def home_page() -> str:
     readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("](docs/", "](")
     parts = re.findall(r"^### (.*?)\n(.*?)(?=^#|\Z)", readme.split("## Manual")[1], re.M | re.S)
     for caption, table in parts:
-        readme += toctree(re.findall(r"^\| \[.*?\]\((.*?)\.md\)", table, re.M), caption)
+        links = re.findall(r"\[(.*?)\]\((.*?)\.md\)", table)
+        readme += toctree([f"{title} <{page}>" for title, page in links], caption)
     return readme
 
 
@@ -44,7 +45,7 @@ def own_members(kind: type) -> list[str]:
     """The methods that come from treeforge, and not from scikit-learn."""
     bases = [base for base in kind.__mro__ if base.__module__.startswith("treeforge")]
     names = {name for base in bases for name in vars(base) if not name.startswith(("_", "set_"))}
-    return sorted(name for name in names if inspect.isroutine(getattr(kind, name)))
+    return sorted(name for name in names if callable(getattr(kind, name)))
 
 
 def reference_page(module: str, name: str) -> str:
