@@ -49,6 +49,7 @@ REFUSALS = (
     "monotonic_cst|max_samples=|C4.5 predicts one|y should be a 1d|quantiles=True needs|"
     "criterion='poisson' needs"
 )
+UNTUNED = ("multiway", "gain_ratio", "absolute_error", "poisson")
 ESTIMATORS = [name for name in tf.__all__ if name.endswith(("Classifier", "Regressor"))]
 
 
@@ -114,12 +115,12 @@ def random_estimator(random, name):
     chosen["n_estimators"] = pick(random, [1, 3, 5])
     chosen["categorical_split"] = pick(random, ["one_vs_rest", "subset", "multiway"])
     chosen["missing"] = pick(random, ["auto", "random", "learn"])
-    if name.startswith("Tuned"):
-        chosen["categorical_split"] = pick(random, ["one_vs_rest", "subset"])
     if name.endswith("Classifier"):
         chosen["criterion"] = pick(random, ["gini", "entropy", "gain_ratio"])
     else:
         chosen["criterion"] = pick(random, ["squared_error"] * 2 + ["absolute_error", "poisson"])
+    if name.startswith("Tuned"):
+        chosen = {key: value for key, value in chosen.items() if value not in UNTUNED}
     return estimator.set_params(**{key: chosen[key] for key in chosen if key in known})
 
 
