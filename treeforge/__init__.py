@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 from treeforge.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from treeforge import distributed as distributed
+    from treeforge import explain as explain
+    from treeforge import export as export
+    from treeforge import information as information
+    from treeforge import plot as plot
     from treeforge.estimators.bagging import BaggingClassifier, BaggingRegressor
     from treeforge.estimators.classic import C45Classifier, ID3Classifier
     from treeforge.estimators.forests import (
@@ -40,5 +45,23 @@ _HOMES = {
 }
 _MODULES = ("distributed", "explain", "export", "information", "plot")
 
-__all__ = list(_HOMES)
-__getattr__, __dir__ = lazy_names(__name__, _HOMES, _MODULES)
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "ID3Classifier",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Scorer",
+    "TunedForestClassifier",
+    "TunedForestRegressor",
+    "from_sklearn",
+    "load",
+]
+
+if not TYPE_CHECKING:  # which would otherwise take any misspelt name for a lazy one
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES, _MODULES)

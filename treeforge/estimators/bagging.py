@@ -1,4 +1,4 @@
-"""Bagging of any estimator. docs/forests.md describes it."""
+"""Bagging of any estimator."""
 
 from dataclasses import replace
 from typing import Any, ClassVar, cast
@@ -206,7 +206,90 @@ class Bagging(Ensemble):
 
 
 class BaggingClassifier(Bagging, TreeClassifier):
-    """Classifiers fitted on random samples of the rows and columns, which vote."""
+    """Classifiers fitted on random samples of the rows and columns, which vote.
+
+    A bag of treeforge's CART or ID3 trees is a forest, which can be saved, exported and explained.
+    Any other bag lacks what needs trees, such as `model_`, `columns_` and `feature_importances_`.
+
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        What each member is a copy of. None is treeforge's decision tree.
+    n_estimators : int, default=10
+        The number of members.
+    max_samples : int, float or None, default=None
+        The draws for each member: a count, or a share of the total weight. None is the number of
+        rows. Without `bootstrap`, a count or share of distinct rows.
+    max_features : int or float, default=1.0
+        The columns that each member draws, once: a count or a share.
+    bootstrap : bool, default=True
+        Whether each member draws its rows with replacement. Weights then act as the chances of
+        being drawn.
+    bootstrap_features : bool, default=False
+        Whether each member draws its columns with replacement.
+    voting : {"soft", "hard"}, default="soft"
+        "soft" averages the members' probabilities. With "hard", or members that have none, each
+        casts one vote.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. None gives the
+        likeliest class. It may be set after the fit.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row by the members that left it out. True measures accuracy or R². For
+        another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
+        `(y_true, y_pred)`.
+    warm_start : bool, default=False
+        Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
+    estimators_features_ : list of ndarrays
+        The columns that each member reads.
+    oob_score_ : float
+        With `oob_score`: the score of the out-of-bag predictions.
+    oob_decision_function_ : ndarray of shape (rows, classes)
+        With `oob_score`: each row's probabilities from the members that left it out, or NaN.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    decision_threshold_ : float or None
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from treeforge import BaggingClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> BaggingClassifier(GaussianNB(), 25, oob_score=True).fit(X, y).oob_score_ > 0.9
+    True
+    """
 
     def __init__(
         self,
@@ -273,7 +356,78 @@ class BaggingClassifier(Bagging, TreeClassifier):
 
 
 class BaggingRegressor(Bagging, TreeRegressor):
-    """Regressors fitted on random samples of the rows and columns, and averaged."""
+    """Regressors fitted on random samples of the rows and columns, and averaged.
+
+    A bag of treeforge's trees is a forest, which can be saved, exported and explained. Any other
+    bag lacks what needs trees, such as `model_`, `columns_` and `feature_importances_`.
+
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        What each member is a copy of. None is treeforge's decision tree.
+    n_estimators : int, default=10
+        The number of members.
+    max_samples : int, float or None, default=None
+        The draws for each member: a count, or a share of the total weight. None is the number of
+        rows. Without `bootstrap`, a count or share of distinct rows.
+    max_features : int or float, default=1.0
+        The columns that each member draws, once: a count or a share.
+    bootstrap : bool, default=True
+        Whether each member draws its rows with replacement. Weights then act as the chances of
+        being drawn.
+    bootstrap_features : bool, default=False
+        Whether each member draws its columns with replacement.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row by the members that left it out. True measures accuracy or R². For
+        another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
+        `(y_true, y_pred)`.
+    warm_start : bool, default=False
+        Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
+    estimators_features_ : list of ndarrays
+        The columns that each member reads.
+    oob_score_ : float
+        With `oob_score`: the score of the out-of-bag predictions.
+    oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
+        With `oob_score`: each row's prediction from the members that left it out, or NaN.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from treeforge import BaggingRegressor
+    >>> X, y = make_friedman1(300, random_state=0)
+    >>> bag = BaggingRegressor(n_estimators=3, max_features=0.5).fit(X, y)
+    >>> [len(columns) for columns in bag.estimators_features_]
+    [5, 5, 5]
+    """
 
     def __init__(
         self,

@@ -156,16 +156,12 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
         >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).decision_path([[4]]).toarray().tolist()
         [[1, 0, 1]]
         """
-        from scipy.sparse import csr_matrix
-
         from treeforge.predict.paths import Paths
 
         source = self._bind(X)
         leaves = predictor_of(self.model_).leaves(source, self.n_jobs, self.verbose)
         paths = self._view("paths", lambda: Paths(self.model_.forest))
-        indicator = paths.indicator(leaves, thread_count(self.n_jobs))
-        wants_array = get_config().get("sparse_interface") == "sparray"  # from scikit-learn 1.9
-        return indicator if wants_array else csr_matrix(indicator)
+        return as_configured(paths.indicator(leaves, thread_count(self.n_jobs)))
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -214,6 +210,14 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def as_configured(array: Any) -> Any:
+    """A sparse array as it is, or as the matrix that scikit-learn's configuration asks for."""
+    from scipy.sparse import csr_matrix
+
+    wants_array = get_config().get("sparse_interface") == "sparray"  # from scikit-learn 1.9
+    return array if wants_array else csr_matrix(array)
 
 
 def warn_if_column(y: Any) -> None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from treeforge.estimators.base import TreeClassifier, warn_if_column
 from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, SHARE, integer
-from treeforge.estimators.trees import DecisionTreeClassifier, SingleTree
+from treeforge.estimators.tree_base import SingleTree
+from treeforge.estimators.trees import DecisionTreeClassifier
 from treeforge.learn.c45.growing import counted_weights
 from treeforge.learn.c45.pruning import prune_grown
 from treeforge.learn.growing import grow_tree
@@ -28,7 +29,87 @@ def _other_parameters(constructor: Any, **chosen: Any) -> dict[str, Any]:
 
 
 class ID3Classifier(SingleTree, TreeClassifier):
-    """A tree by information gain, with a branch for each category. See docs/classic.md."""
+    """Quinlan's ID3: a tree by information gain, with a branch for each category.
+
+    Numbers are split at a threshold. A row with an unseen category gets the prediction of the node
+    that tests it.
+
+    Parameters
+    ----------
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A weight for each class, which multiplies `sample_weight`; a list for several outputs.
+        "balanced" gives all classes the same total weight.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. None gives the
+        likeliest class. It may be set after the fit.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes, as arrays such as `feature`, `threshold`, `children_left` and `value`.
+    max_features_ : int
+        The number of features that each node drew.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    decision_threshold_ : float or None
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from treeforge import ID3Classifier
+    >>> X = pd.DataFrame({"sky": ["sun", "rain", "snow"] * 4})
+    >>> tree = ID3Classifier().fit(X, ["walk", "stay", "ski"] * 4)
+    >>> tree.get_depth(), tree.get_n_leaves()
+    (1, 3)
+    """
 
     def __init__(
         self,
@@ -55,7 +136,82 @@ class ID3Classifier(SingleTree, TreeClassifier):
 
 
 class C45Classifier(SingleTree, TreeClassifier):
-    """A pruned tree by gain ratio, with fractional rows for missing values. See docs/classic.md."""
+    """Quinlan's C4.5: a pruned tree by gain ratio, with a branch for each category.
+
+    A row with a missing value goes down every branch in fractions, in the fit and in prediction.
+
+    Parameters
+    ----------
+    min_samples_branch : int or float, default=2
+        The weight that at least two branches of a split need. Weights that average under 1 are
+        scaled up.
+    pruning : bool, default=True
+        Whether to prune by a pessimistic estimate of each subtree's errors.
+    confidence : float, default=0.25
+        The confidence of that estimate, above 0 and up to 0.5. A lower one prunes more.
+    subtree_raising : bool, default=True
+        Whether pruning may put a node's largest branch in its place.
+    extra_rules : bool, default=True
+        Whether to apply the rules of Quinlan's program: the average-gain rule, the penalty and
+        least size for numeric cuts, thresholds at training values, and collapsing. Turn this and
+        `pruning` off for the textbook algorithm.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A weight for each class, which multiplies `sample_weight`; a list for several outputs.
+        "balanced" gives all classes the same total weight.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. None gives the
+        likeliest class. It may be set after the fit.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes, as arrays such as `feature`, `threshold`, `children_left` and `value`.
+    max_features_ : int
+        The number of features that each node drew.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    decision_threshold_ : float or None
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from treeforge import C45Classifier
+    >>> X = pd.DataFrame({"sky": ["sun", "rain", "snow"] * 4})
+    >>> tree = C45Classifier().fit(X, ["walk", "stay", "walk"] * 4)
+    >>> tree.predict_proba(pd.DataFrame({"sky": ["rain", None]})).round(2).tolist()
+    [[1.0, 0.0], [0.33, 0.67]]
+    """
 
     def __init__(
         self,

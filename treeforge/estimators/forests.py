@@ -1,4 +1,4 @@
-"""Random forests and extremely randomised trees. docs/parameters.md describes the parameters."""
+"""Random forests and extremely randomised trees."""
 
 from typing import Any, ClassVar
 
@@ -7,7 +7,127 @@ from treeforge.progress import Verbose
 
 
 class RandomForestClassifier(ForestClassifier):
-    """Exact classification trees on bootstrap samples, with features drawn at each node."""
+    """A random forest of exact classification trees.
+
+    Each tree grows on a bootstrap sample of the rows, and each node chooses among features that it
+    draws. `X` may hold text, dates and missing values as they are. `TunedForestClassifier` chooses
+    its own parameters.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
+        The impurity that splits reduce. "log_loss" is another name for "entropy". "gain_ratio"
+        divides the gain in entropy by the entropy of the split itself.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
+        How a node splits on categories: one against all others, into any two groups, or into a
+        branch for each.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    class_weight : dict, list of dicts, {"balanced", "balanced_subsample"} or None, default=None
+        A weight for each class, which multiplies `sample_weight`; a list for several outputs.
+        "balanced" gives all classes the same total weight, and "balanced_subsample" does so within
+        each tree's sample.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. None gives the
+        likeliest class. It may be set after the fit.
+    voting : {"soft", "hard"}, default="soft"
+        "soft" averages the members' probabilities. With "hard", or members that have none, each
+        casts one vote.
+    bootstrap : bool, default=True
+        Whether each member draws its rows with replacement. Weights then act as the chances of
+        being drawn.
+    max_samples : int, float or None, default=None
+        The draws for each member: a count, or a share of the total weight. None is the number of
+        rows. Without `bootstrap`, a count or share of distinct rows.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row by the members that left it out. True measures accuracy or R². For
+        another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
+        `(y_true, y_pred)`.
+    warm_start : bool, default=False
+        Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
+    oob_score_ : float
+        With `oob_score`: the score of the out-of-bag predictions.
+    oob_decision_function_ : ndarray of shape (rows, classes)
+        With `oob_score`: each row's probabilities from the members that left it out, or NaN.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    decision_threshold_ : float or None
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from treeforge import RandomForestClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestClassifier(oob_score=True).fit(X, y)
+    >>> forest.oob_score_ > 0.95
+    True
+    >>> forest.predict_proba(X.head(2)).shape
+    (2, 3)
+    """
 
     _fixed: ClassVar = {"splitter": "best"}
 
@@ -44,7 +164,111 @@ class RandomForestClassifier(ForestClassifier):
 
 
 class RandomForestRegressor(ForestRegressor):
-    """Exact regression trees on bootstrap samples."""
+    """A random forest of exact regression trees.
+
+    Each tree grows on a bootstrap sample of the rows, and their predictions are averaged. `X` may
+    hold text, dates and missing values as they are. `TunedForestRegressor` chooses its own
+    parameters.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : {"squared_error", "poisson", "absolute_error"}, default="squared_error"
+        The impurity that splits reduce. "poisson" suits counts. With "absolute_error" the leaves
+        hold medians. "friedman_mse" is taken as another name for "squared_error".
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=1.0
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
+        How a node splits on categories: one against all others, into any two groups, or into a
+        branch for each.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    quantiles : bool, default=False
+        Whether to keep the training targets, which `predict_quantiles` and `predict_interval` need.
+    bootstrap : bool, default=True
+        Whether each member draws its rows with replacement. Weights then act as the chances of
+        being drawn.
+    max_samples : int, float or None, default=None
+        The draws for each member: a count, or a share of the total weight. None is the number of
+        rows. Without `bootstrap`, a count or share of distinct rows.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row by the members that left it out. True measures accuracy or R². For
+        another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
+        `(y_true, y_pred)`.
+    warm_start : bool, default=False
+        Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
+    oob_score_ : float
+        With `oob_score`: the score of the out-of-bag predictions.
+    oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
+        With `oob_score`: each row's prediction from the members that left it out, or NaN.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from treeforge import RandomForestRegressor
+    >>> X, y = make_friedman1(300, random_state=0)
+    >>> forest = RandomForestRegressor(oob_score=True).fit(X, y)
+    >>> forest.oob_score_ > 0.7
+    True
+    """
 
     _fixed: ClassVar = {"splitter": "best"}
 
@@ -79,7 +303,123 @@ class RandomForestRegressor(ForestRegressor):
 
 
 class ExtraTreesClassifier(ForestClassifier):
-    """Classification trees that choose among one randomly drawn split for each drawn feature."""
+    """A forest of extremely randomised classification trees.
+
+    Each node draws features and one random split for each, and takes the best of those. By default
+    every tree grows on all rows. `X` may hold text, dates and missing values as they are.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
+        The impurity that splits reduce. "log_loss" is another name for "entropy". "gain_ratio"
+        divides the gain in entropy by the entropy of the split itself.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
+        How a node splits on categories: one against all others, into any two groups, or into a
+        branch for each.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    class_weight : dict, list of dicts, {"balanced", "balanced_subsample"} or None, default=None
+        A weight for each class, which multiplies `sample_weight`; a list for several outputs.
+        "balanced" gives all classes the same total weight, and "balanced_subsample" does so within
+        each tree's sample.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. None gives the
+        likeliest class. It may be set after the fit.
+    voting : {"soft", "hard"}, default="soft"
+        "soft" averages the members' probabilities. With "hard", or members that have none, each
+        casts one vote.
+    bootstrap : bool, default=False
+        Whether each member draws its rows with replacement. Weights then act as the chances of
+        being drawn.
+    max_samples : int, float or None, default=None
+        The draws for each member: a count, or a share of the total weight. None is the number of
+        rows. Without `bootstrap`, a count or share of distinct rows.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row by the members that left it out. True measures accuracy or R². For
+        another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
+        `(y_true, y_pred)`.
+    warm_start : bool, default=False
+        Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
+    oob_score_ : float
+        With `oob_score`: the score of the out-of-bag predictions.
+    oob_decision_function_ : ndarray of shape (rows, classes)
+        With `oob_score`: each row's probabilities from the members that left it out, or NaN.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    decision_threshold_ : float or None
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from treeforge import ExtraTreesClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> ExtraTreesClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
 
     _fixed: ClassVar = {"splitter": "random"}
 
@@ -116,7 +456,109 @@ class ExtraTreesClassifier(ForestClassifier):
 
 
 class ExtraTreesRegressor(ForestRegressor):
-    """Regression trees that choose among one randomly drawn split for each feature."""
+    """A forest of extremely randomised regression trees.
+
+    Each node draws one random split for each feature, and takes the best of those. By default every
+    tree grows on all rows. `X` may hold text, dates and missing values as they are.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : {"squared_error", "poisson", "absolute_error"}, default="squared_error"
+        The impurity that splits reduce. "poisson" suits counts. With "absolute_error" the leaves
+        hold medians. "friedman_mse" is taken as another name for "squared_error".
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=1.0
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
+        How a node splits on categories: one against all others, into any two groups, or into a
+        branch for each.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    quantiles : bool, default=False
+        Whether to keep the training targets, which `predict_quantiles` and `predict_interval` need.
+    bootstrap : bool, default=False
+        Whether each member draws its rows with replacement. Weights then act as the chances of
+        being drawn.
+    max_samples : int, float or None, default=None
+        The draws for each member: a count, or a share of the total weight. None is the number of
+        rows. Without `bootstrap`, a count or share of distinct rows.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row by the members that left it out. True measures accuracy or R². For
+        another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
+        `(y_true, y_pred)`.
+    warm_start : bool, default=False
+        Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
+    oob_score_ : float
+        With `oob_score`: the score of the out-of-bag predictions.
+    oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
+        With `oob_score`: each row's prediction from the members that left it out, or NaN.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from treeforge import ExtraTreesRegressor
+    >>> X, y = make_friedman1(300, random_state=0)
+    >>> ExtraTreesRegressor().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.7
+    True
+    """
 
     _fixed: ClassVar = {"splitter": "random"}
 

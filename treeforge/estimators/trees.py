@@ -1,165 +1,109 @@
-"""Single trees."""
+"""CART trees."""
 
-from typing import Any, ClassVar, Self
-
-import numpy as np
-from numpy.typing import NDArray
-from sklearn.utils.metadata_routing import UNUSED
+from typing import Any
 
 from treeforge.estimators.base import TreeClassifier, TreeRegressor
-from treeforge.estimators.parameters import resolve_seed
-from treeforge.estimators.pruning import PrunableTree
-from treeforge.estimators.record import FitRecord, recorded
-from treeforge.estimators.weights import row_weights
-from treeforge.learn.growing import grow_tree
-from treeforge.learn.recipe import Recipe
-from treeforge.learn.sampling import Sampling
-from treeforge.learn.training import Training, encode_like
-from treeforge.model.forest import Forest
-from treeforge.model.tree import Tree
-from treeforge.predict.shapes import count_leaves, tree_depth
+from treeforge.estimators.tree_base import SingleTree
 from treeforge.progress import Verbose
 
 
-class SingleTree(PrunableTree):
-    """What all estimators of one tree share."""
-
-    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
-
-    max_features_ = recorded("max_features", "The number of features that each node drew.")
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix
-            The features. A frame may hold text, dates and missing values.
-        y : array-like of shape (rows,) or (rows, outputs)
-            The labels or values.
-        sample_weight : array-like of shape (rows,), optional
-            How much each row counts.
-        check_input : bool, default=True
-            Accepted as in scikit-learn. The input is always checked.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from treeforge import DecisionTreeClassifier
-        >>> X = pd.DataFrame({"sky": ["sun", "rain", "sun"]})
-        >>> DecisionTreeClassifier().fit(X, ["walk", "stay", "walk"]).get_n_leaves()
-        2
-        """
-        training = self.encode(X, y)
-        recipe = self._recipe(training)
-        weights = row_weights(training, sample_weight, getattr(self, "class_weight", None))
-        forest = self._grow(training, recipe, weights)
-        model = training.model(forest, weights, monotonic=bool(recipe.monotonic_cst))
-        return self.adopt(FitRecord(model, recipe.max_features))
-
-    def fit_inputs(
-        self, X: Any, y: Any, sample_weight: Any = None
-    ) -> tuple[Training, Recipe, NDArray[np.float64]]:
-        """What the fitted tree grew from, for code that repeats a part of its search.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As they were given to `fit`.
-
-        Returns
-        -------
-        training : Training
-        recipe : Recipe
-        weights : ndarray of shape (rows,)
-            Each row's weight as the fit counted it.
-        """
-        training = encode_like(self.model_, X, y)
-        weights = self._row_weights(training, sample_weight)
-        return training, *self._as_grown(self._recipe(training), weights)
-
-    def _as_grown(
-        self, recipe: Recipe, weights: NDArray[np.float64]
-    ) -> tuple[Recipe, NDArray[np.float64]]:
-        return recipe, weights
-
-    def _grow(
-        self, training: Training, recipe: Recipe, weights: NDArray[np.float64] | None
-    ) -> Forest:
-        sampling = Sampling(resolve_seed(self.random_state), training.source.n_rows, None, weights)
-        return grow_tree(training, recipe, sampling, self.verbose)
-
-    @property
-    def tree_(self) -> Tree:
-        """The fitted tree's arrays."""
-        return self._view("tree", lambda: self.model_.tree())
-
-    def apply(self, X: Any, check_input: bool = True) -> NDArray[np.intp]:
-        """The node at which each row ends.
-
-        Parameters
-        ----------
-        X, check_input
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-            Positions in the arrays of `tree_`.
-
-        Examples
-        --------
-        >>> from treeforge import DecisionTreeRegressor
-        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).apply([[0], [9]]).tolist()
-        [1, 2]
-        """
-        return self._leaves(X)[:, 0]
-
-    def _picture(self, **options: Any) -> dict[str, str]:
-        """In a notebook, a fitted tree shows its picture."""
-        if self._record is None:
-            return super()._picture(**options)
-        from treeforge.plot import tree_svg
-
-        return {"text/plain": repr(self), "text/html": tree_svg(self)}
-
-    def get_depth(self) -> int:
-        """The number of edges between the root and the deepest leaf.
-
-        Returns
-        -------
-        int
-
-        Examples
-        --------
-        >>> from treeforge import DecisionTreeRegressor
-        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).get_depth()
-        1
-        """
-        return self._view("depth", lambda: tree_depth(self.model_.forest))
-
-    def get_n_leaves(self) -> int:
-        """The number of leaves.
-
-        Returns
-        -------
-        int
-
-        Examples
-        --------
-        >>> from treeforge import DecisionTreeRegressor
-        >>> DecisionTreeRegressor().fit([[1], [5]], [0, 1]).get_n_leaves()
-        2
-        """
-        return self._view("n_leaves", lambda: count_leaves(self.model_.forest))
-
-
 class DecisionTreeClassifier(SingleTree, TreeClassifier):
-    """An exact CART classification tree. docs/parameters.md describes the parameters."""
+    """An exact CART classification tree.
+
+    Each node takes the best of all splits of its features. `X` may hold text, dates and missing
+    values as they are. `fit_pruned` also chooses the tree's size by cross-validation.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
+        The impurity that splits reduce. "log_loss" is another name for "entropy". "gain_ratio"
+        divides the gain in entropy by the entropy of the split itself.
+    splitter : {"best", "random"}, default="best"
+        Whether each feature offers its best split, or a random one as in extra trees.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
+        How a node splits on categories: one against all others, into any two groups, or into a
+        branch for each.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A weight for each class, which multiplies `sample_weight`; a list for several outputs.
+        "balanced" gives all classes the same total weight.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. None gives the
+        likeliest class. It may be set after the fit.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes, as arrays such as `feature`, `threshold`, `children_left` and `value`.
+    max_features_ : int
+        The number of features that each node drew.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
+    decision_threshold_ : float or None
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from treeforge import DecisionTreeClassifier
+    >>> X = pd.DataFrame({"sky": ["sun", "rain", "sun", "sun"], "wind": [5, 10, None, 60]})
+    >>> tree = DecisionTreeClassifier(max_depth=2).fit(X, ["walk", "stay", "walk", "stay"])
+    >>> tree.predict(pd.DataFrame({"sky": ["sun"], "wind": [3]})).tolist()
+    ['walk']
+    """
 
     def __init__(
         self,
@@ -189,7 +133,88 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
 
 
 class DecisionTreeRegressor(SingleTree, TreeRegressor):
-    """An exact CART regression tree. docs/parameters.md describes the parameters."""
+    """An exact CART regression tree.
+
+    Each node takes the best of all splits of its features. `X` may hold text, dates and missing
+    values as they are. `fit_pruned` also chooses the tree's size by cross-validation.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "poisson", "absolute_error"}, default="squared_error"
+        The impurity that splits reduce. "poisson" suits counts. With "absolute_error" the leaves
+        hold medians. "friedman_mse" is taken as another name for "squared_error".
+    splitter : {"best", "random"}, default="best"
+        Whether each feature offers its best split, or a random one as in extra trees.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a leaf, from 0 to 0.5.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree. The split that removes most impurity is then made first.
+    min_impurity : float, default=0.0
+        A node whose impurity is below this becomes a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float, default=0.0
+        What each leaf adds to a tree's cost in minimal cost-complexity pruning. A larger value
+        prunes more, and 0 prunes nothing.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
+        How a node splits on categories: one against all others, into any two groups, or into a
+        branch for each.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"}, default="auto"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    random_state : int, RandomState or None, default=0
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes, as arrays such as `feature`, `threshold`, `children_left` and `value`.
+    max_features_ : int
+        The number of features that each node drew.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
+
+    Examples
+    --------
+    >>> from treeforge import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [10, 20, 70, 90])
+    >>> tree.predict([[0], [10]]).tolist()
+    [15.0, 80.0]
+    """
 
     def __init__(
         self,

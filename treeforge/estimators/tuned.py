@@ -19,48 +19,56 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
 
     Parameters
     ----------
-    scoring : str or callable, optional
-        What to be good at: a scikit-learn scorer's name, a scorer or a metric function. None is
-        the Brier score. With two classes, a metric of labels such as "f1" makes the fit choose a
-        decision threshold.
-    max_nodes : int, optional
+    scoring : str, callable or None, default=None
+        What to be good at: a scikit-learn scorer, its name, or a metric function. None is the Brier
+        score. With two classes, a metric of labels such as "f1" makes the fit choose a decision
+        threshold.
+    max_nodes : int or None, default=None
         The most nodes that all trees together may have. The search finds the best forest within
         them.
     n_estimators : int or "tune", default="tune"
-        The number of trees. The search adds trees until more would hardly help.
-    criterion : {"gini", "entropy", "log_loss", "tune"}, default="tune"
-        The impurity that splits reduce.
-    splitter : {"best", "random", "tune"}, default="tune"
+        The number of trees.
+    criterion : {"gini", "entropy", "log_loss"} or "tune", default="tune"
+        The impurity that splits reduce. "log_loss" is another name for "entropy".
+    splitter : {"best", "random"} or "tune", default="tune"
         Whether each feature offers its best split, or a random one as in extra trees.
-    max_features : int, float, {"sqrt", "log2", "tune"} or None, default="tune"
-        The features that a node draws: a number, a share, a rule, or None for all.
-    max_depth : int, optional
-        The most splits on a path. The search limits trees by `min_samples_split` instead.
-    min_samples_split : int, float or "tune", default="tune"
-        The fewest distinct rows in a node that splits: a number, or a share of all rows.
-    min_samples_leaf : int, float or "tune", default="tune"
-        The fewest distinct rows in a leaf: a number, or a share of all rows.
+    max_features : int, float, {"sqrt", "log2"} or None or "tune", default="tune"
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float or "tune", default="tune"
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float or "tune", default="tune"
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
     shrinkage : float or "tune", default="tune"
-        Draws each node's value towards its parent's. The step from a parent of w rows counts
-        w / (w + shrinkage) of itself, so 0 changes nothing.
-    categorical_split : {"one_vs_rest", "subset", "tune"}, default="tune"
-        Whether a split takes out one category or any group of them.
+        Draws each node's value towards its parent's. The step from a parent of w rows counts w / (w
+        + shrinkage) of itself, so 0 changes nothing.
+    categorical_split : {"one_vs_rest", "subset"} or "tune", default="tune"
+        How a node splits on categories: one against all others, or into any two groups.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
-        Further columns to treat as categories: names, positions or a boolean mask.
-    missing : {"auto", "random", "learn", "tune"}, default="tune"
-        Where a split sends missing values, as in `RandomForestClassifier`.
-    monotonic_cst : array-like or dict, optional
-        For each column, or by name, 1 if the second class's probability must not fall as the column
-        rises, -1 if it must not rise, and otherwise 0.
-    decision_threshold : float, optional
-        The probability from which `predict` gives the second of two classes. It overrides a
-        chosen one, and may be set after the fit.
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"} or "tune", default="tune"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
+    decision_threshold : float or None, default=None
+        The probability from which `predict` gives the second of two classes. It overrides one that
+        the search chose, and may be set after the fit.
     random_state : int, RandomState or None, default=0
-        The seed. An integer gives the same model on any number of threads.
-    n_jobs : int, optional
-        The number of threads. None uses all cores, and negative values count back from them.
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
     verbose : bool or "auto", default="auto"
-        Whether to count the trees in a progress bar. "auto" does so once a fit has proved long.
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
 
     Attributes
     ----------
@@ -68,14 +76,36 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         The chosen parameters, with those that were set.
     tuning_results_ : DataFrame
         What was tried. `treeforge.plot.plot_tuning` draws it.
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
     oob_score_ : float
-        The `scoring`, or else the accuracy, to expect on new rows.
+        The `scoring`, or else the accuracy or R², to expect on new rows.
     oob_loss_ : float
         The Brier score to expect on new rows, as `sklearn.metrics.brier_score_loss` gives it.
     oob_decision_function_ : ndarray of shape (rows, classes)
         Each row's probabilities from the trees that left it out. Absent with `validation`.
+    classes_ : ndarray of shape (classes,)
+        The sorted labels; a list of such arrays for several outputs.
+    n_classes_ : int
+        The number of classes; an array for several outputs.
     decision_threshold_ : float or None
-        The threshold in force; None stands for the likeliest class.
+        The decision threshold in force. None stands for the likeliest class.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
 
     Examples
     --------
@@ -123,58 +153,84 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
 
     Parameters
     ----------
-    scoring : str or callable, optional
-        What to be good at: a scikit-learn scorer's name, a scorer or a metric function. None is
-        the squared error.
-    max_nodes : int, optional
+    scoring : str, callable or None, default=None
+        What to be good at: a scikit-learn scorer, its name, or a metric function. None is the
+        squared error.
+    max_nodes : int or None, default=None
         The most nodes that all trees together may have. The search finds the best forest within
         them.
     n_estimators : int or "tune", default="tune"
-        The number of trees. The search adds trees until more would hardly help.
+        The number of trees.
     max_forests : int, default=4
-        The most forests in the sum. 1 allows none on the residuals, and so keeps predictions
-        within the range of y.
-    splitter : {"best", "random", "tune"}, default="tune"
+        The most forests in the sum. 1 allows none on the residuals, and so keeps predictions within
+        the range of y.
+    splitter : {"best", "random"} or "tune", default="tune"
         Whether each feature offers its best split, or a random one as in extra trees.
-    max_features : int, float, {"sqrt", "log2", "tune"} or None, default="tune"
-        The features that a node draws: a number, a share, a rule, or None for all.
-    max_depth : int, optional
-        The most splits on a path. The search limits trees by `min_samples_split` instead.
-    min_samples_split : int, float or "tune", default="tune"
-        The fewest distinct rows in a node that splits: a number, or a share of all rows.
-    min_samples_leaf : int, float or "tune", default="tune"
-        The fewest distinct rows in a leaf: a number, or a share of all rows.
+    max_features : int, float, {"sqrt", "log2"} or None or "tune", default="tune"
+        The features that each node draws to choose from: a count, a share, the square root or the
+        binary logarithm of their number, or None for all.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float or "tune", default="tune"
+        The fewest distinct rows in a node that is split: a count, or a share of all rows.
+    min_samples_leaf : int or float or "tune", default="tune"
+        The fewest distinct rows in a leaf: a count, or a share of all rows.
     shrinkage : float or "tune", default="tune"
-        Draws each node's value towards its parent's. The step from a parent of w rows counts
-        w / (w + shrinkage) of itself, so 0 changes nothing.
-    categorical_split : {"one_vs_rest", "subset", "tune"}, default="tune"
-        Whether a split takes out one category or any group of them.
+        Draws each node's value towards its parent's. The step from a parent of w rows counts w / (w
+        + shrinkage) of itself, so 0 changes nothing.
+    categorical_split : {"one_vs_rest", "subset"} or "tune", default="tune"
+        How a node splits on categories: one against all others, or into any two groups.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
-        Further columns to treat as categories: names, positions or a boolean mask.
-    missing : {"auto", "random", "learn", "tune"}, default="tune"
-        Where a split sends missing values, as in `RandomForestRegressor`.
-    monotonic_cst : array-like or dict, optional
-        For each column, or by name, 1 if the prediction must not fall as the column
-        rises, -1 if it must not rise, and otherwise 0.
+        Text and categorical columns are categories in any case. This adds others, by name, position
+        or boolean mask.
+    missing : {"auto", "random", "learn"} or "tune", default="tune"
+        Where a split sends missing values. "learn" tries both sides, and "is missing" as a split of
+        its own, as scikit-learn does. "random" spreads them over the children in the fit, and sends
+        them to the heavier child in prediction. "auto" learns where being missing tells something
+        about the target, and is "random" elsewhere.
+    monotonic_cst : array-like, dict or None, default=None
+        For each column, or by name in a dict: 1 if the prediction must not fall as the column
+        rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
+        probability of the second of two classes.
     random_state : int, RandomState or None, default=0
-        The seed. An integer gives the same model on any number of threads.
-    n_jobs : int, optional
-        The number of threads. None uses all cores, and negative values count back from them.
+        The seed. An integer gives the same model on any machine and any number of threads. None
+        takes a new seed for each fit.
+    n_jobs : int or None, default=None
+        The number of threads. None uses the available cores, at most `OMP_NUM_THREADS`, and
+        negative values count back from all cores. It never changes a result.
     verbose : bool or "auto", default="auto"
-        Whether to count the trees in a progress bar. "auto" does so once a fit has proved long.
+        Whether to show a progress bar. "auto" does so for long work on a terminal or in a notebook.
 
     Attributes
     ----------
     best_params_ : dict
         The first forest's parameters, with the number of all trees and of forests.
     tuning_results_ : DataFrame
-        What was tried, for each forest. `treeforge.plot.plot_tuning` draws it.
+        What was tried. `treeforge.plot.plot_tuning` draws it.
+    estimators_ : list of estimators
+        The fitted members.
+    estimator_ : estimator
+        An unfitted estimator with the members' parameters.
+    estimators_samples_ : list of ndarrays
+        The rows that each member drew.
     oob_score_ : float
-        The `scoring`, or else the R², to expect on new rows.
+        The `scoring`, or else the accuracy or R², to expect on new rows.
     oob_loss_ : float
         The mean squared error to expect on new rows.
     oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
         Each row's prediction from trees that never saw it. Absent with `validation`.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share of the impurity that the splits remove.
+    columns_ : DataFrame
+        Each column's kind, categories, range and share of missing values in the fit.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (columns,)
+        Their names, if `X` was a frame and all are text.
+    n_outputs_ : int
+        The number of columns of `y`.
+    model_ : Model
+        The columns, classes and trees, without the estimator.
 
     Examples
     --------
@@ -245,6 +301,14 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         Returns
         -------
         Series
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_friedman1
+        >>> from treeforge import TunedForestRegressor
+        >>> X, y = make_friedman1(100, random_state=0)
+        >>> len(TunedForestRegressor(n_estimators=20, max_forests=1).fit(X, y).oob_curve(X, y))
+        20
         """
         if len(self._forest_sizes()) > 1:
             raise ValueError(

@@ -208,7 +208,17 @@ class TunedForest(ForestEstimator):
     def plan(
         self, training: Training, sample_weight: Any = None, groups: Any = None
     ) -> tuple[Recipe, Sampling]:
-        """Raise a TypeError, since only the search in `fit` can tell how the trees grow."""
+        """Raise a TypeError, since only the search in `fit` can tell how the trees grow.
+
+        Parameters
+        ----------
+        training, sample_weight, groups
+            As for `RandomForestClassifier.plan`.
+
+        Raises
+        ------
+        TypeError
+        """
         raise TypeError(
             f"{type(self).__name__} searches on one machine, so only its own fit can grow it."
         )

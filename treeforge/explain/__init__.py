@@ -25,5 +25,17 @@ _HOMES = {
     "top_reasons": "reasons",
 }
 
-__all__ = list(_HOMES)
-__getattr__, __dir__ = lazy_names(__name__, _HOMES)
+__all__ = [
+    "ShapValues",
+    "SimilarRows",
+    "check_data",
+    "oob_permutation_importance",
+    "partial_dependence",
+    "shap_values",
+    "similar_rows",
+    "split_table",
+    "top_reasons",
+]
+
+if not TYPE_CHECKING:  # which would otherwise take any misspelt name for a lazy one
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

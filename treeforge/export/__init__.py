@@ -22,5 +22,15 @@ _HOMES = {
     "to_text": "text",
 }
 
-__all__ = list(_HOMES)
-__getattr__, __dir__ = lazy_names(__name__, _HOMES)
+__all__ = [
+    "conditions_for",
+    "onnx_inputs",
+    "to_dot",
+    "to_onnx",
+    "to_rules",
+    "to_sql",
+    "to_text",
+]
+
+if not TYPE_CHECKING:  # which would otherwise take any misspelt name for a lazy one
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

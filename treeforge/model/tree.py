@@ -23,12 +23,12 @@ class Tree:
     A node's children are adjacent: `left` is the first and `right` the last. By `kind`:
 
     - `LEAF`: no children; `left` and `right` are -1, `feature` and `threshold` -2.
-    - `THRESHOLD`: `x <= threshold` goes left. With a threshold of +inf, only gaps go right.
+    - `THRESHOLD`: `x <= threshold` goes left. At +inf, only missing values go right.
     - `SUBSET`: the category codes in `levels_at(node)` go left, all others right, unseen ones too.
       One-vs-rest lists one code.
     - `MULTIWAY`: code number i of `levels_at(node)` goes to `left + i`. Any other code ends here.
 
-    A gap goes to `missing_child`. Categorical nodes have a threshold of NaN.
+    A missing value goes to `missing_child`. Categorical nodes have a threshold of NaN.
     """
 
     feature: NDArray[np.int32]
@@ -53,11 +53,46 @@ class Tree:
         return f"Tree(nodes={self.node_count}, leaves={self.n_leaves}, depth={self.max_depth})"
 
     def levels_at(self, node: int) -> NDArray[np.int32]:
-        """The category codes that `node` lists."""
+        """The category codes that `node` lists.
+
+        Parameters
+        ----------
+        node : int
+            A position in the arrays.
+
+        Returns
+        -------
+        ndarray
+            Positions in the column's categories, as the estimator's `columns_` has them.
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit({"sky": ["fog", "rain", "sun"]}, [0, 0, 1]).tree_
+        >>> tree.levels_at(0).tolist()
+        [2]
+        """
         return self.levels[self.level_start[node] : self.level_start[node + 1]]
 
     def children_of(self, node: int) -> range:
-        """The children of `node`; none for a leaf."""
+        """The children of `node`; none for a leaf.
+
+        Parameters
+        ----------
+        node : int
+            A position in the arrays.
+
+        Returns
+        -------
+        range
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[1], [5]], [0, 1]).tree_
+        >>> list(tree.children_of(0))
+        [1, 2]
+        """
         return range(self.left[node], self.right[node] + 1) if self.left[node] >= 0 else range(0)
 
     @property
@@ -92,7 +127,24 @@ class Tree:
         return value
 
     def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:
-        """The weighted impurity that each feature's splits remove."""
+        """The weighted impurity that each feature's splits remove.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether to give shares, which sum to 1.
+
+        Returns
+        -------
+        ndarray of shape (features,)
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[1], [5]], [0, 1]).tree_
+        >>> tree.compute_feature_importances(normalize=False).tolist()
+        [0.25]
+        """
         cost = self.weighted_n_node_samples * self.impurity
         removed = cost - np.bincount(self.parent[1:], cost[1:], self.node_count)
         inner = ~self.is_leaf
@@ -114,7 +166,7 @@ class Tree:
 
     @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
-        """1 where gaps go to the first child."""
+        """1 where missing values go to the first child."""
         return ((self.missing_child == self.left) & ~self.is_leaf).astype(np.uint8)
 
     @property
@@ -143,5 +195,17 @@ class Tree:
         return self.node_count
 
     def compute_node_depths(self) -> NDArray[np.int32]:
-        """Each node's depth, counting the root as 1."""
+        """Each node's depth, counting the root as 1.
+
+        Returns
+        -------
+        ndarray of shape (nodes,)
+
+        Examples
+        --------
+        >>> from treeforge import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[1], [5]], [0, 1]).tree_
+        >>> tree.compute_node_depths().tolist()
+        [1, 2, 2]
+        """
         return self.depth + 1

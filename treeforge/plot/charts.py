@@ -133,10 +133,12 @@ def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) ->
     ----------
     source : pandas.DataFrame or estimator
         A result of `pruning_path`, or a fitted tree.
-    *args, **kwargs
+    *args
         For the tree's `pruning_path`.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
+    **kwargs
+        For the tree's `pruning_path`.
 
     Returns
     -------
@@ -187,10 +189,12 @@ def plot_oob_curve(source: Any, *args: Any, ax: Any = None, **kwargs: Any) -> An
     ----------
     source : pandas.Series or estimator
         A result of `oob_curve`, or a fitted forest.
-    *args, **kwargs
+    *args
         For the forest's `oob_curve`.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
+    **kwargs
+        For the forest's `oob_curve`.
 
     Returns
     -------
