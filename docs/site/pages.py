@@ -28,8 +28,8 @@ LINKS = {f"{module}.{name}": f"{module}.{name}" for module, name in PUBLIC} | {
 }
 
 
-def toctree(pages: list[str], caption: str = "") -> str:
-    return "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```\n"])
+def toctree(lines: list[str]) -> str:
+    return "\n".join(["\n```{toctree}", ":hidden:", *lines, "```\n"])
 
 
 def home_page() -> str:
@@ -37,20 +37,28 @@ def home_page() -> str:
     parts = re.findall(r"^### (.*?)\n(.*?)(?=^#|\Z)", readme.split("## Manual")[1], re.M | re.S)
     for caption, table in parts:
         links = re.findall(r"\[(.*?)\]\((.*?)\.md\)", table)
-        readme += toctree([f"{title} <{page}>" for title, page in links], caption)
+        readme += toctree([f":caption: {caption}", *(f"{title} <{to}>" for title, to in links)])
     return readme
+
+
+def place_on_page(method: str) -> tuple[bool, bool, str]:
+    """Fitting and predicting come first, and the steps for code that extends a fit last."""
+    is_step = f"| `{method}(" in (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    return is_step, not method.startswith(("fit", "predict")), method
 
 
 def own_members(kind: type) -> list[str]:
     """The methods that come from treeforge, and not from scikit-learn."""
     bases = [base for base in kind.__mro__ if base.__module__.startswith("treeforge")]
     names = {name for base in bases for name in vars(base) if not name.startswith(("_", "set_"))}
-    return sorted(name for name in names if callable(getattr(kind, name)))
+    methods = [name for name in names if callable(getattr(kind, name))]
+    return sorted(methods, key=place_on_page)
 
 
 def reference_page(module: str, name: str) -> str:
     thing = getattr(import_module(module), name)
-    lines = [name, "=" * len(name), ""]
+    title = f"{module}.{name}".removeprefix("treeforge.")
+    lines = [title, "=" * len(title), ""]
     if not inspect.isclass(thing):
         return "\n".join([*lines, f".. autofunction:: {module}.{name}\n"])
     lines += [f".. autoclass:: {module}.{name}", ""]
