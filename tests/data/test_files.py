@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
+from treeforge import DecisionTreeClassifier
 from treeforge.data.files import (
     ReadOptions,
     delimited,
@@ -17,7 +18,7 @@ from treeforge.data.files import (
     streaming,
     write_table,
 )
-from treeforge.data.schema import Column, Schema
+from treeforge.data.schema import Column, Conventions, Schema
 from treeforge.data.source import bind, encode_training, infer_schema
 
 CLEAN = "price,day,country,code,y\n1234.5,2024-01-31,NA,007,a\n,2024-02-01,DE,012,b\n"
@@ -304,3 +305,23 @@ def test_the_input_is_never_written_over(save, tmp_path):
         ):
             pass
     assert source.read_text() == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("zst", "zstd"), ("lz4", "lz4")]
+)
+def test_each_compression_reads_like_plain_text(tmp_path, suffix, codec):
+    path = tmp_path / f"t.csv.{suffix}"
+    with pa.output_stream(str(path), codec) as file:
+        file.write(CLEAN.encode())
+    assert read_training(path, "y").features.to_pydict() == TYPED
+
+
+def test_a_fit_in_python_remembers_how_its_file_was_read(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("price;day;y\n1,5;31/01/2024;a\n2,5;31/01/2024;b\n-9;31/01/2024;b\n")
+    data = read_training(path, "y", ReadOptions(na_values=("-9",)))
+    model = DecisionTreeClassifier(missing="learn").fit(data.features, data.target)
+    assert model.model_.schema.conventions == Conventions(("-9",), ",", "dmy")
+    rows = pd.DataFrame({"price": [-9, -8], "day": date(2024, 1, 31)})
+    assert model.predict(rows).tolist() == ["b", "a"]

@@ -1,5 +1,6 @@
 """What a model knows of its columns, and remembers of its training data."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -54,6 +55,14 @@ class Conventions:
         return tuple(number for number in numbers if not isnan(number))
 
 
+_READING = b"treeforge.reading"
+
+
+def reading_note(conventions: Conventions, markers: Mapping[str, Any]) -> dict[bytes, str]:
+    """Metadata by which an Arrow table tells a fit how its file was read."""
+    return {_READING: json.dumps([asdict(conventions), markers])}
+
+
 @dataclass(frozen=True)
 class Schema(Record):
     """The columns of a model, in order. `named` says whether their names came from a frame.
@@ -101,6 +110,13 @@ class Schema(Record):
             own = (markers or {}).get(column.name, ())
             columns.append(replace(column, markers=(*conventions.na_values, *numbers, *own)))
         return replace(self, columns=tuple(columns), conventions=conventions)
+
+    def as_read(self, metadata: Mapping[bytes, bytes] | None) -> "Schema":
+        """With the conventions that `reading_note` left in an Arrow table's metadata, if it did."""
+        if not metadata or _READING not in metadata:
+            return self
+        conventions, markers = json.loads(metadata[_READING])
+        return self.with_conventions(Conventions(**conventions), markers)
 
     def to_json(self) -> dict[str, Any]:
         """The schema as data that `json.dumps` accepts."""

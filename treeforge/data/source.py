@@ -15,7 +15,14 @@ from treeforge.data.blocks import (
     SparseSource,
     copy_cells,
 )
-from treeforge.data.containers import FLOAT_DTYPES, Table, is_kernel_ready, is_sparse, open_table
+from treeforge.data.containers import (
+    FLOAT_DTYPES,
+    Table,
+    is_instance,
+    is_kernel_ready,
+    is_sparse,
+    open_table,
+)
 from treeforge.data.names import match_columns, training_names
 from treeforge.data.schema import Column, Kind, Schema, numeric_column, numeric_schema
 from treeforge.data.summary import summarize
@@ -74,7 +81,10 @@ def encode_training(
 
     columns, encoded = learn_columns(table, names, categorical_features, keep_declared)
     source = open_source(columns, table, None, encoded)
-    return Schema(columns, named, summarize(source)), source
+    schema = Schema(columns, named, summarize(source))
+    if is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        schema = schema.as_read(X.schema.metadata)
+    return schema, source
 
 
 def outline(X: Any) -> tuple[Schema, Source]:

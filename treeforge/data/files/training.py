@@ -17,7 +17,7 @@ from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles
 from treeforge.data.files.text import blank, first_misfit, respelled, skipped_note, tidy
 from treeforge.data.scalars import to_microseconds
-from treeforge.data.schema import Conventions
+from treeforge.data.schema import Conventions, reading_note
 
 _ROW_LABELS = re.compile(r"|__index_level_\d+__|Unnamed: \d+")  # what pandas and R leave behind
 
@@ -62,7 +62,8 @@ def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) 
     -------
     TrainingData
         `features` and `target` are ready for `fit`: columns of codes come as dictionaries, so
-        they need no `categorical_features`. Row labels saved by pandas or R are left out.
+        they need no `categorical_features`. Row labels saved by pandas or R are left out. A model
+        fitted on them remembers the file's markers, decimal mark and date order.
 
     Examples
     --------
@@ -84,7 +85,9 @@ def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) 
     if options.no_header and not isinstance(file, ParquetFiles):
         conventions = replace(conventions, headerless_width=len(file.names))
     markers |= date_markers(table.schema, conventions)
-    return TrainingData(table.drop_columns([target]), table[target], notes, conventions, markers)
+    features = table.drop_columns([target])
+    features = features.replace_schema_metadata(reading_note(conventions, markers))
+    return TrainingData(features, table[target], notes, conventions, markers)
 
 
 def open_training(
