@@ -34,11 +34,15 @@ def as_indexable(X: Any) -> Any:
         return X
     if is_sparse(X):
         return X if X.format in ("csr", "csc") else X.tocsr()
-    if open_table(X).names is None:
+    table = open_table(X)
+    if table.names is None:
         return as_array(X, "X")
     import pandas as pd
 
-    return pd.DataFrame(X)
+    columns = map(table.column, range(len(table.names)))
+    # As lists, cells get the types that pandas gives to records: None among numbers is NaN.
+    typed = (c.tolist() if getattr(c, "dtype", None) == "O" else c for c in columns)
+    return pd.DataFrame(dict(zip(table.names, typed, strict=True)))
 
 
 def _columns(X: Any, positions: Any) -> Any:
