@@ -40,7 +40,7 @@ def test_they_equal_those_of_unpacked_trees(name, monkeypatch):
     found = feature_importances(model.forest)
     np.testing.assert_allclose(found, total / (total.sum() or 1), atol=1e-12)
     np.testing.assert_array_equal(feature_importances(model.forest, n_threads=2), found)
-    assert shapes.tree_depth(model.forest) == max(tree.max_depth for tree in trees)
+    assert list(map(shapes.tree_depth, model.forest.each())) == [tree.max_depth for tree in trees]
     used = {feature for tree in trees for feature in tree.feature[~tree.is_leaf]}
     assert set(np.flatnonzero(shapes.used_features(model.forest))) == used
     assert shapes.count_leaves(model.forest) == sum(tree.n_leaves for tree in trees)

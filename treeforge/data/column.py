@@ -125,7 +125,7 @@ class Column(Record):
 
     @cached_property
     def cache(self) -> dict[str, Any]:
-        """Room for lookup tables that batch readers derive from this column."""
+        """Room for what readers and printers derive from this column."""
         return {}
 
     def find(self, text: str) -> int | None:

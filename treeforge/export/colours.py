@@ -11,7 +11,7 @@ ACCENT, SECOND, WHITE, GREY = _FEW[0], _FEW[5], "#ffffff", "#9aa3ad"
 
 
 def _hex(channels: list[float]) -> str:
-    return "#" + "".join(f"{round(channel):02x}" for channel in channels)
+    return "#" + bytes(map(round, channels)).hex()
 
 
 def class_colour(index: int) -> str:
@@ -46,4 +46,4 @@ class NodeColours:
         if self._view.model.classes is None:
             return tint(ACCENT, 0.04 + 0.4 * self.position(node))
         winner = int(self._view.winners[0][node])
-        return tint(class_colour(winner), 0.04 + 0.2 * self._view.shares[0][node, winner] ** 2)
+        return tint(class_colour(winner), 0.04 + 0.2 * self._view.shares[0].item(node, winner) ** 2)

@@ -11,8 +11,7 @@ from treeforge.kernels.trees import LEAF, MULTIWAY, THRESHOLD
 from treeforge.model.tree import Tree
 
 
-@dataclass(frozen=True, slots=True)
-class Interval:
+class Interval(NamedTuple):
     """The values with `low < x <= high`, and NaN if `missing`. A `low` of None admits -inf."""
 
     column: Column
@@ -95,8 +94,8 @@ def branches_of(tree: Tree, node: int, column: Column, fractional: bool) -> list
     if kind == THRESHOLD and not column.is_coded:
         cut = tree.threshold.item(node)
         return [
-            Branch(left, Interval(column, missing == left, high=cut)),
-            Branch(left + 1, Interval(column, missing == left + 1, low=cut)),
+            Branch(left, Interval(column, missing == left, None, cut)),
+            Branch(left + 1, Interval(column, missing == left + 1, cut)),
         ]
     if kind == THRESHOLD:
         above = np.flatnonzero(np.arange(len(column.categories)) > tree.threshold[node])

@@ -7,16 +7,15 @@ from treeforge.export.figures import Figures
 from treeforge.export.view import TreeView
 from treeforge.export.wording import ShowMissing, Wording, name_of
 
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 _PIECE = 2000  # characters; Graphviz reads no quoted string over 16 kB, but joins several
 
 
 def _label(*lines: str) -> str:
     text = "\n".join(lines)
-    pieces = (text[start : start + _PIECE] for start in range(0, len(text) or 1, _PIECE))
-    return " + ".join(
-        '"' + piece.translate(_ESCAPES).replace("\n", "\\n") + '"' for piece in pieces
-    )
+    if len(text) > _PIECE:
+        return " + ".join(_label(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
+    text = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return '"' + text.replace("\n", "\\n") + '"'
 
 
 def to_dot(
@@ -67,16 +66,17 @@ def to_dot(
     ]
     if notes := figures.notes(wording):
         lines.append(f"  label={_label(*notes)};")
+    features = view.tree.feature
     for node, depth, condition, _ in view.walk(max_depth):
-        label, fill = [*figures.with_shares(node), figures.rows(node)], colours.fill(node)
-        if not view.tree.is_leaf[node]:
-            if depth == max_depth:
-                label.append(figures.hidden(node))
-            else:
-                column = view.model.schema.columns[view.tree.feature[node]]
-                label, fill = [name_of(column), *label], WHITE
+        label, feature = [*figures.with_shares(node), figures.rows(node)], features.item(node)
+        if feature < 0:
+            fill = colours.fill(node)
+        elif depth == max_depth:
+            label, fill = [*label, figures.hidden(node)], colours.fill(node)
+        else:
+            label, fill = [name_of(view.model.schema.columns[feature]), *label], WHITE
         lines.append(f'  {node} [label={_label(*label)}, fillcolor="{fill}"];')
         if condition is not None:
             edge = _label(" " + wording.condition(condition, with_name=False))
-            lines.append(f"  {view.tree.parent[node]} -> {node} [label={edge}];")
+            lines.append(f"  {view.tree.parent.item(node)} -> {node} [label={edge}];")
     return "\n".join([*lines, "}", ""])

@@ -66,10 +66,12 @@ class Figures:
 
     def with_shares(self, node: int) -> list[str]:
         """The node's prediction for each output, with its class's share."""
-        labels = self.labels(node)
         if self._view.model.classes is None:
-            return [label + " (weighted)" * self._view.is_weighted for label in labels]
-        return [f"{label} ({', '.join(self.shares(node, k))})" for k, label in enumerate(labels)]
+            return [label + " (weighted)" * self._view.is_weighted for label in self.labels(node)]
+        return [
+            f"{spell(winners[node])} ({', '.join(self.shares(node, output))})"
+            for output, (spell, winners) in enumerate(self._outputs)
+        ]
 
     def rows(self, node: int) -> str:
         """How many training rows reached the node."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Column
 from treeforge.export.conditions import Branch, Condition, branches_of
+from treeforge.kernels.trees import sum_subtrees
 from treeforge.model.fitted import Model, model_of
 
 
@@ -52,9 +53,9 @@ class TreeView:
 
     def branches(self, node: int) -> list[Branch]:
         """The ways out of `node`; none for a leaf."""
-        if self.tree.is_leaf[node]:
+        if (feature := self.tree.feature.item(node)) < 0:
             return []
-        column = self.model.schema.columns[self.tree.feature[node]]
+        column = self.model.schema.columns[feature]
         return branches_of(self.tree, node, column, self.model.forest.fractional)
 
     def walk(self, max_depth: int | None = None) -> Iterator[Visit]:
@@ -65,13 +66,11 @@ class TreeView:
         while pending:
             visit = pending.pop()
             yield visit
-            last = self.tree.right.item(visit.node)
-            if visit.depth != max_depth and last >= 0:
-                pending += [
-                    Visit(child, visit.depth + 1, condition, child == last)
-                    for child, condition in reversed(self.branches(visit.node))
-                    if child != visit.node
-                ]
+            node, depth, _, _ = visit
+            if depth != max_depth and (last := self.tree.right.item(node)) >= 0:
+                for child, condition in reversed(self.branches(node)):
+                    if child != node:
+                        pending.append(Visit(child, depth + 1, condition, child == last))
 
     @cached_property
     def shares(self) -> list[NDArray[np.float64]]:
@@ -155,10 +154,9 @@ class TreeView:
     @cached_property
     def leaves_below(self) -> list[int]:
         """The number of leaves in each node's subtree."""
-        counts, parents = self.tree.is_leaf.astype(int).tolist(), self.tree.parent.tolist()
-        for node in range(len(counts) - 1, 0, -1):
-            counts[parents[node]] += counts[node]
-        return counts
+        counts = self.tree.is_leaf.astype(np.float64)
+        sum_subtrees(self.tree.parent, np.ones(len(counts), np.uint8), counts)
+        return counts.astype(np.int64).tolist()
 
 
 def require_single_paths(model: Model, target: str) -> None:

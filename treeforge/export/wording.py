@@ -45,7 +45,9 @@ def _quoted_if(unclear: re.Pattern[str], value: Any) -> str:
 
 def name_of(column: Column) -> str:
     """A column's name, quoted only where it would be unclear."""
-    return _quoted_if(_UNCLEAR_NAME, column.name)
+    if "shown_name" not in column.cache:
+        column.cache["shown_name"] = _quoted_if(_UNCLEAR_NAME, column.name)
+    return column.cache["shown_name"]
 
 
 def as_cell(condition: str) -> str:
@@ -195,8 +197,7 @@ def _equals(name: str, value: str) -> str:
     return f"{name} = {value}" if name else value
 
 
-@lru_cache(_REMEMBERED)
 def counted(count: float, noun: str, plural: str = "") -> str:
     """Such as "1 row", "1,200 rows" or "2.5 rows"."""
-    number = f"{count:,.2f}".rstrip("0").removesuffix(".")
+    number = f"{count:,}" if type(count) is int else f"{count:,.2f}".rstrip("0").removesuffix(".")
     return f"{number} {noun if number == '1' else plural or noun + 's'}"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from matplotlib.collections import LineCollection, PatchCollection
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.font_manager import FontProperties
-from matplotlib.patches import FancyBboxPatch
+from matplotlib.patches import BoxStyle
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
@@ -49,19 +49,14 @@ def draw_scene(scene: Scene, ax: Any) -> None:
         lines = _Lines([line.points for line in scene.lines], colors=RULE, zorder=1)
         lines.scene_widths = [line.width for line in scene.lines]
         ax.add_collection(lines, autolim=False)
-    patches = [
-        FancyBboxPatch(
-            (x, y),
-            width,
-            height,
-            f"round,pad=0,rounding_size={radius}",
-            fc=fill,
-            ec=outline,
-            lw=0.7,
-        )
-        for x, y, width, height, fill, outline, radius in scene.boxes
-    ]
-    ax.add_collection(PatchCollection(patches, match_original=True, zorder=2), autolim=False)
+    boxes = PathCollection(
+        [BoxStyle.Round(0, box.radius)(*box[:4], 1) for box in scene.boxes],
+        facecolors=[box.fill for box in scene.boxes],
+        edgecolors=[box.outline for box in scene.boxes],
+        linewidths=0.7,
+        zorder=2,
+    )
+    ax.add_collection(boxes, autolim=False)
     for x, y, words, size, bold, colour in scene.texts:
         text = _Text(
             x, y, words, color=colour, size=size, weight="bold" if bold else "normal", **LITERAL

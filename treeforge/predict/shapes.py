@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.predict.paths import link_nodes
+from treeforge.kernels.predict.paths import greatest_depth
 from treeforge.kernels.trees import KIND, NO_FEATURE
 from treeforge.model.forest import Forest
 from treeforge.model.narrowing import read_once
@@ -40,7 +40,6 @@ def count_leaves(forest: Forest) -> int:
 
 
 def tree_depth(forest: Forest) -> int:
-    """The depth of the deepest leaf."""
-    parent, length = np.empty((2, forest.node_count), np.int32)
-    link_nodes(forest.native, parent, length)
-    return int(length.max()) - 1
+    """The depth of the deepest leaf, in a forest of one tree."""
+    left = read_once(forest.arrays, "left").astype(np.int32, copy=False)
+    return greatest_depth(left, np.zeros(len(left) + 1, np.int32))

@@ -2,6 +2,7 @@
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I32s, I64s
+from treeforge._jit.scalars import pick
 from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, TreeArrays, level_list
 
 
@@ -24,6 +25,20 @@ def link_nodes(trees: TreeArrays, parent: I32s, length: I32s) -> None:
             first = root + trees.left[node]
             for child in range(first, first + count_children(trees, tree, node - root)):
                 parent[child], length[child] = node, length[node] + 1
+
+
+@kernel
+def greatest_depth(left: I32s, marks: I32s) -> int:
+    """The depth of one tree. `marks` holds zeros, one more than there are nodes.
+
+    Only a first child is told its depth: its siblings follow it. Leaves write to the spare mark.
+    """
+    depth = deepest = 0
+    for node in range(len(left)):
+        depth = pick(marks[node + 1] > 0, marks[node + 1], depth)
+        marks[left[node] + 1] = depth + 1
+        deepest = max(deepest, depth)
+    return deepest
 
 
 @kernel
