@@ -33,6 +33,8 @@ def test_pruning_path():
     assert plot_pruning_path(path).lines[0].get_xydata().tolist() == [[1, 0.5], [2, 0.2], [5, 0]]
     path = path.assign(error=[0.4, 0.3, 0.6], error_se=0.05, chosen=[False, True, False])
     assert plot_pruning_path(path).lines[-1].get_xydata().tolist() == [[2, 0.3]]
+    by_brier = plot_pruning_path(path.assign(brier_gain=[0.1, 0.2, 0]))
+    assert by_brier.lines[-1].get_label() == "chosen by Brier score: 2 leaves, alpha 0.1"
     with pytest.raises(TypeError, match="pruning_path"):
         plot_pruning_path([1, 2])
 

@@ -157,7 +157,7 @@ def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) ->
     measure = "score" if "score" in path else "error"
     is_validated = measure in path
     path = path.dropna(subset=measure) if is_validated else path  # not every subtree is scored
-    leaves = path["n_leaves"].to_numpy()
+    leaves, is_by_brier = path["n_leaves"].to_numpy(), "brier_gain" in path
     ax = chart_axes(ax, "leaves", f"cost and {measure}" if is_validated else "training cost")
     marker = "o" if len(path) <= 60 else ""
     colour = MUTED if is_validated else ACCENT
@@ -169,7 +169,8 @@ def plot_pruning_path(source: Any, *args: Any, ax: Any = None, **kwargs: Any) ->
             band = (found - spread, found + spread)
             ax.fill_between(leaves, *band, color=ACCENT, alpha=0.18, lw=0, label="± standard error")
         for row in path[path["chosen"]].itertuples() if "chosen" in path else ():
-            label = f"chosen: {counted(row.n_leaves, 'leaf', 'leaves')}, alpha {row.alpha:.3g}"
+            label = "chosen by Brier score" if is_by_brier else "chosen"
+            label += f": {counted(row.n_leaves, 'leaf', 'leaves')}, alpha {row.alpha:.3g}"
             height = getattr(row, measure)
             ax.plot(row.n_leaves, height, "o", ms=9, mfc="none", mew=2, c=SECOND, label=label)
         ax.legend(frameon=False)
