@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from treeforge.data.cells import cells_of, factorize, plain_levels
+from treeforge.data.cells import cells_of, distinct_values, factorize
 from treeforge.data.containers import as_column
 from treeforge.data.scalars import match_key
 
@@ -373,7 +373,7 @@ def _codes(values: Any) -> tuple[np.ndarray, list[Any]]:
     if getattr(column, "ndim", 1) != 1 or not len(column):
         raise ValueError("A column of values must be one-dimensional and not empty.")
     coded = factorize(cells_of(column))
-    keys = [match_key(value) for value in plain_levels(coded, "A column of values")]
+    keys = [match_key(value) for value in distinct_values(coded, "A column of values")]
     if coded.codes.min() < 0:
         keys.append(None)
     code_of = {key: code for code, key in enumerate(dict.fromkeys(keys))}

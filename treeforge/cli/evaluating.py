@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from treeforge.cli import report
 from treeforge.cli.metrics import ClassTotals, ErrorTotals
 from treeforge.cli.reading import Reader, Table, parts
-from treeforge.data.cells import cells_of, factorize, plain_levels
+from treeforge.data.cells import cells_of, distinct_values, factorize
 from treeforge.data.encoding import encode_cells
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column
@@ -79,7 +79,9 @@ def evaluate(saved: Saved, table: Table, name: str | None, as_json: bool, jobs: 
 
 def _unknown_labels(target: Column, cells: Any, truth: NDArray[Any]) -> list[Any]:
     """The labels that the model lacks. One that is a known label but for punctuation raises."""
-    labels = plain_levels(factorize(cells_of(cells.take(np.flatnonzero(truth < 0)))), "The target")
+    labels = distinct_values(
+        factorize(cells_of(cells.take(np.flatnonzero(truth < 0)))), "The target"
+    )
     known = {fold(str(label)).strip(_STRAY_MARKS): label for label in target.categories}
     for label in labels:
         if (bare := fold(str(label)).strip(_STRAY_MARKS)) in known:

@@ -200,7 +200,7 @@ def drop_unused(cells: Coded) -> Coded:
     return cells._replace(codes=new_codes.take(cells.codes), distinct=cells.distinct.take(kept))
 
 
-def plain_levels(cells: Coded, subject: str) -> list[Any]:
+def distinct_values(cells: Coded, subject: str) -> list[Any]:
     """The distinct values as built-in values, None if missing. Errors begin with `subject`."""
     if is_text(cells.distinct):
         return cells.distinct.to_pylist()

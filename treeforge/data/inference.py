@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treeforge.data.cells import Coded, cells_of, factorize, native_array, plain_levels, time_zone
+from treeforge.data.cells import (
+    Coded,
+    cells_of,
+    distinct_values,
+    factorize,
+    native_array,
+    time_zone,
+)
 from treeforge.data.containers import Table
 from treeforge.data.encoding import are_plain_numbers, code_dtype, encode_cells
 from treeforge.data.names import refuse_other_order
@@ -53,7 +60,7 @@ def learn_column(
                 return column, numbers
     keeps_order = has_dtype and (keep_declared or cells.ordered)
     coded = cells if keeps_order else factorize(cells)
-    values = plain_levels(coded, f"Column {name!r}")
+    values = distinct_values(coded, f"Column {name!r}")
     present = [value for value in values if value is not None]
     column = None
     if not (as_category or has_dtype):

@@ -117,7 +117,7 @@ def _outputs(y: Any, n_rows: int | None) -> list[Any]:
 def _numbers(column: Any, name: str, advice: str = "") -> np.ndarray:
     if type(column) is np.ndarray and column.dtype.kind in "biuf":
         return column
-    from treeforge.data.cells import cells_of, factorize, plain_levels
+    from treeforge.data.cells import cells_of, distinct_values, factorize
     from treeforge.data.encoding import encode_cells
     from treeforge.data.schema import Column
 
@@ -125,7 +125,7 @@ def _numbers(column: Any, name: str, advice: str = "") -> np.ndarray:
     try:
         return encode_cells(Column(name, "number"), cells)
     except ValueError:
-        for value in plain_levels(factorize(cells), name):
+        for value in distinct_values(factorize(cells), name):
             if value is not None and family(value) != "number":
                 message = f"{name} must hold numbers, but holds the {family(value)} {value!r}."
                 raise ValueError(message + advice) from None
@@ -185,10 +185,10 @@ def _native_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _other_classes(labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    from treeforge.data.cells import cells_of, factorize, objects, plain_levels
+    from treeforge.data.cells import cells_of, distinct_values, factorize, objects
 
     coded = factorize(cells_of(labels))
-    values = plain_levels(coded, "Unknown label type in y")
+    values = distinct_values(coded, "Unknown label type in y")
     if None in values or coded.codes.min() < 0:
         _refuse_missing(np.array([value is None for value in values] + [True])[coded.codes], "y")
     distinct = list({match_key(value): value for value in values}.values())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treeforge.data.cells import cells_of, factorize, plain_levels
+from treeforge.data.cells import cells_of, distinct_values, factorize
 from treeforge.data.containers import is_frame, is_sparse, open_table
 from treeforge.data.schema import Schema
 from treeforge.data.source import bind
@@ -208,7 +208,7 @@ def _given_value(X: Any, schema: Schema, feature: int) -> Any:
     if schema.named and table.names is not None and name in table.names:
         feature = table.names.index(name)
     cells = factorize(cells_of(table.column(feature)))
-    return [*plain_levels(cells, f"Column {name!r}"), None][cells.codes[0]]
+    return [*distinct_values(cells, f"Column {name!r}"), None][cells.codes[0]]
 
 
 def _scores(view: TreeView, targets: NDArray[Any], arrivals: Arrivals) -> list[dict[str, Any]]:

@@ -44,22 +44,22 @@ class Forest:
 
     - Nodes: `feature`, `threshold` and `left` as in `Tree`. `flags` holds the kind, `MISSING_RIGHT`
       for threshold nodes, and `RECORDED`. A categorical node's `threshold` is the position of its
-      list in `levels`: the number of codes, the branch that gaps follow, then the codes.
+      list in `levels`: the number of codes, the branch that missing values follow, then the codes.
     - Records: the statistics of the `RECORDED` nodes, in node order. Leaves and multiway nodes have
       one. Other nodes may go without, which halves a forest's size: their statistics are the sums
       of their children's, with impurity measured by `criterion`.
-    - Entries: the non-zero columns of each record's answer, `entry_count` of them in ascending
+    - Entries: the non-zero columns of each record's value, `entry_count` of them in ascending
       order, so that a pure leaf is small however many classes there are.
     """
 
     arrays: Arrays
     n_features: int
     n_classes: tuple[int, ...]
-    """The answer columns of each output: 1 in regression."""
+    """The columns of values for each output: 1 in regression."""
     criterion: str
     """What `impurity` measures: gini, entropy, squared_error, poisson or absolute_error."""
     fractional: bool = False
-    """Whether a gap sends a row down every branch, as in C4.5. Every node is then recorded."""
+    """Whether a missing value goes down every branch, as in C4.5. Every node is then recorded."""
 
     def __len__(self) -> int:
         return len(self.arrays["node_start"]) - 1
@@ -77,7 +77,7 @@ class Forest:
 
     @property
     def width(self) -> int:
-        """The number of columns in an answer."""
+        """The number of columns in a node's value."""
         return sum(self.n_classes)
 
     @cached_property

@@ -71,11 +71,11 @@ def unpack(forest: Forest, index: int) -> Tree:
     categorical = kind >= SUBSET
     lists = threshold[categorical].astype(np.int64)
     threshold[categorical] = np.nan
-    n_levels = np.zeros(len(kind), np.int64)
-    n_levels[categorical] = levels[lists]
+    n_codes = np.zeros(len(kind), np.int64)
+    n_codes[categorical] = levels[lists]
     missing_branch = ((flags & MISSING_RIGHT) != 0).astype(np.int32)
     missing_branch[categorical] = levels[lists + 1]
-    right = np.where(kind == MULTIWAY, left + n_levels - 1, left + 1).astype(np.int32)
+    right = np.where(kind == MULTIWAY, left + n_codes - 1, left + 1).astype(np.int32)
     right[kind == LEAF] = NO_CHILD
     fields: dict[str, Any] = {
         "feature": forest.arrays["feature"],
@@ -84,7 +84,7 @@ def unpack(forest: Forest, index: int) -> Tree:
         "right": right,
         "kind": kind,
         "missing_child": left + missing_branch,
-        "level_start": np.concatenate([[0], np.cumsum(n_levels)]),
+        "level_start": np.concatenate([[0], np.cumsum(n_codes)]),
         "levels": levels[runs(lists + LEVEL_HEADER, levels[lists])],
         "n_classes": np.array(forest.n_classes),
         **_statistics(forest, parents_of(left, right)),
@@ -96,12 +96,12 @@ def unpack(forest: Forest, index: int) -> Tree:
 
 def _arrays_of(tree: Tree) -> Arrays:
     categorical = tree.kind >= SUBSET
-    n_levels = np.diff(tree.level_start)[categorical]
-    lists = np.cumsum(n_levels + LEVEL_HEADER) - n_levels - LEVEL_HEADER
+    n_codes = np.diff(tree.level_start)[categorical]
+    lists = np.cumsum(n_codes + LEVEL_HEADER) - n_codes - LEVEL_HEADER
     missing_branch = tree.missing_child - tree.left
     levels = np.empty(len(tree.levels) + LEVEL_HEADER * len(lists), np.int32)
-    levels[lists], levels[lists + 1] = n_levels, missing_branch[categorical]
-    levels[runs(lists + LEVEL_HEADER, n_levels)] = tree.levels
+    levels[lists], levels[lists + 1] = n_codes, missing_branch[categorical]
+    levels[runs(lists + LEVEL_HEADER, n_codes)] = tree.levels
     threshold = tree.threshold.copy()
     threshold[categorical] = lists
     missing_right = (tree.kind == THRESHOLD) & (missing_branch == 1)

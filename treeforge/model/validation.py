@@ -10,7 +10,7 @@ from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Forest
 
 MAX_LOWERED_NODES = 2**31 - 1
 MAX_TREES_TIMES_WIDTH = 2**27
-"""The table of answers has a row for each tree and column, however small the trees are."""
+"""The table of values has a row for each tree and column, however small the trees are."""
 
 
 def require(condition: object, fault: str) -> None:

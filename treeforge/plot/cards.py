@@ -13,7 +13,7 @@ from treeforge.export.wording import Wording, counted, name_of
 from treeforge.kernels.criteria import NumberCriterion, criterion_named
 from treeforge.plot.lettering import one_line, wrapped
 
-MAX_CARDS, MAX_LEVELS = 1000, 100
+MAX_CARDS, MAX_DEPTH = 1000, 100
 FEW_CLASSES = 7  # more cannot be told apart by colour alone
 _AUTO_TIPS, _AUTO_DEPTH, _WHOLE_DEPTH = 24, 5, 8
 _MAX_OUTPUTS = 4
@@ -105,9 +105,9 @@ def cards_of(view: TreeView, max_depth: Any, wording: Wording) -> list[Card]:
     for node, depth, condition, _ in view.walk(max_depth):
         if node in left_out:
             continue
-        if len(cards) == MAX_CARDS or depth > MAX_LEVELS:
+        if len(cards) == MAX_CARDS or depth > MAX_DEPTH:
             raise ValueError(
-                f"A picture holds {MAX_CARDS:,} nodes and {MAX_LEVELS} levels; this tree has "
+                f"A picture holds {MAX_CARDS:,} nodes and {MAX_DEPTH} levels; this tree has "
                 f"{tree.node_count:,} and {tree.max_depth:,}. Set a smaller max_depth, or use "
                 "treeforge.export.to_text or to_dot."
             )

@@ -184,7 +184,7 @@ class Scorer:
     def _addresses(self, objects: Iterable[Any]) -> NDArray[np.int64]:
         """Where `objects` lie, which they do for as long as this scorer lives. None is NULL."""
         self._kept.append(objects := list(objects))
-        return np.array([NULL if item is None else id(item) for item in objects], np.int64)
+        return np.array([NULL if one is None else id(one) for one in objects], np.int64)
 
     def _make_plan(self, model: Model) -> Plan:
         schema, columns = model.schema, model.schema.columns
