@@ -26,7 +26,7 @@ test-numbas: $(OLDER_NUMBAS:%=test-numba-%)
 
 test-numba-%: $(OTHER)/digests.txt
 	$(UV) venv --clear --python $(BIN)/python $(OTHER)/numba-$*
-	$(UV) pip install --python $(OTHER)/numba-$* --editable . pytest "numba==$*.*"
+	$(UV) pip install --python $(OTHER)/numba-$* --editable . pytest "numba~=$*.0"
 	$(OTHER)/numba-$*/bin/python -m pytest -q -m "not processes" tests/jit
 	$(OTHER)/numba-$*/bin/python $(SAME_BITS)
 

@@ -36,7 +36,9 @@ def test_probability_metrics_agree_with_scikit_learn(run, people, n_classes):
     shares = shares[:, 1] if n_classes == 2 else shares
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(truth, shares, multi_class="ovr"))
     assert found["log_loss"] == pytest.approx(metrics.log_loss(truth, shares))
-    assert found["brier"] == pytest.approx(metrics.brier_score_loss(truth, shares))
+    columns = [(1, shares)] if n_classes == 2 else enumerate(shares.T)  # as scikit-learn 1.6 needs
+    brier = sum(metrics.brier_score_loss(truth == label, column) for label, column in columns)
+    assert found["brier"] == pytest.approx(brier)
     people[truth == 0].to_parquet("one.parquet")
     assert "AUC: -" in run("evaluate m one.parquet")
 

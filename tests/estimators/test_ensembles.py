@@ -168,7 +168,9 @@ def test_quantiles_follow_meinshausens_definition(min_samples_leaf, weights, tmp
     shares = forest.apply(rows)[:, :, None] == forest.apply(X).T
     shares = shares * (1.0 if weights is None else weights)
     masses = (shares / shares.sum(axis=2, keepdims=True)).mean(axis=1)
-    expected = [np.quantile(AMOUNTS, wanted, weights=m, method="inverted_cdf") for m in masses]
+    expected = [  # NumPy 2.0 would give a weightless row for the quantile 0
+        np.quantile(AMOUNTS[m > 0], wanted, weights=m[m > 0], method="inverted_cdf") for m in masses
+    ]
     assert_allclose(forest.predict_quantiles(rows, wanted), expected)
     forest.save(tmp_path / "model.tforge")
     assert_allclose(load(tmp_path / "model.tforge").predict_quantiles(rows, wanted), expected)

@@ -205,6 +205,7 @@ def test_node_statistics_in_a_forest_describe_the_rows_that_arrive(task, criteri
                 assert_allclose(found, getattr(expected, name)[0], atol=1e-7, err_msg=name)
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="it balances unweighted rows")
 def test_a_forest_without_randomness_equals_scikit_learns():
     X, _, labels, weights = numbers()
     fixed = {"bootstrap": False, "max_features": None, "max_depth": 2, "class_weight": "balanced"}

@@ -14,7 +14,7 @@ from treeforge.predict.predictor import predictor_of
 
 def table(rng, n_rows, density):
     """With negative, missing and stored zero values, and an empty row."""
-    X = sparse.random_array((n_rows, 60), density=density, format="csr", rng=rng)
+    X = sparse.random_array((n_rows, 60), density=density, format="csr", random_state=rng)
     X.data = rng.choice([-2, -1, 0, 0.5, 3, np.nan], X.nnz)
     return sparse.vstack([X, sparse.csr_array((1, 60))], format="csr")
 
