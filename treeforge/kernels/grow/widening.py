@@ -12,7 +12,8 @@ from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 FIRST_DEPTH = 8  # no split above it is changed
 FEW_CATEGORIES = 64  # so few are always taken off singly
-WIDE_SHARE = 0.25
+MAX_GROUP_SHARE = 0.5
+MIN_SIDE_SHARE = 0.25
 CUT_DEPTH = 1500  # thresholds are exact down to here, which only contrived targets reach
 _THIN_SHARE = 1 / 64
 
@@ -22,7 +23,7 @@ def _group_share(splitter: Splitter, depth: int) -> float:
     """The most of the node's categories that may leave together. It has no jump in either."""
     starts, feature = splitter.columns.value_start, splitter.best.feature
     n_categories = starts[feature + 1] - starts[feature] - 1
-    return WIDE_SHARE * min(1.0, depth / FIRST_DEPTH - 1) * (1 - FEW_CATEGORIES / n_categories)
+    return MAX_GROUP_SHARE * min(1.0, depth / FIRST_DEPTH - 1) * (1 - FEW_CATEGORIES / n_categories)
 
 
 @inline
@@ -48,7 +49,7 @@ def may_widen(splitter: Splitter, limits: Limits, depth: int) -> bool:
     if best.kind == SUBSET:
         share = _group_share(splitter, depth)
         return share * splitter.samples.count >= 1 and _smaller_share(best) < share
-    return depth >= CUT_DEPTH and best.kind == THRESHOLD and _smaller_share(best) < WIDE_SHARE
+    return depth >= CUT_DEPTH and best.kind == THRESHOLD and _smaller_share(best) < MIN_SIDE_SHARE
 
 
 @kernel
@@ -63,7 +64,7 @@ def widen(splitter: Splitter, limits: Limits, depth: int) -> None:
         options.group_share = 0.0
     else:
         min_rows = options.min_rows
-        options.min_rows = max(min_rows, int(WIDE_SHARE * splitter.samples.count))
+        options.min_rows = max(min_rows, int(MIN_SIDE_SHARE * splitter.samples.count))
         forget_best(splitter)
         splitter.methods.try_feature(splitter, best.feature)
         options.min_rows = min_rows

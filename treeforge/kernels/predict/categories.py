@@ -14,7 +14,7 @@ import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F32s, I32s
-from treeforge._jit.scalars import bit_length, count_bits, on_stack, pick
+from treeforge._jit.scalars import bit_length, count_bits, on_stack, pick, prefetch
 from treeforge._jit.simd import (
     lane_numbers,
     load,
@@ -161,6 +161,8 @@ def follow_categories(
             store_compressed(by_list, n_by_list, walk, has_list)
             n_by_bits += count_bits(mask_bits(has_bits))
             n_by_list += count_bits(mask_bits(has_list))
+    for index in range(n_by_bits):  # on their own, so that the cache misses overlap
+        prefetch(tables, bit_words[index])
     for index in range(n_by_bits):
         nodes[by_bits[index]] -= tables[bit_words[index]] >> bit_numbers[by_bits[index]] & 1
     for index in range(n_by_list):
