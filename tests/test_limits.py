@@ -10,6 +10,7 @@ from sklearn.base import clone
 import treeforge as tf
 from tests.tables import assert_same_trees
 from treeforge.kernels.criteria import entropy
+from treeforge.learn import builder, plan
 
 CLASSIFIERS = [
     tf.DecisionTreeClassifier(),
@@ -50,6 +51,7 @@ def test_the_sweep_for_many_classes_finds_the_same_cuts(estimator, is_weighted, 
         y = np.c_[y, y // 5]
     weights = random.random(1500) + 0.5 if is_weighted else None
     found = clone(estimator).fit(X, y, weights)
+    monkeypatch.setattr(builder, "plan_for", plan.Plan)
     monkeypatch.setattr(entropy, "FEW_CLASSES", 10**6)
     assert_same_trees(found, clone(estimator).fit(X, y, weights))
 

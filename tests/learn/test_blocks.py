@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 import treeforge as tf
 from tests.tables import assert_same_trees, mixed_table
-from treeforge.learn import workspace
+from treeforge.learn import builder, plan
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 40, None])
@@ -33,5 +33,6 @@ def test_the_same_trees(n_classes, kind, options, seed, monkeypatch):
         model.set_params(n_estimators=3)
     weights = random.choice([0, 1, 2, 300], len(X), p=[0.1, 0.6, 0.28, 0.02])
     found = clone(model).fit(X, y, weights)
-    monkeypatch.setattr(workspace, "subtree_kernel", lambda *arguments: None)
+    monkeypatch.setattr(builder, "plan_for", plan.Plan)
+    monkeypatch.setattr(plan, "subtree_kernel", lambda *arguments: None)
     assert_same_trees(found, clone(model).fit(X, y, weights))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from treeforge import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
-from treeforge.learn import growing
+from treeforge.learn import builder, growing
 from treeforge.learn.sampling import Sampling
 from treeforge.threads import ordered_map
 
@@ -24,7 +24,7 @@ def table(n_rows):
 def test_a_tree_grown_in_subtrees_equals_one_grown_whole(style, monkeypatch):
     X, y = table(3000)
     whole = DecisionTreeClassifier(categorical_split=style).fit(X, y)
-    monkeypatch.setattr(growing, "_MIN_SHARED_CELLS", 0)
+    monkeypatch.setattr(builder, "_MIN_SHARED_CELLS", 0)
     assert_same_trees(whole, DecisionTreeClassifier(categorical_split=style, n_jobs=3).fit(X, y))
 
 

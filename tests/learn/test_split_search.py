@@ -25,6 +25,7 @@ TASKS = [
     ("poisson", None, 2),
     ("absolute_error", None, 1),
     ("absolute_error", None, 2),
+    ("squared_error", None, 11),
 ]
 
 

@@ -95,7 +95,7 @@ def grow_on_sample(
         job = _for_sample(job, data)
         builder = job.builder(data, n_threads)
         forest, sampling = grow_in(builder, trees), builder.sampling
-        model = cast(Model, job.estimator.complete(builder.plan.training, sampling, forest).model)
+        model = cast(Model, job.estimator.complete(builder.training, sampling, forest).model)
         del builder  # makes room for the judges
         if not judges:
             return model, None
@@ -122,7 +122,7 @@ def complete(job: Job, data: Assembly, grown: Sequence[Forest]) -> tuple[FitReco
         builder = _kept_builder(job, data, n_threads)
         no_trees = grown[0].select(0, 0)
         forest = join(grown) if job.walks_trees else no_trees
-        record = job.estimator.complete(builder.plan.training, builder.sampling, forest)
+        record = job.estimator.complete(builder.training, builder.sampling, forest)
     model = replace(cast(Model, record.model), forest=no_trees)
     return replace(record, model=model), [warning.message for warning in warned]
 

@@ -5,18 +5,27 @@ from typing import Any, Self
 import numpy as np
 
 from treeforge._jit.compile import Kernel
+from treeforge.kernels.criteria import Task, criterion_named
 from treeforge.kernels.criteria.entropy import FEW_CLASSES
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
+from treeforge.kernels.split.data import Columns, Targets
 from treeforge.kernels.trees import TreeArrays
-from treeforge.learn.c45.growing import check_room, row_room
+from treeforge.learn.c45.growing import check_room, make_chooser, row_room, splits_rows
+from treeforge.learn.plan import plan_for
 from treeforge.learn.pruning import prune_forest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
+from treeforge.learn.strategies import Shape
 from treeforge.learn.training import Training
-from treeforge.learn.workspace import Plan, enlarge, make_grower, make_room, make_rows
+from treeforge.learn.workspace import enlarge, make_grower, make_room, make_rows
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
 from treeforge.threads import Spares, call_interruptibly
+
+_MIN_SHARED_CELLS = 60_000
+"""A smaller tree is not cut into subtrees for threads, and its grower serves the next such fit."""
+_ROW_CELLS = 4  # so that a kept grower of a narrow table stays small too
+_NO_DATA = {"columns": Columns(), "targets": Targets()}
 
 _SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
 _SLOW_CELL = 200  # in ordinary cells: without a bound on the gain, in C4.5, or among many classes
@@ -26,8 +35,27 @@ class Builder:
     """A context for one fit. It has growers for the threads, and stops them all when it is left."""
 
     def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
-        self.plan, self.sampling = Plan(training, recipe, sampling.has_whole_weights), sampling
-        self.cells = training.source.n_rows * self.plan.max_features
+        columns, source, criterion = (
+            training.columns,
+            training.source,
+            criterion_named(recipe.criterion),
+        )
+        shape = Shape(
+            source.n_rows,
+            source.n_columns,
+            source.is_sparse,
+            bool(columns.has_missing),
+            columns.max_category_rank,
+        )
+        is_whole = sampling.has_whole_weights and not (recipe.c45 and splits_rows(training))
+        task = Task(training.n_classes, is_whole)
+        self._data = {"columns": columns, "targets": criterion.targets(training.y, task)}
+        self.training, self.sampling = training, sampling
+        self.plan = plan_for(shape, recipe, criterion, task)
+        self.cells = source.n_rows * self.plan.max_features
+        self.is_worth_sharing = self.cells >= _MIN_SHARED_CELLS
+        size = source.n_rows * (source.n_columns + sum(task.n_classes) + _ROW_CELLS)
+        self._keeps_growers = size < _MIN_SHARED_CELLS and not recipe.c45
         self.grow = grow_depth_first if recipe.max_leaf_nodes is None else grow_best_first
         self.growers: Spares[Grower] = Spares()
         self.weights: Spares[Any] = Spares()  # of the rows, for each tree of a batch
@@ -39,12 +67,23 @@ class Builder:
 
     def __exit__(self, *error: object) -> None:
         self._is_left = True
+        while self._keeps_growers and (grower := self.growers.take(type(None))):
+            grower.splitter.update(_NO_DATA)
+            self.plan.growers.give_back(grower)
 
     def new_grower(self, with_rows: bool) -> Grower:
         """A grower; one without rows works on those of another."""
+        plan, training = self.plan, self.training
+        grower = plan.growers.take(self._make_grower, with_rows)
+        grower.splitter.update(self._data)
+        if plan.recipe.c45:
+            grower.splitter.chooser = make_chooser(training, plan.recipe.c45, plan.methods)
+        return grower
+
+    def _make_grower(self, with_rows: bool) -> Grower:
         grower = make_grower(self.plan)
         if with_rows:
-            grower.rows = make_rows(row_room(self.plan.training, self.plan.recipe))
+            grower.rows = make_rows(row_room(self.training, self.plan.recipe))
         return grower
 
     def room_for(self, draft: Draft, n_trees: int) -> TreeArrays:
@@ -57,7 +96,7 @@ class Builder:
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
         plan = self.plan
-        has_many_classes = sum(plan.training.n_classes) > FEW_CLASSES
+        has_many_classes = sum(self.training.n_classes) > FEW_CLASSES
         is_slow = (
             plan.criterion.scaled_spread == "says nothing" or plan.recipe.c45 or has_many_classes
         )
@@ -75,11 +114,11 @@ class Builder:
                 if batch is not None:
                     make_room_for(grower.draft, batch.trees, batch.n_finished)
         if self.plan.recipe.c45:
-            check_room(self.plan.training, self.plan.recipe, grower.splitter.chooser)
+            check_room(self.training, self.plan.recipe, grower.splitter.chooser)
 
     def forest(self, arrays: Arrays) -> Forest:
         """The grown trees, pruned as the recipe says."""
-        training, recipe = self.plan.training, self.plan.recipe
+        training, recipe = self.training, self.plan.recipe
         forest = Forest(arrays, training.source.n_columns, training.n_classes, recipe.impurity)
         return prune_forest(forest, recipe.ccp_alpha)
 

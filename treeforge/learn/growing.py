@@ -24,15 +24,15 @@ from treeforge.threads import ordered_map, shrinking_shares
 
 _BATCH_CELLS = 50_000, 200_000
 _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thread
-_MIN_SHARED_CELLS = 60_000
 
 
 def _grow_batch(builder: Builder, numbers: range) -> TreeArrays:
-    training, sampling = builder.plan.training, builder.sampling
+    training, sampling = builder.training, builder.sampling
     grower, room = builder.growers.take(builder.new_grower, True), builder.weights.take(np.empty, 0)
-    if len(room) < len(numbers):
+    if len(room) < len(numbers) > 1:
         room = np.empty((len(numbers), sampling.n_rows))
-    weights = room[: len(numbers)]
+    # One tree's weights are read before its first split writes to that place.
+    weights = room[: len(numbers)] if len(room) else grower.rows.odd_weight[None, : sampling.n_rows]
     for tree, own in zip(numbers, weights, strict=True):
         sampling.row_weights(tree, training.y, own)
     features = [sampling.features(tree, training.source.n_columns) for tree in numbers]
@@ -53,7 +53,7 @@ def _grow_batch(builder: Builder, numbers: range) -> TreeArrays:
 
 def grow_in(builder: Builder, trees: range, verbose: Verbose = False) -> Forest:
     """Grow the trees with these numbers. A tree does not depend on which others are grown."""
-    training = builder.plan.training
+    training = builder.training
     n_threads = max(1, min(training.n_threads, builder.cells * len(trees) // _CELLS_PER_THREAD))
     tree_cells = builder.cells + training.source.n_columns
     fewest, most = (max(1, cells // tree_cells) for cells in _BATCH_CELLS)
@@ -81,7 +81,7 @@ def _grow_deferred(builder: Builder, top: Grower, verbose: Verbose) -> Draft:
     """Grow the subtrees that `top` left out, largest first, and graft them on."""
     tasks = top.queue.deferred[: top.queue.n_deferred * TASK_WORDS].reshape(-1, TASK_WORDS)
     tasks = tasks[np.argsort(tasks[:, START] - tasks[:, STOP], kind="stable")]
-    sizes, training = (tasks[:, STOP] - tasks[:, START]).tolist(), builder.plan.training
+    sizes, training = (tasks[:, STOP] - tasks[:, START]).tolist(), builder.training
 
     def grow_subtree(index: int) -> Draft:
         grower = builder.growers.take(builder.new_grower, False)
@@ -112,7 +112,7 @@ def grow_tree(
         top.splitter.options.features = sampling.features(0, training.source.n_columns)
         start_tree(top, sampling.row_weights(0, training.y), derive_seed(sampling.seed, 0, SPLITS))
         is_divisible = recipe.max_leaf_nodes is None and not (recipe.c45 and splits_rows(training))
-        if builder.cells >= _MIN_SHARED_CELLS and is_divisible:
+        if builder.is_worth_sharing and is_divisible:
             n_rows = int(top.queue.tasks[STOP])
             top.queue.min_deferred_rows, top.queue.max_deferred_rows = (
                 max(n_rows // 64, N_SLOTS + 1),
@@ -122,4 +122,5 @@ def grow_tree(
         draft = _grow_deferred(builder, top, verbose) if top.queue.n_deferred else top.draft
         trees = builder.room_for(draft, 1)
         finish(draft, training.columns, trees, 0)
+        builder.growers.give_back(top)
         return builder.forest(filled_arrays(trees))

@@ -1,6 +1,6 @@
 """Put a split search together from a recipe. Only the kernels named here get compiled."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from treeforge.kernels.c45.choose import choose_as_c45
 from treeforge.kernels.criteria import CRITERIA, Criterion, Task
@@ -18,10 +18,20 @@ from treeforge.kernels.split import (
     subsets,
 )
 from treeforge.learn.recipe import Recipe
-from treeforge.learn.training import Training
 
 Kernels = dict[str, Any]
 _FEW_OUTPUTS = 3  # with more, sorting a small node beats comparing its samples in pairs
+
+
+class Shape(NamedTuple):
+    """All that the kernels and their memory depend on in a table."""
+
+    n_rows: int
+    n_columns: int
+    is_sparse: bool
+    has_missing: bool
+    max_category_rank: int
+    """0 if no column is categorical."""
 
 
 def cut_methods(criterion: Criterion, task: Task, sees_small_nodes: bool) -> Kernels:
@@ -70,10 +80,10 @@ def _missing_methods(recipe: Recipe) -> Kernels:
     }
 
 
-def feature_methods(training: Training, recipe: Recipe, criterion: Criterion) -> Kernels:
+def feature_methods(shape: Shape, recipe: Recipe, criterion: Criterion) -> Kernels:
     """The fields of `FeatureMethods` that these columns need."""
-    columns, choose = training.columns, choose_as_c45 if recipe.c45 else criterion.choose
-    if training.source.is_sparse:
+    choose = choose_as_c45 if recipe.c45 else criterion.choose
+    if shape.is_sparse:
         methods = {"choose": sparse.choose_sparse, "choose_located": choose}
         methods.update(try_feature=sparse.try_sparse_feature, gather=sparse.gather_sparse)
     else:
@@ -81,18 +91,18 @@ def feature_methods(training: Training, recipe: Recipe, criterion: Criterion) ->
         methods.update(try_feature=features.try_feature, gather=features.gather_dense)
     is_drawn = recipe.splitter == "random"
     methods["search_numbers"] = drawn.search_drawn_cut if is_drawn else cuts.search_cuts
-    if columns.max_category_rank:
+    if shape.max_category_rank:
         methods |= _category_methods(recipe)
-    if columns.has_missing:
+    if shape.has_missing:
         methods |= _missing_methods(recipe)
     return methods
 
 
-def subtree_kernel(training: Training, recipe: Recipe, criterion: Criterion, task: Task) -> Any:
+def subtree_kernel(shape: Shape, recipe: Recipe, criterion: Criterion, task: Task) -> Any:
     """The kernel that grows small subtrees in a block, or None where that does not apply."""
-    is_multiway = recipe.categorical_split == "multiway" and training.columns.max_category_rank
+    is_multiway = recipe.categorical_split == "multiway" and shape.max_category_rank
     is_plain = recipe.splitter == "best" and recipe.max_leaf_nodes is None
-    if is_multiway or not is_plain or recipe.monotonic_cst or training.source.is_sparse:
+    if is_multiway or not is_plain or recipe.monotonic_cst or shape.is_sparse:
         return None
     sums = criterion.block_sums(task) if task.has_whole_weights else None
     return sums and subtree_grower(sums)

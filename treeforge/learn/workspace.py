@@ -10,17 +10,14 @@ from numpy.typing import NDArray
 
 from treeforge._jit.memory import Struct
 from treeforge.kernels.c45.divide import divide_fractionally
-from treeforge.kernels.criteria import Task, criterion_named
 from treeforge.kernels.grow import divide, monotonic, nodes, subtree, widening
-from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Limits, Queue, Rows
+from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Queue, Rows
 from treeforge.kernels.split import block, buckets, cuts, scratch, sorting
 from treeforge.kernels.split.categories import TABLE_WIDTH
 from treeforge.kernels.split.data import PADDING, Samples
 from treeforge.kernels.split.pairs import LANES
 from treeforge.kernels.split.state import (
     Attempt,
-    CutMethods,
-    FeatureMethods,
     Left,
     Node,
     Options,
@@ -28,11 +25,7 @@ from treeforge.kernels.split.state import (
     Splitter,
 )
 from treeforge.kernels.split.subsets import MAX_EXHAUSTED_CATEGORIES
-from treeforge.kernels.trees import LEVEL_HEADER
-from treeforge.learn.c45.growing import make_chooser, splits_rows
-from treeforge.learn.recipe import NO_LIMIT, Recipe
-from treeforge.learn.strategies import cut_methods, feature_methods, subtree_kernel
-from treeforge.learn.training import Training
+from treeforge.learn.plan import Plan
 
 NODE_FIELDS = (
     *("feature", "threshold", "low_rank", "high_rank", "left", "n_children", "flags"),
@@ -43,65 +36,13 @@ _FIRST_TASKS = 256
 Record = TypeVar("Record", bound=Struct)
 
 
-class Plan:
-    """What all the threads of a fit share."""
-
-    def __init__(self, training: Training, recipe: Recipe, has_whole_weights: bool) -> None:
-        self.training, self.recipe = training, recipe
-        self.criterion = criterion = criterion_named(recipe.criterion)
-        is_whole = has_whole_weights and not (recipe.c45 and splits_rows(training))
-        self.task = task = Task(training.n_classes, is_whole)
-        self.max_features = min(recipe.max_features, training.source.n_columns)
-        self.n_category_ranks = training.columns.max_category_rank + 2
-        self.methods = feature_methods(training, recipe, criterion)
-        self.grow_subtree = subtree_kernel(training, recipe, criterion, task)
-        self.has_special_features = bool(
-            {"search_categories", "search_missing"} & self.methods.keys()
-        )
-        sees_small_nodes = self.has_special_features or not self.grow_subtree
-        self.cut_methods = cut_methods(criterion, task, sees_small_nodes)
-        if recipe.splitter == "random" and not training.columns.max_category_rank:
-            self.cut_methods = {"sort": self.cut_methods["sort"]}
-        self.shared = {
-            "columns": training.columns,
-            "targets": criterion.targets(training.y, task),
-            "criterion": criterion.kernels(task),
-            "methods": FeatureMethods(**self.methods),
-            "cut_methods": CutMethods(**self.cut_methods),
-        }
-        self.limits = self._limits()
-
-    def _limits(self) -> Limits:
-        recipe, n_ranks = self.recipe, self.n_category_ranks
-        block_rows = block.N_SLOTS if self.grow_subtree else 0
-        n_nodes = 2 * block_rows or 1  # that one step may settle
-        return Limits(
-            max_depth=recipe.max_depth,
-            min_split_rows=max(recipe.min_samples_split, 2 * recipe.min_samples_leaf),
-            min_impurity=recipe.min_impurity,
-            min_weight_share=recipe.min_weight_fraction_leaf,
-            min_impurity_decrease=recipe.min_impurity_decrease,
-            max_leaves=recipe.max_leaf_nodes or 0,
-            widening_depth=NO_LIMIT if recipe.c45 else widening.FIRST_DEPTH,
-            max_block_rows=block_rows,
-            has_plateaus=self.criterion.has_plateaus,
-            sends_missing_by_rows=recipe.missing == "learn",
-            records_inner_nodes=recipe.records_inner_nodes,
-            max_children=n_ranks
-            if recipe.categorical_split == "multiway" and not block_rows
-            else n_nodes + 1,
-            max_entries=n_nodes * (min(sum(self.task.n_classes), block_rows or NO_LIMIT) + 2),
-            max_codes=n_ranks + n_nodes * (min(n_ranks, block_rows) + LEVEL_HEADER),
-        )
-
-
 def _sized(record: Record, zeroed: bool = False, **sizes: int) -> Record:
     record.allocate(sizes, zeroed, sparing=True, padding=PADDING)
     return record
 
 
 def _samples(plan: Plan, **more: int) -> Samples:
-    n_rows, n_outputs = plan.training.y.shape
+    n_rows, n_outputs = plan.shape.n_rows, len(plan.task.n_classes)
     return _sized(
         Samples(),
         False,
@@ -109,7 +50,7 @@ def _samples(plan: Plan, **more: int) -> Samples:
         moments=4 * n_rows,
         counts=n_rows,
         component=n_rows * n_outputs,
-        amount=n_rows * (n_outputs + (n_outputs > 1)),
+        amount=n_rows * n_outputs,
         **more,
     )
 
@@ -117,7 +58,7 @@ def _samples(plan: Plan, **more: int) -> Samples:
 def _histogram(plan: Plan) -> scratch.Histogram:
     if "search_histogram" not in plan.cut_methods:
         return scratch.Histogram()
-    n_rows, width = plan.training.source.n_rows, sum(plan.task.n_classes)
+    n_rows, width = plan.shape.n_rows, sum(plan.task.n_classes)
     n_buckets = max(min(cuts.MAX_BUCKETS, 2 * n_rows), plan.n_category_ranks)
     n_copied = buckets.COPIES * min(buckets.MAX_COPIED_BUCKETS, n_buckets)
     sizes = dict.fromkeys(("edge_scores", "inner_scores", "count_prefix"), n_buckets)
@@ -146,7 +87,7 @@ def _block(n_features: int) -> scratch.Block:
 
 def _scratch(plan: Plan) -> dict[str, Struct]:
     """The working memory of the methods that the plan uses."""
-    n_rows, n_ranks = plan.training.source.n_rows, plan.n_category_ranks
+    n_rows, n_ranks = plan.shape.n_rows, plan.n_category_ranks
     width, n_digits = sum(plan.task.n_classes), 1 << sorting.MAX_DIGIT_BITS
     pairs = scratch.Pairs(
         max_samples=cuts.MAX_PAIRED_SAMPLES * ("search_pairs" in plan.cut_methods)
@@ -171,7 +112,7 @@ def _scratch(plan: Plan) -> dict[str, Struct]:
             ),
         )
     if plan.grow_subtree:
-        parts["block"] = _block(plan.training.source.n_columns)
+        parts["block"] = _block(plan.shape.n_columns)
     if plan.recipe.splitter == "random":
         parts["drawn"] = _sized(scratch.Drawn(), left_samples=n_rows)
     if "search_missing" in plan.methods:
@@ -179,22 +120,20 @@ def _scratch(plan: Plan) -> dict[str, Struct]:
             samples=_samples(plan, row=n_rows, weight=n_rows),
             totals=plan.criterion.totals(n_rows, plan.task),
         )
-    if plan.training.source.is_sparse:
+    if plan.shape.is_sparse:
         sparse = scratch.Sparse(merged=_samples(plan))
         parts["sparse"] = _sized(sparse, True, place_of_row=n_rows, entries=n_rows)
-    if plan.recipe.c45:
-        parts["chooser"] = make_chooser(plan.training, plan.recipe.c45, plan.methods)
     return parts
 
 
 def _splitter(plan: Plan) -> Splitter:
-    recipe, source = plan.recipe, plan.training.source
+    recipe, shape = plan.recipe, plan.shape
     options = Options(
         min_rows=recipe.min_samples_leaf,
         allows_small_branches=bool(recipe.c45),
         groups_categories=recipe.categorical_split == "subset",
         max_features=plan.max_features,
-        shuffles_features=recipe.in_ensemble or recipe.max_features < source.n_columns,
+        shuffles_features=recipe.in_ensemble or recipe.max_features < shape.n_columns,
     )
     if recipe.monotonic_cst:
         options.directions = np.array(recipe.monotonic_cst, np.int32)
@@ -203,13 +142,13 @@ def _splitter(plan: Plan) -> Splitter:
         options=options,
         node=Node(),
         samples=_samples(plan),
-        totals=plan.criterion.totals(source.n_rows, plan.task),
-        best=_sized(Split(), categories=plan.n_category_ranks, kept_ranks=source.n_rows),
+        totals=plan.criterion.totals(shape.n_rows, plan.task),
+        best=_sized(Split(), categories=plan.n_category_ranks, kept_ranks=shape.n_rows),
         attempt=Attempt(),
         left=_sized(left, components=sum(plan.task.n_classes))
         if plan.task.has_components
         else left,
-        **plan.shared,
+        **plan.kernels,
         **_scratch(plan),
     )
 
@@ -220,8 +159,9 @@ def make_rows(n_rows: int) -> Rows:
 
 
 def make_grower(plan: Plan) -> Grower:
-    """A grower for the plan, without rows or features."""
-    recipe, limits, (n_rows, n_outputs) = plan.recipe, plan.limits, plan.training.y.shape
+    """A grower for the plan, without data, rows or features."""
+    recipe, limits = plan.recipe, plan.limits
+    n_rows, n_outputs = plan.shape.n_rows, len(plan.task.n_classes)
     n_nodes = 2 * n_rows + limits.max_children
     draft = dict.fromkeys(NODE_FIELDS, n_nodes) | {"codes": limits.max_codes}
     branches = dict.fromkeys(("of_rank", "stop", "weight", "running_weight"), plan.n_category_ranks)
@@ -245,7 +185,7 @@ def make_grower(plan: Plan) -> Grower:
     )
     if plan.grow_subtree:
         grower.grow_subtree = plan.grow_subtree
-    if recipe.c45 and splits_rows(plan.training):
+    if recipe.c45 and plan.shape.has_missing:
         grower.divide_any = divide_fractionally
     elif plan.has_special_features:
         grower.divide_any = divide.divide_any

@@ -21,6 +21,7 @@ from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.state import CriterionKernels, Splitter
 
 _HALF_WAY = 1e-12  # a running weight this close to half lies between two medians
+Descent = tuple[int, float, float]
 
 
 class RankedTargets(Targets):
@@ -50,7 +51,7 @@ def _place_output(splitter: Splitter, output: int) -> float:
     samples, totals, order = splitter.samples, _as_medians(splitter.totals), splitter.sorter.order
     targets, low, high = _as_ranked(splitter.targets), 1 << 32, 0
     for sample in range(samples.count):
-        rank = targets.ranks[output * targets.n_rows + samples.row[sample]]
+        rank = targets.ranks[samples.row[sample] * targets.n_outputs + output]
         order[sample], low, high = rank << SAMPLE_BITS | sample, min(low, rank), max(high, rank)
     splitter.cut_methods.sort(splitter.sorter, samples.count, low, high)
     values, sums = _output_part(splitter, output)
@@ -58,7 +59,7 @@ def _place_output(splitter: Splitter, output: int) -> float:
     for place in range(samples.count):
         sample = order[place] & SAMPLE_MASK
         totals.place[sample * targets.n_outputs + output] = place
-        values[place] = targets.numbers[output * targets.n_rows + samples.row[sample]]
+        values[place] = targets.numbers[samples.row[sample] * targets.n_outputs + output]
         lower = pick(running < half * (1 - _HALF_WAY), place, lower)
         upper = pick(running <= half * (1 + _HALF_WAY), place, upper)
         running += samples.weight[sample]
@@ -103,22 +104,23 @@ def follow_medians(splitter: Splitter, sample: int, sign: float) -> None:
 
 
 @inline
-def _side_sums(sums: F64s, node: int, is_right: bool) -> tuple[float, float]:
-    weight, amount = sums[4 * node + 2], sums[4 * node + 3]
-    return (sums[4 * node] - weight, sums[4 * node + 1] - amount) if is_right else (weight, amount)
+def _descend(sums: F64s, size: int, step: int, is_right: bool, half: float, at: Descent) -> Descent:
+    """One step towards a side's median: its place so far, and the side's two sums below that."""
+    place, weight, amount = at
+    node = 4 * min(place + step, size)
+    more_weight = weight + (sums[node] - sums[node + 2] if is_right else sums[node + 2])
+    more_amount = amount + (sums[node + 1] - sums[node + 3] if is_right else sums[node + 3])
+    fits = (place + step < size) & (more_weight <= half)
+    return (
+        pick(fits, place + step, place),
+        pick(fits, more_weight, weight),
+        pick(fits, more_amount, amount),
+    )
 
 
 @inline
-def _side_cost(values: F64s, sums: F64s, is_right: bool) -> float:
-    weight, amount = _side_sums(sums, 0, is_right)
-    place, step, weight_below, amount_below = 0, 1 << (bit_length(len(values)) - 1), 0.0, 0.0
-    while step:
-        more_weight, more_amount = _side_sums(sums, min(place + step, len(values)), is_right)
-        fits = (place + step < len(values)) & (weight_below + more_weight <= weight / 2)
-        weight_below = pick(fits, weight_below + more_weight, weight_below)
-        amount_below = pick(fits, amount_below + more_amount, amount_below)
-        place, step = pick(fits, place + step, place), step >> 1
-    return amount - 2 * amount_below + values[place] * (2 * weight_below - weight)
+def _cost_about(values: F64s, weight: float, amount: float, median: Descent) -> float:
+    return amount - 2 * median[2] + values[median[0]] * (2 * median[1] - weight)
 
 
 @kernel
@@ -127,7 +129,14 @@ def absolute_gain(splitter: Splitter, sides: int) -> float:
     cost, weight = 0.0, splitter.left.weight + (sides - 1) * right_weight(splitter)
     for output in range(n_outputs):
         values, sums = _output_part(splitter, output)
-        cost += _side_cost(values, sums, False) + (sides - 1) * _side_cost(values, sums, True)
+        size, on_left, on_right = len(values), sums[2], sums[0] - sums[2]
+        left, right, step = (0, 0.0, 0.0), (0, 0.0, 0.0), 1 << bit_length(size) - 1
+        while step:  # both at once, since each step waits for the last
+            left = _descend(sums, size, step, False, on_left / 2, left)
+            right = _descend(sums, size, step, True, on_right / 2, right)
+            step >>= 1
+        right_cost = _cost_about(values, on_right, sums[1] - sums[3], right)
+        cost += _cost_about(values, on_left, sums[3], left) + (sides - 1) * right_cost
     return totals.cost * weight / totals.weight - cost / n_outputs
 
 
@@ -148,7 +157,7 @@ class AbsoluteError(NumberCriterion):
         return np.abs(y - prediction)
 
     def targets(self, y: NDArray[Any], task: Task) -> Targets:
-        ranks = np.unique(y.T.ravel(), return_inverse=True)[1].astype(np.int64)
+        ranks = np.unique(y.ravel(), return_inverse=True)[1].astype(np.int64)
         return self.fill_targets(RankedTargets(ranks=ranks), y, task)
 
     def totals(self, n_rows: int, task: Task) -> Totals:

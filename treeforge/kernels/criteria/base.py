@@ -135,8 +135,7 @@ class ClassCriterion(Criterion):
         return moments.add_up_classes if task.has_components else moments.add_up_two_classes
 
     def fill_targets(self, targets: Targets, y: NDArray[Any], task: Task) -> Targets:
-        targets.n_rows, targets.n_outputs = y.shape
-        targets.has_whole_weights = task.has_whole_weights
+        targets.update({"n_outputs": y.shape[1], "has_whole_weights": task.has_whole_weights})
         if task.has_components:
             targets.classes = y + np.cumsum((0, *task.n_classes[:-1]), dtype=np.int32)
         else:
@@ -163,8 +162,8 @@ class NumberCriterion(Criterion):
         return moments.add_up_numbers if task.has_components else moments.add_up_number
 
     def fill_targets(self, targets: Targets, y: NDArray[Any], task: Task) -> Targets:
-        targets.update({"n_rows": len(y), "n_outputs": y.shape[1]})
-        targets.numbers = np.ascontiguousarray(y.T)
+        numbers = np.append(y, np.zeros(8)) if task.has_components else np.ascontiguousarray(y)
+        targets.update({"n_outputs": y.shape[1], "numbers": numbers})
         return targets
 
 

@@ -19,9 +19,9 @@ _NO_COUNTS = 1e-12  # the share of a total that is only rounding
 @inline
 def _deviance(splitter: Splitter, output: int) -> float:
     samples, mean, deviance = splitter.samples, splitter.totals.value[output], 0.0
-    numbers = splitter.targets.numbers[output * splitter.targets.n_rows :]
+    numbers, n_outputs = splitter.targets.numbers[output:], splitter.targets.n_outputs
     for sample in range(samples.count):
-        number = numbers[samples.row[sample]]
+        number = numbers[samples.row[sample] * n_outputs]
         ratio = number / max(mean, number * 1e-100)  # uneven weights can round the mean to zero
         deviance += weighted_log(samples.weight[sample] * number, ratio)
     return max(deviance, 0.0)
@@ -33,7 +33,8 @@ def _count_from_zero(splitter: Splitter, output: int) -> None:
     samples, totals, targets, whole = splitter.samples, splitter.totals, splitter.targets, 0.0
     for sample in range(samples.count):
         amount = (
-            samples.weight[sample] * targets.numbers[output * targets.n_rows + samples.row[sample]]
+            samples.weight[sample]
+            * targets.numbers[samples.row[sample] * targets.n_outputs + output]
         )
         samples.amount[sample * targets.n_outputs + output], whole = amount, whole + amount
     totals.component_total[output], totals.component_mean[output] = whole, whole / totals.weight

@@ -35,11 +35,10 @@ class Columns(Struct):
 class Targets(Struct):
     """What is to be predicted, shared by all trees. A criterion may add fields in a subclass."""
 
-    n_rows: int
     n_outputs: int
     has_whole_weights: bool
     labels: U8s  # for two classes of one output, with three spare bytes
-    numbers: F64s  # output after output
+    numbers: F64s  # row after row; for several outputs, with eight spare places
     classes: I32s  # as columns of a node's value, row after row
 
 

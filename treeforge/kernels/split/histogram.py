@@ -38,8 +38,7 @@ from treeforge.kernels.split.buckets import (
 )
 from treeforge.kernels.split.data import WEIGHT
 from treeforge.kernels.split.left import LEAST_SHARE, offer_left, padded
-from treeforge.kernels.split.moments import need_moments_of
-from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK
+from treeforge.kernels.split.scratch import SAMPLE_BITS
 from treeforge.kernels.split.state import NO_GAIN, Splitter
 from treeforge.kernels.split.sweep import sweep
 from treeforge.kernels.trees import SUBSET, THRESHOLD
@@ -173,8 +172,6 @@ def _list_promising(splitter: Splitter, low: int, shift: int, n_buckets: int) ->
 def _search_inside(splitter: Splitter, low: int, high: int, shift: int, n_buckets: int) -> None:
     order, count = splitter.sorter.order, _list_promising(splitter, low, shift, n_buckets)
     splitter.cut_methods.sort(splitter.sorter, count, low, high)
-    for position in range(count):
-        need_moments_of(splitter, order[position] & SAMPLE_MASK)
     start = 0
     while start < count:
         bucket = ((order[start] >> SAMPLE_BITS) - low) >> shift

@@ -24,11 +24,18 @@ from treeforge._jit.simd import (
     store,
     store_groups,
     total,
-    vector_of,
     vector_type,
     where,
 )
-from treeforge.kernels.split.data import COUNT_BITS, COUNT_MASK, Samples, Totals
+from treeforge.kernels.split.data import (
+    COUNT_BITS,
+    COUNT_MASK,
+    RESIDUAL,
+    ROWS,
+    WEIGHT,
+    Samples,
+    Totals,
+)
 from treeforge.kernels.split.state import Splitter
 
 _SIGN = -(1 << 63)
@@ -112,21 +119,21 @@ def need_moments(splitter: Splitter) -> None:
 
 
 @inline
-def need_moments_of(splitter: Splitter, sample: int) -> None:
-    """The same for one sample."""
+def moments_of(splitter: Splitter, sample: int) -> tuple[float, float, float]:
+    """A sample's weight, weighted residual and rows, whether or not its moments are stored."""
     samples = splitter.samples
     if splitter.totals.lacks_moments:
         weight = samples.weight[sample]
-        residual = weight * ((samples.counts[sample] < 0) - splitter.totals.mean)
-        store(samples.moments, 4 * sample, vector_of(weight, residual, abs(residual), 1.0))
+        return weight, weight * ((samples.counts[sample] < 0) - splitter.totals.mean), 1.0
+    moments = samples.moments[4 * sample :]
+    return moments[WEIGHT], moments[RESIDUAL], moments[ROWS]
 
 
 @inline
-def _gather_output(splitter: Splitter, output: int) -> tuple[float, float, bool]:
-    """Put one output into `samples.amount`; return its mean as a sum of two, and if it varies."""
-    samples, totals, targets = splitter.samples, splitter.totals, splitter.targets
+def add_up_number(splitter: Splitter) -> None:
+    """For regression on one output."""
+    samples, totals, numbers = splitter.samples, splitter.totals, splitter.targets.numbers
     rows, weights, amounts, count = samples.row, samples.weight, samples.amount, samples.count
-    numbers = targets.numbers[output * targets.n_rows :]
     origin, lanes_that_vary = numbers[rows[0]], 0
     weights_sum = excesses = splat(0.0, 8)
     for first in range(0, count, 8):
@@ -136,20 +143,12 @@ def _gather_output(splitter: Splitter, output: int) -> tuple[float, float, bool]
         weights_sum += where(is_sample, load(weights, first, 8), 0.0)
         excesses += where(is_sample, load(weights, first, 8) * (number - origin), 0.0)
         lanes_that_vary |= mask_bits(number == origin) ^ 0xFF
-    weight, excess = total(weights_sum), total(excesses)
-    totals.weight, totals.rows, totals.n_values = weight, count, output + 1
-    totals.value_column[output], totals.value[output] = output, origin + excess / weight
-    return origin, excess / weight, lanes_that_vary != 0
-
-
-@inline
-def add_up_number(splitter: Splitter) -> None:
-    """For regression on one output."""
-    totals = splitter.totals
-    origin, offset, varies = _gather_output(splitter, 0)
-    totals.is_pure, totals.cost = not varies, 0.0
-    if varies:
-        totals.cost = _set_residuals(splitter.samples, totals, origin, offset)
+    totals.weight, totals.rows, totals.n_values = total(weights_sum), count, 1
+    offset = total(excesses) / totals.weight
+    totals.value_column[0], totals.value[0] = 0, origin + offset
+    totals.is_pure, totals.cost = lanes_that_vary == 0, 0.0
+    if lanes_that_vary:
+        totals.cost = _set_residuals(samples, totals, origin, offset)
 
 
 @inline
@@ -164,25 +163,49 @@ def _close_components(samples: Samples, totals: Totals, n_components: int) -> No
 
 
 @inline
+def _add_up_outputs(splitter: Splitter, first: int) -> tuple[float, bool]:
+    """For the eight outputs from `first` on. Return their squared error, and whether any varies."""
+    samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
+    rows, weights, numbers = samples.row, samples.weight, splitter.targets.numbers[first:]
+    output = lane_numbers(np.int32, 8) + first
+    origin, is_output = load(numbers, rows[0] * n_outputs, 8), output < n_outputs
+    excess = farthest = whole = squares = splat(0.0, 8)
+    for sample in range(samples.count):
+        difference = where(is_output, load(numbers, rows[sample] * n_outputs, 8) - origin, 0.0)
+        excess += difference * weights[sample]
+        farthest = maximum(absolute(difference), farthest)
+    offset = excess / totals.weight
+    for sample in range(samples.count):
+        residual = where(
+            is_output, load(numbers, rows[sample] * n_outputs, 8) - origin - offset, 0.0
+        )
+        amount, place = residual * weights[sample], sample * n_outputs + first
+        store(samples.amount, place, amount)
+        store(samples.component, place, output)
+        whole, squares = whole + amount, squares + amount * residual
+    store(totals.value_column, first, output)
+    store(totals.value, first, origin + offset)
+    store(totals.component_total, first, whole)
+    store(totals.component_mean, first, whole / totals.weight)
+    store(totals.component_factor, first, splat(1.0, 8))
+    return total(squares), largest(farthest) > 0
+
+
+@inline
 def add_up_numbers(splitter: Splitter) -> None:
     """For regression on several outputs. Amounts are weighted residuals."""
     samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
-    totals.is_pure, totals.cost, amounts = True, 0.0, samples.amount
-    samples.amount = amounts[samples.count * n_outputs :]  # room for one output at a time
-    for output in range(n_outputs):
-        origin, offset, varies = _gather_output(splitter, output)
-        totals.is_pure &= not varies
-        cost = whole = 0.0
-        for sample in range(samples.count):
-            residual = samples.amount[sample] - origin - offset
-            amount = amounts[sample * n_outputs + output] = samples.weight[sample] * residual
-            samples.component[sample * n_outputs + output] = output
-            whole += amount
-            cost += amount * residual
-        totals.cost += cost / n_outputs
-        totals.component_total[output], totals.component_mean[output] = whole, whole / totals.weight
-        totals.component_factor[output] = 1.0
-    samples.amount = amounts
+    totals.weight, totals.rows, totals.n_values = 0.0, samples.count, n_outputs
+    for sample in range(samples.count):
+        totals.weight += samples.weight[sample]
+    totals.is_pure, totals.cost = True, 0.0
+    # The last outputs go first: their spare lanes spill over into the next sample's first ones.
+    for first in range(n_outputs - 1 & -8, -1, -8):
+        squares, varies = _add_up_outputs(splitter, first)
+        totals.cost, totals.is_pure = (
+            totals.cost + squares / n_outputs,
+            totals.is_pure and not varies,
+        )
     _close_components(samples, totals, n_outputs)
 
 

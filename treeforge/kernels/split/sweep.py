@@ -10,8 +10,9 @@ import numpy as np
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
 from treeforge._jit.simd import lane_numbers, load, splat, store, total, where
-from treeforge.kernels.split.data import RESIDUAL, ROWS, WEIGHT
+from treeforge.kernels.split.data import ROWS, WEIGHT
 from treeforge.kernels.split.left import clear_left, move_sample, offer_left, spread_may_win
+from treeforge.kernels.split.moments import moments_of
 from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.sorting import sort_samples
 from treeforge.kernels.split.state import Splitter
@@ -29,12 +30,11 @@ def cut_follows(order: I64s, position: int) -> bool:
 @kernel
 def sweep_moments(splitter: Splitter, start: int, stop: int) -> None:
     """For totals without components."""
-    order, moments, left = splitter.sorter.order, splitter.samples.moments, splitter.left
+    order, left = splitter.sorter.order, splitter.left
     weight, residual, rows = left.weight, left.residual, left.rows
     for position in range(start, stop - 1):
-        at = 4 * (order[position] & SAMPLE_MASK)
-        weight, residual = weight + moments[at + WEIGHT], residual + moments[at + RESIDUAL]
-        rows += moments[at + ROWS]
+        added = moments_of(splitter, order[position] & SAMPLE_MASK)
+        weight, residual, rows = weight + added[0], residual + added[1], rows + added[2]
         if cut_follows(order, position) & spread_may_win(splitter, residual * residual, weight):
             left.weight, left.residual, left.rows = weight, residual, rows
             offer_left(splitter, THRESHOLD, order[position] >> SAMPLE_BITS)
