@@ -8,6 +8,7 @@ from treeforge.explain.grids import Floats
 from treeforge.kernels.analysis.dependence import VISIT_SIZE, Block, Grid, add_dependence
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
+from treeforge.predict.shapes import largest_tree
 from treeforge.predict.values import tabulate_values
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map
@@ -36,7 +37,7 @@ class GridPredictor:
         axes, slots = np.full(forest.n_features, -1), np.full(forest.width, -1)
         axes[features], slots[outputs] = np.arange(len(features)), np.arange(len(outputs))
         table, value_of_node = tabulate_values(forest, model.hard_voting)
-        self._largest_tree = int(np.diff(forest.arrays["node_start"]).max())
+        self._largest_tree = largest_tree(forest)
         self._grid = Grid(
             trees=forest.native,
             outputs=table,

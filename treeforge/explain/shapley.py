@@ -22,6 +22,7 @@ from treeforge.kernels.analysis.shapley import (
 )
 from treeforge.lazy import require
 from treeforge.model.fitted import Model, model_of
+from treeforge.predict.shapes import largest_tree
 from treeforge.predict.values import tabulate_values
 from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map
@@ -100,7 +101,7 @@ class Explainer:
             fractional=forest.fractional,
             n_features=forest.n_features,
         )
-        self.largest_tree = size = int(np.diff(forest.arrays["node_start"]).max())
+        self.largest_tree = size = largest_tree(forest)
         self.expected = np.zeros(forest.width)
         self.depth = weigh_nodes(game, np.empty(size), np.empty(size, np.int32), self.expected)
         self.expected /= len(forest)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from treeforge.data.source import Source
 from treeforge.explain.grids import Floats
 from treeforge.kernels.analysis.permutation import Shuffling, add_shuffled
-from treeforge.kernels.trees import KIND, LEAF
 from treeforge.learn.sampling import Sampling
 from treeforge.model.fitted import Model
+from treeforge.predict.shapes import used_features
 from treeforge.predict.values import tabulate_values
 from treeforge.threads import ordered_map
 
@@ -82,9 +82,7 @@ class Shuffler:
 
     def used(self, group_of_column: NDArray[np.intp]) -> NDArray[np.intp]:
         """The groups that some node tests. Shuffling another changes nothing."""
-        arrays = self._model.forest.arrays
-        counts = np.bincount(arrays["feature"][arrays["flags"] & KIND != LEAF])
-        return np.unique(group_of_column[np.flatnonzero(counts)])
+        return np.unique(group_of_column[used_features(self._model.forest)])
 
     def shuffled(self, group_of_column: NDArray[np.intp], groups: NDArray[Any]) -> Iterator[Floats]:
         """For each of `groups` in turn, predictions of shape (repeats, rows, `forest.width`)."""

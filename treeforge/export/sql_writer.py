@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.aliases import EXACT_INTEGERS
 from treeforge.data.scalars import EPOCH, EPOCH_UTC, is_zoned, match_key
 from treeforge.data.schema import Column
 from treeforge.export.conditions import Condition, Interval
@@ -23,7 +24,7 @@ _MAX_ARGUMENTS = 100  # of one function call
 
 def _last_microsecond(cut: float) -> int:
     """The largest whole number that is at most `cut` once it is rounded to a float."""
-    if abs(cut) < 2**53:
+    if abs(cut) < EXACT_INTEGERS:
         return math.floor(cut)
     halfway = (int(cut) + int(math.nextafter(cut, math.inf))) // 2
     return halfway if float(halfway) <= cut else halfway - 1

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from treeforge.data.aliases import EXACT_INTEGERS
 from treeforge.data.scalars import to_microseconds
 from treeforge.data.schema import Column
 
 TIMES = ("datetime", "zoned datetime", "duration")
-_EXACT_INTEGERS = 2**53
 
 
 def stored_as(column: Column) -> str:
@@ -21,7 +21,7 @@ def stored_as(column: Column) -> str:
     if column.families != {"number"}:
         return next(iter(column.families), "text")
     types = set(map(type, column.categories))
-    if types == {int} and max(map(abs, column.categories)) >= _EXACT_INTEGERS:
+    if types == {int} and max(map(abs, column.categories)) >= EXACT_INTEGERS:
         return "integer"
     if len(set(map(float, column.categories))) < len(column.categories):
         return "mixed"

@@ -6,12 +6,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treeforge.data.aliases import EXACT_INTEGERS
 from treeforge.data.cells import objects
 from treeforge.data.files.conventions import Parser
 from treeforge.data.files.text import is_marker, matches, tidy
 from treeforge.data.schema import Column
-
-_EXACT_INTEGERS = 2**53
 
 
 def expected_kind(column: Column) -> str:
@@ -50,7 +49,7 @@ def read_for_column(
 
 def _with_exact_integers(cells: Any, values: Any) -> Any:
     """One cell such as 1.0 makes floats of all, and those cannot tell huge codes apart."""
-    if (pc.max(pc.abs(values)).as_py() or 0) < _EXACT_INTEGERS:
+    if (pc.max(pc.abs(values)).as_py() or 0) < EXACT_INTEGERS:
         return values
     pairs = zip(cells.to_pylist(), values.to_pylist(), strict=True)
     return objects([int(t) if t and t.removeprefix("-").isdecimal() else x for t, x in pairs])
