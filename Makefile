@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-bounds lint bench bench-quick
+.PHONY: demo test test-bounds lint docs bench bench-quick
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,13 @@ lint: $(VENV)/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Any warning fails it, such as a broken link or anchor, or a page that the README does not list.
+docs: $(VENV)/has-docs
+	rm -rf build/docs
+	mkdir -p build/docs/source
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site build/docs/source build/docs/html
+	@echo "Open build/docs/html/index.html"
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m bench $(ROWS)

@@ -13,7 +13,7 @@ extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx_copybutto
 
 myst_heading_anchors = 3
 smartquotes = False  # it would turn an option's two hyphens into a dash
-default_role = "code"
+default_role = "literal"
 autodoc_typehints = "none"  # the docstrings give the types
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"

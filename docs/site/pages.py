@@ -15,11 +15,10 @@ from sphinx import addnodes
 from sphinx.application import Sphinx
 
 ROOT = Path(__file__).parents[2]
-MODULES = [
-    "treeforge" + suffix
-    for suffix in ["", ".explain", ".export", ".plot", ".information", ".distributed"]
-]
+SUBPACKAGES = ["explain", "export", "plot", "information", "distributed"]
+MODULES = ["treeforge", *(f"treeforge.{name}" for name in SUBPACKAGES)]
 PUBLIC = [(module, name) for module in MODULES for name in import_module(module).__all__]
+PUBLIC += [("treeforge.data.files", "read_training"), ("treeforge.data.files", "ReadOptions")]
 # A bare `fit` or `gini` in the manual is a method or a criterion, and not these modules' function.
 LINKS = {f"{module}.{name}": f"{module}.{name}" for module, name in PUBLIC} | {
     name: f"{module}.{name}"
