@@ -172,3 +172,11 @@ def test_what_is_refused():
         split_table(model, X.assign(outlook="foggy"), y)
     with pytest.raises(ValueError, match="reaches node 3"):
         split_table(model, X.assign(outlook="rainy"), y, 3)
+
+
+def test_forgotten_weights_are_refused():
+    X, y, weights = [[0], [0], [1], [1]], ["a", "b", "a", "b"], [9, 1, 1, 9]
+    model = DecisionTreeClassifier().fit(X, y, weights)
+    with pytest.raises(ValueError, match=r"weigh 4, but .* weighed 20.*sample_weight"):
+        split_table(model, X, y)
+    assert split_table(model, X, y, sample_weight=weights).loc["x0", "counts"] == [[9, 1], [1, 9]]

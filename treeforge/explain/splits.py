@@ -71,6 +71,11 @@ def split_table(
     rows = np.flatnonzero(parts * weights)
     if not len(rows) and tree.weighted_n_node_samples[node]:  # C4.5 has empty branches
         raise ValueError(f"No row of X reaches node {node}. Pass the rows of the fit.")
+    if not np.isclose(weights.sum(), whole := tree.weighted_n_node_samples[0], 1e-6, 0):
+        raise ValueError(
+            f"These rows weigh {weights.sum():,.6g}, but those of the fit weighed {whole:,.6g}. "
+            "Pass the rows of the fit, and its sample_weight if it had one."
+        )
     here = _Node(training, recipe, training.y[rows], (parts * weights)[rows], weights.sum())
     cells, table = training.source.dense()[rows], []
     for feature, (column, values) in enumerate(zip(columns, cells.T, strict=True)):
