@@ -128,8 +128,11 @@ class PrunableTree(TreeEstimator):
         y: Any = None,
         *,
         alpha: float | None = None,
+        sample_weight: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
         cost: str = "impurity",
-        **validation: Any,
+        standard_errors: float = 1.0,
     ) -> Self:
         """The subtree that is best at `alpha`, or else the one that `pruning_path` chooses.
 
@@ -139,8 +142,8 @@ class PrunableTree(TreeEstimator):
             As for `pruning_path`.
         alpha : float, optional
             What each leaf adds to a subtree's cost. Give either this or data.
-        cost, **validation
-            As for `pruning_path`: `sample_weight`, `cv`, `scoring` and `standard_errors`.
+        sample_weight, cv, scoring, cost, standard_errors
+            As for `pruning_path`.
 
         Returns
         -------
@@ -153,13 +156,14 @@ class PrunableTree(TreeEstimator):
         >>> DecisionTreeRegressor().fit([[1], [2], [3]], [0, 1, 9]).prune(alpha=1).get_n_leaves()
         2
         """
-        if (alpha is None) == (X is None) or (alpha is not None and (validation or not alpha >= 0)):
+        has_data = any(given is not None for given in (X, sample_weight, cv, scoring))
+        if (alpha is None and X is None) or (alpha is not None and (has_data or not alpha >= 0)):
             raise ValueError("prune needs either an alpha of 0 or more, or X and y.")
         path = self._path(cost)
         if alpha is not None:
             return self._with_tree(path.subtree(path.best_at(alpha)))
-        chosen = self._choose(path, cost, X, y, **validation)["chosen"]
-        return self._with_tree(path.subtree(int(chosen.argmax())))
+        columns = self._choose(path, cost, X, y, sample_weight, cv, scoring, standard_errors)
+        return self._with_tree(path.subtree(int(columns["chosen"].argmax())))
 
     def prune_reduced_error(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """The smallest of all subtrees, nested or not, with the least error on a validation set.
@@ -193,7 +197,8 @@ class PrunableTree(TreeEstimator):
         *,
         cv: Any = 10,
         scoring: Any = None,
-        **options: Any,
+        cost: str = "impurity",
+        standard_errors: float = 1.0,
     ) -> Self:
         """Fit, and keep the subtree that cross-validation chooses.
 
@@ -201,8 +206,8 @@ class PrunableTree(TreeEstimator):
         ----------
         X, y, sample_weight
             As for `fit`.
-        cv, scoring, **options
-            As for `pruning_path`. The further options are `cost` and `standard_errors`.
+        cv, scoring, cost, standard_errors
+            As for `pruning_path`. To keep groups of rows together, give `cv` a list of splits.
 
         Returns
         -------
@@ -217,7 +222,8 @@ class PrunableTree(TreeEstimator):
         True
         """
         grown = clone(self).fit(X, y, sample_weight)
-        pruned = grown.prune(X, y, sample_weight=sample_weight, cv=cv, scoring=scoring, **options)
+        options = {"cv": cv, "scoring": scoring, "cost": cost, "standard_errors": standard_errors}
+        pruned = grown.prune(X, y, sample_weight=sample_weight, **options)
         return self.adopt(pruned.fit_record_)
 
     def _grow(
@@ -242,10 +248,10 @@ class PrunableTree(TreeEstimator):
         cost: str,
         X: Any,
         y: Any,
-        sample_weight: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
-        standard_errors: float = 1.0,
+        sample_weight: Any,
+        cv: Any,
+        scoring: Any,
+        standard_errors: float,
     ) -> Columns:
         if not standard_errors >= 0:
             raise ValueError(f"standard_errors must be 0 or more, not {standard_errors!r}.")
