@@ -40,7 +40,7 @@ def entropy(
     Parameters
     ----------
     values : array-like, optional
-        A column, with one value for each row.
+        A column, with one value for each row. `[0.5, 0.5]` is two equal values, not two shares.
     probabilities, counts : array-like or mapping, optional
         A distribution in place of the column. Probabilities must sum to 1.
     base : float, default 2
@@ -68,7 +68,7 @@ def gini(values: Any = None, *, probabilities: Any = None, counts: Any = None) -
     Parameters
     ----------
     values : array-like, optional
-        A column, with one value for each row.
+        A column, with one value for each row. `[0.5, 0.5]` is two equal values, not two shares.
     probabilities, counts : array-like or mapping, optional
         A distribution in place of the column. Probabilities must sum to 1.
 

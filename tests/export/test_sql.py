@@ -102,7 +102,7 @@ def test_columns_can_be_renamed_and_an_absent_one_is_an_error(database):
         (random_model(0), {"label": 1}, "result='probability'"),
         (random_model(0), {"columns": {"z": "x"}}, "'z'"),
         (random_model(0), {"columns": {"x": "Y"}}, "cannot tell its name"),
-        (random_model(0, n_trees=2), {"result": "leaf"}, "tree must be"),
+        (random_model(0, n_trees=2), {"result": "leaf"}, "Pick one, with tree=0 to 1"),
         (random_model(0, n_classes=None), {"result": "probability"}, "regressor"),
         (case("two outputs")[0], {}, "output must be"),
         (case("duration")[0], {"dialect": "sqlite"}, "'v'.*duration_unit"),

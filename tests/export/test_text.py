@@ -114,7 +114,7 @@ def test_values_and_shares_are_not_rounded_into_one_another():
 
 @pytest.mark.parametrize("options", [{}, {"tree": 2}, {"tree": 0, "max_depth": -1}])
 def test_bad_arguments_are_named(options):
-    with pytest.raises(ValueError, match=r"(tree|max_depth) must be"):
+    with pytest.raises(ValueError, match=r"(tree|max_depth) must be|Pick one, with tree="):
         to_text(random_model(0, n_trees=2), **options)
 
 

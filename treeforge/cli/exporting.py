@@ -53,7 +53,7 @@ def export(path: Path, output: Path | None, form: Format | None, options: dict[s
                 file.write(exporters.to_onnx(model).SerializeToString())
             else:
                 file.write(f"{_as_text(path, model, form, given)}\n".encode())
-    print(f"Wrote {output}")
+    print(f"Wrote {output} ({output.stat().st_size:,} bytes)")
 
 
 def _as_text(path: Path, model: Model, form: Format, given: dict[str, Any]) -> str:

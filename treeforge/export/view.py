@@ -43,7 +43,11 @@ class TreeView:
         n_trees = len(self.model.forest)
         if index is None and n_trees == 1:
             index = 0
-        if index is None or not is_index(index, n_trees):
+        if index is None:
+            raise ValueError(
+                f"This model has {n_trees:,} trees. Pick one, with tree=0 to {n_trees - 1}."
+            )
+        if not is_index(index, n_trees):
             raise ValueError(
                 f"This model has {n_trees} tree(s): tree must be a number from 0 to "
                 f"{n_trees - 1}, not {index!r}."
