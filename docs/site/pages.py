@@ -19,11 +19,11 @@ SUBPACKAGES = ["explain", "export", "plot", "information", "distributed"]
 MODULES = ["treeforge", *(f"treeforge.{name}" for name in SUBPACKAGES)]
 PUBLIC = [(module, name) for module in MODULES for name in import_module(module).__all__]
 PUBLIC += [("treeforge.data.files", "read_training"), ("treeforge.data.files", "ReadOptions")]
-# A bare `fit` or `gini` in the manual is a method or a criterion, and not these modules' function.
+# A bare `fit`, `load` or `gini` in the manual may be a method or a criterion.
 LINKS = {f"{module}.{name}": f"{module}.{name}" for module, name in PUBLIC} | {
     name: f"{module}.{name}"
     for module, name in PUBLIC
-    if module not in ("treeforge.information", "treeforge.distributed")
+    if module not in ("treeforge.information", "treeforge.distributed") and name != "load"
 }
 
 
@@ -86,9 +86,20 @@ def write_pages(app: Sphinx, _: object) -> None:
         (source / name).write_text(text, encoding="utf-8")
 
 
+def full_name(code: nodes.literal) -> str:
+    """In the API's index, a table's first column names members of the module in its heading."""
+    cell = section = code.parent.parent
+    if not isinstance(cell, nodes.entry) or cell.parent[0] is not cell:
+        return code.astext()
+    while not isinstance(section, nodes.section):
+        section = section.parent
+    heading = section[0].astext()
+    return f"{heading}.{code.astext()}" if heading in MODULES else code.astext()
+
+
 def link_public_names(app: Sphinx, page: nodes.document) -> None:
     for code in list(page.findall(nodes.literal)):
-        target = LINKS.get(code.astext())
+        target = LINKS.get(full_name(code))
         if target and isinstance(code.parent, nodes.paragraph):
             link = addnodes.pending_xref(refdomain="py", reftype="obj", reftarget=target)
             code.replace_self(link)
