@@ -301,6 +301,7 @@ def test_check_input_is_accepted_and_never_routed():
     assert "check_input" not in str(model.get_metadata_routing())
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="it grows another tree")
 def test_learned_gap_directions_equal_scikit_learns():
     X, amounts, *_ = numbers()
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
