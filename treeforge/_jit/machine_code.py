@@ -8,7 +8,7 @@ from numba import config
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
 
-from treeforge._jit import target
+from treeforge._jit import shortcuts, target
 from treeforge._jit.memory import numba_type
 
 
@@ -72,7 +72,7 @@ def translate(function: Any, is_inline: bool, holds_gil: bool = False) -> Any:
     library = kind(context.codegen(), function.__name__)
     library.enable_object_caching()
     return compiler.compile_extra(
-        cpu_target.typing_context,
+        shortcuts.typing_context(),
         context,
         function,
         signature.args,
@@ -80,12 +80,14 @@ def translate(function: Any, is_inline: bool, holds_gil: bool = False) -> Any:
         flags,
         locals={},
         library=library,
+        pipeline_class=shortcuts.LeanCompiler,
     )
 
 
 def storable(function: Any, holds_gil: bool) -> Any:
     """A kernel's machine code and all that `load` needs with it, fit for pickling."""
-    return translate(function, False, holds_gil)._replace(type_annotation=None)._reduce()
+    with shortcuts.paused_collector():
+        return translate(function, False, holds_gil)._reduce()
 
 
 def load(stored: Any) -> Any:
