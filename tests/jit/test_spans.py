@@ -104,3 +104,16 @@ def draw(seed: int, counter: int, limit: int) -> tuple[int, int]:
 def test_random_bits_are_splitmix64s():
     for counter, output in enumerate((0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F)):
         assert draw(0, counter, 10**15) == (output >> 1, (output >> 1) * 10**15 >> 63)
+
+
+@kernel
+def extremes(a: float, b: int, c: float) -> tuple[float, float, int]:
+    return min(a, b, c), max(a, b, c), max(b, 2, b > 0)
+
+
+@pytest.mark.parametrize(
+    "numbers", [(1.5, 2, -3.0), (np.nan, 1, 2.0), (0.5, -7, np.nan), (0, 9, 9)]
+)
+def test_min_and_max_are_pythons(numbers):
+    wanted = min(numbers), max(numbers), max(numbers[1], 2)
+    np.testing.assert_array_equal(extremes(*numbers), wanted)

@@ -33,12 +33,13 @@ def inline(function: Function) -> Function:
     if IS_UNCOMPILED:
         return uncompiled.as_helper(function)
     cache.note_source(function)
-    compiled = functools.cache(lambda: machine_code.translate(function, is_inline=True))
+    compiled = functools.cache(lambda: machine_code.linkable(function))
 
     @builtin(function, lambda *args: signature_of(function))
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        context.add_linking_libs([compiled().library])
-        return context.call_internal(builder, compiled().fndesc, signature, args)
+        library, description = compiled()
+        context.add_linking_libs([library])
+        return context.call_internal(builder, description, signature, args)
 
     return function
 

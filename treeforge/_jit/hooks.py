@@ -23,6 +23,7 @@ _HOOKS = {
     "compiler:CompilerBase.define_pipelines": "self",
     "compiler:DefaultPassBuilder.define_nopython_pipeline": "state",
     "typing.context:Context.resolve_function_type": "self func args kws",
+    "typing.context:Context.resolve_value_type": "self val",
     "compiler:Flags.error_model": "",
     "compiler:Flags.forceinline": "",
     "compiler:Flags.no_compile": "",
@@ -34,6 +35,7 @@ _HOOKS = {
     "callconv:CPUCallConv.return_user_exc": "self builder exc exc_args",
     "compiler_lock:global_compiler_lock": "",
     "registry:cpu_target": "",
+    "runtime:rtsys": "",
 }
 
 

@@ -7,6 +7,7 @@ from llvmlite import binding
 from numba import config
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from treeforge._jit import shortcuts, target
 from treeforge._jit.memory import numba_type
@@ -43,6 +44,10 @@ class _KernelLibrary(codegen.JITCodeLibrary):
 
 class _InlineLibrary(_KernelLibrary):
     """Only ever linked into a kernel, so neither optimised nor turned into machine code."""
+
+    def add_linking_library(self, library: Any) -> None:
+        if library is not rtsys.library:  # the kernel gets Numba's runtime anyway
+            super().add_linking_library(library)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -82,6 +87,13 @@ def translate(function: Any, is_inline: bool, holds_gil: bool = False) -> Any:
         library=library,
         pipeline_class=shortcuts.LeanCompiler,
     )
+
+
+def linkable(function: Any) -> tuple[Any, Any]:
+    """A helper's code, and how to call it."""
+    result = translate(function, is_inline=True)
+    result.fndesc.typemap = result.fndesc.calltypes = None  # large, and scanned by each collection
+    return result.library, result.fndesc
 
 
 def storable(function: Any, holds_gil: bool) -> Any:

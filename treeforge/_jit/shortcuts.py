@@ -4,12 +4,15 @@ import contextlib
 import copy
 import functools
 import gc
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from numba import types
 from numba.core import compiler
 from numba.core.registry import cpu_target
+
+from treeforge._jit.memory import builtin
 
 # For closures, `with`, `raise`, unrolled tuples and reports; and for freeing what was allocated.
 _NEEDLESS_PASSES = {
@@ -40,6 +43,30 @@ class LeanCompiler(compiler.CompilerBase):
         return [pipeline]
 
 
+def _extreme(beats: Any) -> Any:
+    """Python's `min` or `max` of numbers. Numba compiles a function for each mix of their types."""
+
+    def signature_for(*args: Any) -> Any:
+        number = cpu_target.typing_context.unify_types(*args)
+        return (
+            number(*[number] * len(args))
+            if isinstance(number, types.Number | types.Boolean)
+            else None
+        )
+
+    def extreme(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compare = context.get_function(beats, types.boolean(*[signature.return_type] * 2))
+        return functools.reduce(
+            lambda best, other: builder.select(compare(builder, (other, best)), other, best), args
+        )
+
+    builtin(extreme, signature_for)(extreme)
+    return extreme
+
+
+_STAND_INS = {id(min): _extreme(operator.lt), id(max): _extreme(operator.gt)}
+
+
 @functools.cache
 def typing_context() -> Any:
     """Numba's own, but it remembers signatures. Typing one `+` tries dozens of templates."""
@@ -55,6 +82,9 @@ def typing_context() -> Any:
 
     context = copy.copy(original)  # which shares all its tables
     context.resolve_function_type = resolve
+    context.resolve_value_type = lambda value: original.resolve_value_type(
+        _STAND_INS.get(id(value), value)
+    )
     return context
 
 
