@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ MODELS = {
     "Tree, depth 10": ("DecisionTree", {"max_depth": 10}),
     "Tree, leaves of 20": ("DecisionTree", {"min_samples_leaf": 20}),
 }
-TREE_SEEDS = 5  # a tree varies with the draws for its missing values
+TREE_SPLITS = 8  # of each fold's rows; one tree's loss varies by up to 5% from split to split
 WITH_MISSING = {
     name: TABLES[name] for name in ("credit_data", "birds", "gss_wages", "txhousing", "Chile")
 } | {"TitanicSurvival": Table("carData", "TitanicSurvival", "survived")}
@@ -56,17 +57,22 @@ def _generated(make: Any, chance: Any) -> Iterable[Fold]:
         yield Fold(frame[:N_ROWS], y[:N_ROWS], frame[N_ROWS:], y[N_ROWS:], y.dtype.kind == "f")
 
 
+def _reshuffled(fold: Fold, seed: int) -> Fold:
+    X, y = pd.concat([fold.X, fold.X_held_out]), np.append(fold.y, fold.y_held_out)
+    fitted, held_out = np.split(np.random.default_rng(seed).permutation(len(y)), [len(fold.y)])
+    return Fold(X.iloc[fitted], y[fitted], X.iloc[held_out], y[held_out], fold.is_regression)
+
+
 def _mean_loss(folds: list[Fold], model: str, **choice: str) -> float:
     family, parameters = MODELS[model]
     losses = []
-    for fold in folds:
+    for fold in (
+        map(_reshuffled, folds * TREE_SPLITS, count()) if family == "DecisionTree" else folds
+    ):
         kind = getattr(treeforge, family + ("Regressor" if fold.is_regression else "Classifier"))
-        for seed in range(TREE_SEEDS if family == "DecisionTree" else 1):
-            fitted = kind(random_state=seed, verbose=False, **parameters, **choice).fit(
-                fold.X, fold.y
-            )
-            predict = fitted.predict if fold.is_regression else fitted.predict_proba
-            losses.append(loss(fold, fold.y_held_out, predict(fold.X_held_out)))
+        fitted = kind(verbose=False, **parameters, **choice).fit(fold.X, fold.y)
+        predict = fitted.predict if fold.is_regression else fitted.predict_proba
+        losses.append(loss(fold, fold.y_held_out, predict(fold.X_held_out)))
     return float(np.mean(losses))
 
 

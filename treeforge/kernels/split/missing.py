@@ -24,7 +24,8 @@ from treeforge.kernels.split.state import Splitter
 
 # The two tests of `missing="auto"`, chosen by measurement (docs/choices.md).
 SIGNIFICANCE = 5.0  # a chi-squared with one degree of freedom exceeds it once in forty times
-MAX_FORFEIT = 1.5  # of the gain, by drawing branches; in units of a sample's cost
+MAX_FORFEIT = 2.0  # of the gain, by drawing branches; in units of a sample's cost
+_FLAG_RANK = 2  # of the missing values in a column that has one other value
 
 
 @inline
@@ -131,7 +132,7 @@ def search_as_needed(splitter: Splitter, low: int, missing_rank: int) -> None:
     """Leave missing values to chance, unless they tell something. Then learn their direction.
 
     They do where their targets differ from the others' by more than chance, where drawing their
-    branch would forfeit much of the gain, and where nothing else about the feature varies.
+    branch would forfeit much of the gain, and in a column that is only ever filled or blank.
     """
     if splitter.totals.n_components:
         weight, squares, variance = _deviation_of_components(splitter, missing_rank)
@@ -139,7 +140,7 @@ def search_as_needed(splitter: Splitter, low: int, missing_rank: int) -> None:
         weight, squares, variance = _deviation_of_moments(splitter, missing_rank)
     share = weight / splitter.totals.weight
     differ = squares >= SIGNIFICANCE * variance * share * (1 - share)
-    if not differ and low < _highest_known(splitter, missing_rank):
+    if not differ and missing_rank > _FLAG_RANK:
         # Drawn branches blur a split, which then keeps only the known share of its gain.
         best, attempt, earlier = splitter.best, splitter.attempt.number, splitter.best.gain
         best.gain /= 1 - share
