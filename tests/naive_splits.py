@@ -49,12 +49,14 @@ def _splits_of_known(x, style):
 
 def candidates(x, style, missing):
     """Each way to split on a column, as a branch for each row."""
-    gaps = np.isnan(x)
+    is_missing = np.isnan(x)
     for branch in _splits_of_known(x, style):
-        for side in np.unique(branch[~gaps]) if missing == "learn" and gaps.any() else [-1]:
-            yield np.where(gaps, side, branch)
-    if missing == "learn" and gaps.any() and not gaps.all():
-        yield gaps.astype(int)
+        for side in (
+            np.unique(branch[~is_missing]) if missing == "learn" and is_missing.any() else [-1]
+        ):
+            yield np.where(is_missing, side, branch)
+    if missing == "learn" and is_missing.any() and not is_missing.all():
+        yield is_missing.astype(int)
 
 
 def best_gain(criterion, X, y, weights, styles, missing, min_rows=1, min_weight=0.0):

@@ -34,17 +34,19 @@ def random_tree(rng, n_splits, width):
             node["feature"] += 2
             node["levels"] = sorted(rng.choice(len(LEVELS), count, replace=False))
         n_children = len(node["levels"]) if kind == MULTIWAY else 2
-        node.update(right=len(nodes) + n_children - 1, gap=len(nodes) + rng.integers(n_children))
+        node.update(
+            right=len(nodes) + n_children - 1, missing_child=len(nodes) + rng.integers(n_children)
+        )
         nodes += [{"kind": LEAF} for _ in range(n_children)]
     counts = rng.integers(0, 3, (len(nodes), width)).astype(float)
     counts[np.arange(len(nodes)), rng.integers(width, size=len(nodes))] += 1
-    answer = rng.normal(size=(len(nodes), 1)) * counts
+    value = rng.normal(size=(len(nodes), 1)) * counts
     for index, node in reversed(list(enumerate(nodes))):
         if node["kind"] != LEAF:
             counts[index] = counts[node["left"] : node["right"] + 1].sum(axis=0)
-            answer[index] = answer[node["left"] : node["right"] + 1].sum(axis=0)
+            value[index] = value[node["left"] : node["right"] + 1].sum(axis=0)
     weight = counts.sum(axis=1)
-    answer = (answer if width == 1 else counts) / weight[:, None]
+    value = (value if width == 1 else counts) / weight[:, None]
 
     def column(name, default, dtype):
         return np.array([node.get(name, default) for node in nodes], dtype)
@@ -54,14 +56,14 @@ def random_tree(rng, n_splits, width):
         threshold=column("threshold", -2, float),
         left=column("left", -1, np.int32),
         right=column("right", -1, np.int32),
-        answer=answer,
+        flat_value=value,
         kind=column("kind", LEAF, np.uint8),
-        missing_child=column("gap", -1, np.int32),
+        missing_child=column("missing_child", -1, np.int32),
         level_start=np.cumsum([0] + [len(node.get("levels", ())) for node in nodes]),
         levels=np.array([code for node in nodes for code in node.get("levels", ())], np.int32),
         n_node_samples=weight.astype(np.int32),
         weighted_n_node_samples=weight,
-        impurity=1 - (answer**2).sum(axis=1) if width > 1 else np.ones(len(nodes)),
+        impurity=1 - (value**2).sum(axis=1) if width > 1 else np.ones(len(nodes)),
         n_classes=np.array([width]),
         n_features=len(SCHEMA.columns),
     )
@@ -76,7 +78,7 @@ def random_model(seed, n_trees=1, n_splits=12, n_classes=3, hard_voting=False, f
 
 
 def random_rows(seed, n_rows):
-    """Encoded rows, with gaps and unseen categories."""
+    """Encoded rows, with missing values and unseen categories."""
     rng = np.random.default_rng(seed)
     numbers = rng.choice([*NUMBERS, *np.nextafter(NUMBERS, np.inf), np.nan], (n_rows, 2))
     return np.hstack([numbers, rng.choice([-1, *range(len(LEVELS)), np.nan], (n_rows, 2))])

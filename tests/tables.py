@@ -22,7 +22,7 @@ def weather():
     return table.drop(columns="play"), table["play"]
 
 
-def mixed_table(seed, n_rows=600, gaps=0.1, n_classes=3, levels=(2, 4, 9, 40)):
+def mixed_table(seed, n_rows=600, missing_share=0.1, n_classes=3, levels=(2, 4, 9, 40)):
     """Numbers and categories that all bear on a noisy label."""
     random = np.random.default_rng(seed)
     numbers = random.normal(size=(n_rows, 3))
@@ -34,7 +34,7 @@ def mixed_table(seed, n_rows=600, gaps=0.1, n_classes=3, levels=(2, 4, 9, 40)):
         score += random.normal(size=size)[codes]
     score += random.normal(size=n_rows) / 2
     X = pd.DataFrame(columns)
-    return X.mask(random.random(X.shape) < gaps), pd.qcut(score, n_classes, labels=False)
+    return X.mask(random.random(X.shape) < missing_share), pd.qcut(score, n_classes, labels=False)
 
 
 def assert_same_trees(found, expected, label=""):

@@ -49,7 +49,7 @@ def column(*values):
     return np.array(values, float).reshape(-1, 1)
 
 
-def answers(model, X):
+def predictions(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
 
 
@@ -99,7 +99,7 @@ def test_a_category_means_the_same_in_any_batch(estimator, dtype):
 def test_columns_match_by_name_and_keep_their_type(estimator):
     X = pd.DataFrame({"age": range(30), "code": list("123") * 10, "noise": 0.5})
     model = fit(estimator, X, np.arange(30) % 4)
-    assert_array_equal(answers(model, X.assign(extra="?").iloc[:, ::-1]), answers(model, X))
+    assert_array_equal(predictions(model, X.assign(extra="?").iloc[:, ::-1]), predictions(model, X))
     for name, wrong in [
         ("age", X.drop(columns="age")),
         ("age", X[["age", "age", "code", "noise"]]),
@@ -144,12 +144,12 @@ def containers(values):
 
 
 @each(CLASSIFIERS + REGRESSORS)
-@pytest.mark.parametrize("gaps", [0, 0.1])
-def test_every_container_gives_the_same_model(estimator, gaps):
+@pytest.mark.parametrize("missing_share", [0, 0.1])
+def test_every_container_gives_the_same_model(estimator, missing_share):
     random = np.random.default_rng(0)
     values = random.integers(-9, 30, (300, 4)) * (random.random((300, 4)) < 0.6) + 0.0
     y = (values[:, 0] > 3) + random.integers(2, size=300)
-    values[random.random(values.shape) < gaps] = NAN
+    values[random.random(values.shape) < missing_share] = NAN
     expected = fit(estimator, values, y)
     for name, X in containers(values).items():
         model = fit(estimator, X, y)
@@ -157,7 +157,7 @@ def test_every_container_gives_the_same_model(estimator, gaps):
             assert_array_equal(model.apply(X), expected.apply(values))
         else:
             assert_same_trees(model, expected, name)
-        assert_array_equal(answers(model, X), answers(expected, values), name)
+        assert_array_equal(predictions(model, X), predictions(expected, values), name)
 
 
 @each(CLASSIFIERS)
@@ -212,7 +212,7 @@ def test_being_missing_can_be_the_split():
 @each(TREES)
 @pytest.mark.parametrize("missing", ["random", "learn"])
 @pytest.mark.parametrize("y", [[0, 0, 0, 1], [1, 0, 0, 0]])
-def test_a_first_gap_follows_the_heavier_child(estimator, missing, y):
+def test_a_first_missing_value_follows_the_heavier_child(estimator, missing, y):
     model = fit(estimator, np.c_[[NAN] * 4, range(4)], y, missing=missing)
     assert model.tree_.feature[0] == 1
     assert model.apply([[7, NAN]]) == model.tree_.missing_child[0]
@@ -235,11 +235,11 @@ def test_rows_without_weight_have_no_say(estimator):
 
 @each(TREES)
 def test_a_weight_of_two_is_the_row_repeated(estimator):
-    X, y = mixed_table(1, 200, gaps=0)
+    X, y = mixed_table(1, 200, missing_share=0)
     weights = np.arange(200) % 2 + 1
     weighted = fit(estimator, X, y, weights)
     repeated = fit(estimator, X.loc[X.index.repeat(weights)], y.repeat(weights))
-    for name in ("feature", "threshold", "levels", "answer", "weighted_n_node_samples"):
+    for name in ("feature", "threshold", "levels", "flat_value", "weighted_n_node_samples"):
         assert_allclose(getattr(weighted.tree_, name), getattr(repeated.tree_, name), atol=1e-12)
 
 
@@ -258,18 +258,18 @@ def test_class_weights_go_by_label():
         tf.RandomForestRegressor(5, max_features=3, categorical_split="subset"),
     ]
 )
-@pytest.mark.parametrize("gaps", [0, 0.05])
-def test_threads_change_no_bit(estimator, gaps):
-    X, y = mixed_table(2, 25_000, gaps)  # enough cells to share out one tree
+@pytest.mark.parametrize("missing_share", [0, 0.05])
+def test_threads_change_no_bit(estimator, missing_share):
+    X, y = mixed_table(2, 25_000, missing_share)  # enough cells to share out one tree
     random = np.random.default_rng(0)
     y = y if estimator._is_classifier else y + random.random(len(y))
-    weights = random.random(len(y)) if gaps else None
+    weights = random.random(len(y)) if missing_share else None
     first, *others = [fit(estimator, X, y, weights, n_jobs=n_jobs) for n_jobs in (1, 2, 8)]
     rows = pd.concat([X] * 5)
-    expected = answers(first, rows)
+    expected = predictions(first, rows)
     for other in others:
         assert_same_trees(other, first)
-        assert_array_equal(answers(other, rows), expected)
+        assert_array_equal(predictions(other, rows), expected)
 
 
 @each(CLASSIFIERS + REGRESSORS)

@@ -86,7 +86,7 @@ def test_a_child_process_fits_and_predicts_after_its_parent_did(method):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("job", ["fit", "predict", "shap"])
 def test_ctrl_c_stops_the_work_and_leaves_the_model_usable(job, n_jobs):
-    X, y = mixed_table(0, 2000, gaps=0)
+    X, y = mixed_table(0, 2000, missing_share=0)
     X = X.to_numpy(float)
     model = tf.RandomForestClassifier(300, n_jobs=n_jobs).fit(X, y)
     expected, _ = model.predict_proba(X), shap_values(model, X[:1])

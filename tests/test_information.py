@@ -83,7 +83,7 @@ def test_samples_and_labelled_counts_match_by_value():
         pl.Series([1.0, 1.0, None, np.nan]),
     ],
 )
-def test_gaps_are_one_value(column):
+def test_missing_values_are_one_value(column):
     assert info.entropy(column) == 1
 
 

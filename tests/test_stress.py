@@ -74,8 +74,11 @@ def random_column(random, n_rows):
         lambda: text,
         lambda: pd.Categorical(codes, range(301), ordered=bool(random.integers(2))),
     ]
-    column, gaps = pd.Series(pick(random, makers)()), pick(random, [0, 0, 0, 0.1, 0.5, 0.9, 1])
-    return column.mask(random.random(n_rows) < gaps) if gaps else column
+    column, missing_share = (
+        pd.Series(pick(random, makers)()),
+        pick(random, [0, 0, 0, 0.1, 0.5, 0.9, 1]),
+    )
+    return column.mask(random.random(n_rows) < missing_share) if missing_share else column
 
 
 def random_frame(random):
@@ -130,7 +133,7 @@ def check_tree(tree, is_fractional):
     def of_children(values):
         return np.bincount(tree.parent[1:], values[1:], tree.node_count)[inner]
 
-    assert np.isfinite(tree.answer).all()
+    assert np.isfinite(tree.flat_value).all()
     assert np.isfinite(tree.impurity).all()
     assert_allclose(of_children(weight), weight[inner], rtol=1e-9, atol=1e-300)
     if not is_fractional:  # C4.5 has empty branches, and counts a divided row in each
@@ -149,25 +152,25 @@ def naive_fractions(tree, row):
         elif value is not None and (child := naive_child(tree, node, value)) != node:
             waiting.append((child, share))
         else:
-            total = total + share * tree.answer[node]
+            total = total + share * tree.flat_value[node]
     return total
 
 
-def naive_answer(model, tree, row):
+def naive_value(model, tree, row):
     if model.forest.fractional:
         return naive_fractions(tree, row)
-    answer = tree.answer[naive_leaf(tree, row)]
+    value = tree.flat_value[naive_leaf(tree, row)]
     if not model.hard_voting:
-        return answer
-    outputs = np.split(answer, np.cumsum(tree.n_classes[:-1]))
+        return value
+    outputs = np.split(value, np.cumsum(tree.n_classes[:-1]))
     return np.concatenate([np.arange(len(shares)) == shares.argmax() for shares in outputs])
 
 
-def side_by_side(answers):
-    return np.column_stack(answers if isinstance(answers, list) else [answers])
+def side_by_side(predictions):
+    return np.column_stack(predictions if isinstance(predictions, list) else [predictions])
 
 
-def batch_answers(estimator, X):
+def batch_values(estimator, X):
     return side_by_side(getattr(estimator, "predict_proba", estimator.predict)(X))
 
 
@@ -183,7 +186,7 @@ def check_fitted(estimator, X, y, random, path):
 
     # Shuffling each column makes rows that the trees have not seen.
     new = pd.DataFrame({name: X[name].array[random.integers(len(X), size=10)] for name in X})
-    found = batch_answers(estimator, new)
+    found = batch_values(estimator, new)
     if model.classes is None:
         slack = 1e-9 * np.abs(y).max()
         assert y.min() - slack <= found.min() <= found.max() <= y.max() + slack
@@ -191,10 +194,10 @@ def check_fitted(estimator, X, y, random, path):
         assert found.min() >= 0
         assert_allclose(found.sum(axis=1), model.n_outputs)
     rows = bind(model.schema, new).dense()
-    naive = [np.mean([naive_answer(model, tree, row) for tree in trees], axis=0) for row in rows]
+    naive = [np.mean([naive_value(model, tree, row) for tree in trees], axis=0) for row in rows]
     assert_allclose(found, naive, rtol=1e-9, atol=1e-300)
     assert len(estimator.predict(X[:0])) == 0
-    assert_array_equal(batch_answers(estimator, new.iloc[np.arange(4200) % 10])[-10:], found)
+    assert_array_equal(batch_values(estimator, new.iloc[np.arange(4200) % 10])[-10:], found)
 
     scorer = estimator.scorer()
     score = scorer.predict_one if model.classes is None else scorer.predict_proba_one
@@ -202,12 +205,12 @@ def check_fitted(estimator, X, y, random, path):
         assert_array_equal(np.hstack([*np.array([score(row)], object).flat]), expected)
 
     estimator.save(path)
-    assert_array_equal(batch_answers(tf.load(path), new), found)
+    assert_array_equal(batch_values(tf.load(path), new), found)
 
     with pytest.raises(ValueError, match="sample_weight"):
         estimator.fit(X.assign(other=1), y[::-1], -np.ones(len(X)))
     assert estimator.feature_names_in_.tolist() == list(X)
-    assert_array_equal(batch_answers(estimator, new), found)
+    assert_array_equal(batch_values(estimator, new), found)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
@@ -239,7 +242,7 @@ def test_a_fit_is_right_or_clearly_refused(name, variant, seed, tmp_path, record
     [
         ("ID3Classifier", 2, 27),  # a class total far below zero
         ("ExtraTreesRegressor", 1, 2),  # a Poisson mean rounded to zero
-        ("DecisionTreeRegressor", 0, 13),  # rounding favours "only gaps go left"
+        ("DecisionTreeRegressor", 0, 13),  # rounding favours "only missing values go left"
         ("C45Classifier", 0, 36),  # fewer rows than a vector has lanes
     ],
 )

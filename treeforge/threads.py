@@ -102,6 +102,12 @@ class Spares(Generic[Result]):
             pass
         return make(*arguments)
 
+    def take_all(self) -> Iterator[Result]:
+        """The idle ones, each of which is no longer offered to other threads."""
+        with suppress(IndexError):
+            while True:
+                yield self._idle.pop()
+
 
 def call_interruptibly(function: Callable[[], Result]) -> Result:
     """Call `function` while the main thread only waits, and so hears Ctrl-C during a kernel."""

@@ -122,7 +122,7 @@ def test_sparse_input_and_threads_change_nothing():
 
 @pytest.mark.parametrize("n_classes", [2, 7, 150])
 def test_trials_with_only_the_new_rows_prune_as_trials_with_all(n_classes, seed, monkeypatch):
-    X, y = mixed_table(seed, 3000, gaps=0, n_classes=n_classes)
+    X, y = mixed_table(seed, 3000, missing_share=0, n_classes=n_classes)
     weights = np.random.default_rng(seed).integers(1, 4, len(y))
     found = C45Classifier(extra_rules=False).fit(X, y, weights)
     unraised = C45Classifier(extra_rules=False, subtree_raising=False).fit(X, y, weights)

@@ -157,7 +157,7 @@ def test_monotonic_trees_equal_scikit_learns(task):
     compare(task, {"monotonic_cst": [1, -1, 1, 0, 0], "max_depth": 4}, X, y * 1, weights)
 
 
-@pytest.mark.parametrize("gaps", [None, "random", "learn"])
+@pytest.mark.parametrize("missing", [None, "random", "learn"])
 @pytest.mark.parametrize(
     "model",
     [
@@ -171,12 +171,12 @@ def test_monotonic_trees_equal_scikit_learns(task):
     ],
     ids=repr,
 )
-def test_monotonic_over_a_grid(model, gaps, seed):
+def test_monotonic_over_a_grid(model, missing, seed):
     X, amounts, labels, _ = numbers(seed)
-    if gaps:
+    if missing:
         X[np.random.default_rng(seed).random(X.shape) < 0.15] = np.nan
     frame, is_classifier = pd.DataFrame(X, columns=list("abcde")), hasattr(model, "predict_proba")
-    model = clone(model).set_params(monotonic_cst={"a": 1, "b": -1}, missing=gaps or "random")
+    model = clone(model).set_params(monotonic_cst={"a": 1, "b": -1}, missing=missing or "random")
     model.fit(frame, labels > 0 if is_classifier else amounts)
     grid = np.linspace(-3, 3, 40)
     for name, direction in model.monotonic_cst.items():
@@ -302,7 +302,7 @@ def test_check_input_is_accepted_and_never_routed():
 
 
 @pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="it grows another tree")
-def test_learned_gap_directions_equal_scikit_learns():
+def test_learned_missing_directions_equal_scikit_learns():
     X, amounts, *_ = numbers()
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
     ours = DecisionTreeRegressor(min_samples_leaf=12, missing="learn").fit(X, amounts)

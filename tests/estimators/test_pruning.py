@@ -74,7 +74,7 @@ def subtrees(tree):
 
 @pytest.mark.parametrize("categorical_split", ["one_vs_rest", "multiway"])
 def test_misclassification_pruning_finds_the_best_of_all_subtrees(categorical_split, seed):
-    table, labels = mixed_table(seed, 200, gaps=0, levels=(2, 3))
+    table, labels = mixed_table(seed, 200, missing_share=0, levels=(2, 3))
     weights = np.random.default_rng(seed).integers(1, 4, 200)
     model = DecisionTreeClassifier(max_leaf_nodes=14, categorical_split=categorical_split)
     passes = model.fit(table, labels, weights).decision_path(table).toarray()

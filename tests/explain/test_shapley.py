@@ -29,8 +29,8 @@ def prediction_knowing(model, tree, node, row, known):
             )
         if (child := naive_child(tree, node, row[feature])) != node:
             return prediction_knowing(model, tree, child, row, known)
-    answer = tree.answer[node]
-    return np.eye(len(answer))[answer.argmax()] if model.hard_voting else answer
+    value = tree.flat_value[node]
+    return np.eye(len(value))[value.argmax()] if model.hard_voting else value
 
 
 def brute_force(model, trees, row):
@@ -66,7 +66,7 @@ def chain(depth, n_features, seed=0):
         threshold=np.where(is_inner, 0.0, -2.0),
         left=left,
         right=np.where(is_inner, nodes + 2, -1),
-        answer=rng.normal(size=(size, 1)),
+        flat_value=rng.normal(size=(size, 1)),
         kind=np.where(is_inner, THRESHOLD, LEAF),
         missing_child=left,
         level_start=np.zeros(size + 1, int),

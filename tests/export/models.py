@@ -76,9 +76,11 @@ def _two_outputs(classes, hard_voting=False):
     trees = []
     for seed in range(3):
         tree = random_tree(np.random.default_rng(seed), 10, 2 if classes else 1)
-        second = np.eye(3)[np.arange(tree.node_count) % 3] if classes else tree.answer**2
+        second = np.eye(3)[np.arange(tree.node_count) % 3] if classes else tree.flat_value**2
         widths = np.array([2, 3] if classes else [1, 1])
-        trees.append(replace(tree, answer=np.hstack([tree.answer, second]), n_classes=widths))
+        trees.append(
+            replace(tree, flat_value=np.hstack([tree.flat_value, second]), n_classes=widths)
+        )
     forest = pack(trees, "gini" if classes else "squared_error")
     return Model(model.schema, forest, classes, hard_voting), frame
 

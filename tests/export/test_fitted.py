@@ -114,7 +114,7 @@ def test_c45s_steps_add_up_to_its_probabilities():
     for position in range(30):
         steps = conditions_for(model, X.iloc[[position]])
         ends = steps[model.tree_.is_leaf[steps.index]]
-        blend = ends["weight"].to_numpy() @ model.tree_.answer[ends.index]
+        blend = ends["weight"].to_numpy() @ model.tree_.flat_value[ends.index]
         np.testing.assert_allclose(blend, model.predict_proba(X.iloc[[position]])[0])
 
 

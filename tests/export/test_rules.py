@@ -103,8 +103,8 @@ def test_recounting_values_of_two_outputs():
 
 def test_a_fractional_tree_counts_parts_of_rows():
     model, frame = random_model(1, fractional=True), as_frame(random_rows(1, 200))
-    rules, answer = to_rules(model, frame), model.tree().answer
-    np.testing.assert_allclose(rules["rows"] @ answer[rules.index], means(model, frame).sum(axis=0))
+    rules, value = to_rules(model, frame), model.tree().flat_value
+    np.testing.assert_allclose(rules["rows"] @ value[rules.index], means(model, frame).sum(axis=0))
     steps = conditions_for(model, dict.fromkeys(frame.columns))
     ends = steps[model.tree().is_leaf[steps.index]]
     assert len(ends) == model.tree().n_leaves

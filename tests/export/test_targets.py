@@ -97,7 +97,7 @@ def test_the_deepest_nesting_parses(database):
     y = np.unpackbits(np.arange(1024, dtype=">u2").view(np.uint8)).reshape(-1, 16).sum(1) % 3
     tree = tf.DecisionTreeRegressor().fit(X, X["x"] // 2 + (X["c"] == "z") / 2).model_
     shares = np.eye(3)[np.resize(y, tree.tree().node_count)]
-    member = replace(tree.tree(), answer=shares, n_classes=np.array([3]))
+    member = replace(tree.tree(), flat_value=shares, n_classes=np.array([3]))
     model = replace(tree, forest=pack([member] * 2, "gini"), classes=(np.arange(3),))
     database.load(X)
     assert [database.select(to_sql(model, database.dialect))] == predictions(model, X)

@@ -24,7 +24,9 @@ from treeforge.learn import builder, plan
 )
 def test_the_same_trees(n_classes, kind, options, seed, monkeypatch):
     random = np.random.default_rng([seed, n_classes or 0, len(options)])
-    X, y = mixed_table(seed, 900, gaps=random.choice([0, 0.03]), n_classes=n_classes or 200)
+    X, y = mixed_table(
+        seed, 900, missing_share=random.choice([0, 0.03]), n_classes=n_classes or 200
+    )
     X["code"] = random.integers(300, size=len(X))
     X = X.astype({"code": "category"}).assign(few=random.integers(3, size=len(X)), constant=1)
     y = y if n_classes else np.exp(y / 10) * random.choice([1e-30, 1, 1e30])

@@ -35,7 +35,7 @@ def test_batches_do_not_change_the_trees(monkeypatch):
     assert_same_trees(together, RandomForestClassifier(9).fit(X, y))
 
 
-def test_gaps_are_shared_out_in_proportion_and_later_follow_the_heavier_child():
+def test_missing_values_are_shared_out_in_proportion_and_later_follow_the_heavier_child():
     x = np.r_[np.zeros(1000), np.ones(3000), np.full(8000, np.nan)]
     model = DecisionTreeRegressor(max_depth=1, missing="random")
     model.fit(x[:, None], np.nan_to_num(x, nan=0.5))

@@ -113,7 +113,7 @@ def test_large_nodes(task, seed):
 @pytest.mark.parametrize("missing", ["random", "learn"])
 @pytest.mark.parametrize("style", ["one_vs_rest", "subset", "multiway"])
 @pytest.mark.parametrize("task", TASKS, ids=str)
-def test_categories_and_gaps(task, style, missing, seed):
+def test_categories_and_missing_values(task, style, missing, seed):
     if style == "subset" and task[0] == "absolute_error":
         pytest.skip("levels are ordered by their means, which is a heuristic for medians")
     rng = np.random.default_rng([seed, TASKS.index(task), len(style), len(missing)])

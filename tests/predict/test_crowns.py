@@ -25,7 +25,7 @@ def assert_crowned_like_leaves(model, X, leaves=None, n_jobs=1):
     source = bind(model.schema, X)
     leaves = predictor_of(model).leaves(source) if leaves is None else leaves
     trees = range(len(model.forest))
-    expected = sum(model.tree(tree).answer[leaves[:, tree]] for tree in trees) / len(trees)
+    expected = sum(model.tree(tree).flat_value[leaves[:, tree]] for tree in trees) / len(trees)
     assert_array_equal(predictor_of(model).means(source, n_jobs), expected)
     assert_array_equal(predict_source(model, source, n_jobs), model.decide(expected))
     return predictor_of(model).layouts.for_values(source, 1).crown

@@ -37,7 +37,9 @@ def walker(request, monkeypatch):
 def assert_walks_naively(model, X, rows, walker):
     trees = list(map(model.tree, range(len(model.forest))))
     leaves = np.array([[naive_leaf(tree, row) for tree in trees] for row in rows])
-    means = sum(tree.answer[ends] for tree, ends in zip(trees, leaves.T, strict=True)) / len(trees)
+    means = sum(tree.flat_value[ends] for tree, ends in zip(trees, leaves.T, strict=True)) / len(
+        trees
+    )
     source, predictor = bind(model.schema, X), predictor_of(model)
     assert type(predictor.layouts.for_values(source, 1)) is walker
     assert_array_equal(predictor.leaves(source), leaves)
@@ -73,7 +75,7 @@ def stump(kind, threshold=np.nan, codes=(), missing_branch=0):
         threshold=column(threshold, -2, float),
         left=column(1, -1),
         right=column(n - 1, -1),
-        answer=np.arange(n, dtype=float)[:, None],
+        flat_value=np.arange(n, dtype=float)[:, None],
         kind=column(kind, LEAF, np.uint8),
         missing_child=column(1 + missing_branch, -1),
         level_start=np.array([0] + [len(codes)] * n),

@@ -15,7 +15,7 @@ def trees_of(model):
 def naive_means(model, rows):
     totals = np.zeros((len(rows), model.forest.width))
     for tree in trees_of(model):
-        values = tree.answer[[naive_leaf(tree, row) for row in rows]]
+        values = tree.flat_value[[naive_leaf(tree, row) for row in rows]]
         totals += np.eye(model.forest.width)[values.argmax(1)] if model.hard_voting else values
     return totals / len(model.forest)
 
@@ -50,16 +50,16 @@ def test_fractional_descent_mixes_branches_by_weight():
     tree = model.tree()
     weight = tree.weighted_n_node_samples
 
-    def answer(node, row):
+    def mixed(node, row):
         if tree.is_leaf[node]:
-            return tree.answer[node]
+            return tree.flat_value[node]
         if np.isnan(value := row[tree.feature[node]]):
-            return sum(weight[c] / weight[node] * answer(c, row) for c in tree.children_of(node))
+            return sum(weight[c] / weight[node] * mixed(c, row) for c in tree.children_of(node))
         child = naive_child(tree, node, value)
-        return tree.answer[node] if child == node else answer(child, row)
+        return tree.flat_value[node] if child == node else mixed(child, row)
 
     means = predictor_of(model).means(bind(model.schema, as_frame(rows)))
-    np.testing.assert_allclose(means, [answer(0, row) for row in rows], atol=1e-14)
+    np.testing.assert_allclose(means, [mixed(0, row) for row in rows], atol=1e-14)
 
 
 def test_packing_loses_nothing():

@@ -44,7 +44,7 @@ class PrunableTree(TreeEstimator):
         """
         tree = self.model_.tree()
         rate = (
-            Entropy().impurity(tree.answer) / tree.n_outputs
+            Entropy().impurity(tree.flat_value) / tree.n_outputs
             if self._is_classifier
             else tree.impurity
         )

@@ -79,13 +79,13 @@ class TreeView:
     @cached_property
     def shares(self) -> list[NDArray[np.float64]]:
         """For each output, every node's class shares, or its value as one column."""
-        return np.split(self.tree.answer, np.cumsum(self.tree.n_classes[:-1]), axis=1)
+        return np.split(self.tree.flat_value, np.cumsum(self.tree.n_classes[:-1]), axis=1)
 
     @cached_property
     def votes(self) -> NDArray[np.float64]:
         """What each node adds to the model's sum over trees."""
         if not self.model.hard_voting:
-            return self.tree.answer
+            return self.tree.flat_value
         winners = [np.arange(s.shape[1]) == s.argmax(axis=1)[:, None] for s in self.shares]
         return np.hstack(winners).astype(np.float64)
 
@@ -132,7 +132,7 @@ class TreeView:
         weighting, tree = self.model.weighting, self.tree
         if weighting is None or weighting.by_class is None or not self.shows_own_figures:
             return None
-        counts = tree.answer * tree.weighted_n_node_samples[:, None] / weighting.by_class
+        counts = tree.flat_value * tree.weighted_n_node_samples[:, None] / weighting.by_class
         return counts * (tree.n_node_samples[0] / counts[0].sum())
 
     @cached_property

@@ -9,8 +9,8 @@ KIND = 3
 MISSING_RIGHT = 4
 RECORDED = 8
 
-# A level list is the number of levels, the branch that gaps follow, and the sorted codes.
-LEVEL_HEADER = 2
+# A category list holds its length, the branch that missing values follow, and the sorted codes.
+LIST_HEADER = 2
 
 NO_CHILD = -1
 NO_FEATURE = -2
@@ -37,10 +37,10 @@ class TreeArrays(Struct):
 
 
 @inline
-def level_list(trees: TreeArrays, tree: int, node: int) -> tuple[I32s, int]:
-    """The codes that a categorical node lists, and the branch that gaps follow."""
+def category_list(trees: TreeArrays, tree: int, node: int) -> tuple[I32s, int]:
+    """The codes that a categorical node lists, and the branch that missing values follow."""
     at = trees.level_start[tree] + int(trees.threshold[trees.node_start[tree] + node])
-    first = at + LEVEL_HEADER
+    first = at + LIST_HEADER
     return trees.levels[first : first + trees.levels[at]], trees.levels[at + 1]
 
 
@@ -66,7 +66,7 @@ def route(trees: TreeArrays, tree: int, node: int, value: float) -> int:
         if value != value:
             return left + (flags & MISSING_RIGHT != 0)
         return left + (value > trees.threshold[at])
-    codes, missing_branch = level_list(trees, tree, node)
+    codes, missing_branch = category_list(trees, tree, node)
     if value != value:
         return left + missing_branch
     position = position_of(codes, value)

@@ -67,7 +67,7 @@ class Builder:
 
     def __exit__(self, *error: object) -> None:
         self._is_left = True
-        while self._keeps_growers and (grower := self.growers.take(type(None))):
+        for grower in self.growers.take_all() if self._keeps_growers else ():
             grower.splitter.update(_NO_DATA)
             self.plan.growers.give_back(grower)
 

@@ -12,7 +12,9 @@ def measure(tree: Tree, ends: NDArray, truth: NDArray, weights: NDArray, power: 
     """Each node's loss on rows that end at `ends`: wrong classes for `power` 0, else distances."""
     losses = Losses(
         parent=tree.parent,
-        prediction=np.ascontiguousarray(tree.answer if power else tree.value.argmax(2), np.float64),
+        prediction=np.ascontiguousarray(
+            tree.flat_value if power else tree.value.argmax(2), np.float64
+        ),
         end=np.ascontiguousarray(ends, np.int32),
         truth=np.ascontiguousarray(truth, np.float64),
         weight=weights,

@@ -7,7 +7,7 @@ from treeforge.kernels.grow import widening
 from treeforge.kernels.grow.state import Grower, Limits
 from treeforge.kernels.split.block import N_SLOTS
 from treeforge.kernels.split.state import CutMethods, FeatureMethods
-from treeforge.kernels.trees import LEVEL_HEADER
+from treeforge.kernels.trees import LIST_HEADER
 from treeforge.learn.recipe import NO_LIMIT, Recipe
 from treeforge.learn.strategies import Shape, cut_methods, feature_methods, subtree_kernel
 from treeforge.threads import Spares
@@ -55,7 +55,7 @@ class Plan:
             records_inner_nodes=recipe.records_inner_nodes,
             max_children=n_ranks if is_multiway else n_nodes + 1,
             max_entries=n_nodes * (min(width, block_rows or width) + 2),
-            max_codes=n_ranks + n_nodes * (min(n_ranks, block_rows) + LEVEL_HEADER),
+            max_codes=n_ranks + n_nodes * (min(n_ranks, block_rows) + LIST_HEADER),
         )
 
 

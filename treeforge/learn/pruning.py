@@ -23,7 +23,7 @@ def cut(tree: Tree, is_cut: NDArray[np.bool_]) -> Tree:
     is_kept = np.empty(tree.node_count, bool)
     mark_kept(tree.parent, is_cut.view(np.uint8), is_kept.view(np.uint8))
     is_split, number = is_kept & ~is_cut & ~tree.is_leaf, np.cumsum(is_kept, dtype=np.int32) - 1
-    n_levels = np.diff(tree.level_start)
+    n_codes = np.diff(tree.level_start)
 
     def of_splits(values: NDArray[Any], for_leaves: int) -> NDArray[Any]:
         return np.where(is_split, values, for_leaves)[is_kept]
@@ -36,9 +36,9 @@ def cut(tree: Tree, is_cut: NDArray[np.bool_]) -> Tree:
         right=of_splits(number[tree.right], NO_CHILD),
         missing_child=of_splits(number[tree.missing_child], NO_CHILD),
         kind=of_splits(tree.kind, LEAF),
-        level_start=np.concatenate([[0], np.cumsum(of_splits(n_levels, 0))]),
-        levels=tree.levels[is_split.repeat(n_levels)],
-        answer=tree.answer[is_kept],
+        level_start=np.concatenate([[0], np.cumsum(of_splits(n_codes, 0))]),
+        levels=tree.levels[is_split.repeat(n_codes)],
+        flat_value=tree.flat_value[is_kept],
         n_node_samples=tree.n_node_samples[is_kept],
         weighted_n_node_samples=tree.weighted_n_node_samples[is_kept],
         impurity=tree.impurity[is_kept],

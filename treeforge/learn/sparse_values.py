@@ -45,7 +45,7 @@ def detach_values(forest: Forest) -> tuple[Tree, SparseValues]:
 
 def attach_values(tree: Tree, entries: SparseValues, like: Forest) -> Forest:
     """The tree with the values that it numbers, as a tree for the same task as `like`."""
-    numbers = tree.answer[:, 0].astype(np.intp)
+    numbers = tree.flat_value[:, 0].astype(np.intp)
     count = entries.count[numbers]
     places = runs(entries.start[numbers], count)
     values = _entry_arrays(count, entries.column[places], entries.value[places])

@@ -42,7 +42,7 @@ class HeldOut:
             moving = np.arange(len(ends))
             while len(moving := moving[cut_off_at[ends[moving]] <= number]):
                 ends[moving] = tree.parent[ends[moving]]
-            yield tree.answer[ends]
+            yield tree.flat_value[ends]
 
 
 def _last(is_good: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -81,7 +81,7 @@ def _by_brier_gain(path: Path, folds: Iterable[HeldOut]) -> Columns:
     for fold in folds:
         n_classes, rows = fold.path.tree.n_classes, np.arange(len(fold.ends))[:, None]
         columns, is_known = fold.truth + (n_classes.cumsum() - n_classes), fold.truth >= 0
-        root = fold.path.tree.answer[0]
+        root = fold.path.tree.flat_value[0]
         for place, shares in enumerate(fold.predictions(subtrees)):
             nearer = ((shares[rows, columns] - root[columns]) * is_known).sum(axis=1)
             gain = (2 * nearer + (root**2 - shares**2).sum(axis=1)) / (2 * len(n_classes))

@@ -86,11 +86,11 @@ def encode(
     y: Any,
     is_classification: bool,
     categorical_features: Any = "from_dtype",
-    declared_levels: bool = False,
+    keep_declared: bool = False,
     n_threads: int = 1,
 ) -> Training:
     """Check and encode what a user passed to `fit`."""
-    schema, source = encode_training(X, categorical_features, declared_levels)
+    schema, source = encode_training(X, categorical_features, keep_declared)
     targets, classes = encode_targets(y, source.n_rows, is_classification)
     refuse_identifiers(classes or (), source.n_rows)
     return Training(schema, source, targets, classes, n_threads)

@@ -205,7 +205,7 @@ def enlarge(struct: Struct, names: tuple[str, ...], needed: int) -> None:
 
 
 def make_room(grower: Grower) -> None:
-    """Answer a kernel's FULL."""
+    """Make room when a kernel returns FULL."""
     draft, limits, queue = grower.draft, grower.limits, grower.queue
     enlarge(draft, NODE_FIELDS, draft.n_nodes + limits.max_children)
     enlarge(draft, ENTRY_FIELDS, draft.n_entries + limits.max_entries)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.scalars import is_missing
-from treeforge.kernels.trees import LEVEL_HEADER
+from treeforge.kernels.trees import LIST_HEADER
 from treeforge.model.packing import runs
 from treeforge.model.validation import require
 
@@ -94,9 +94,9 @@ class CategoricalSplits:
         left[swapped], right[swapped] = right[swapped], left[swapped]
 
         sizes = sizes[has_list]
-        starts = np.cumsum(sizes + LEVEL_HEADER) - sizes - LEVEL_HEADER
-        lists = np.empty((sizes + LEVEL_HEADER).sum(), np.int32)
+        starts = np.cumsum(sizes + LIST_HEADER) - sizes - LIST_HEADER
+        lists = np.empty((sizes + LIST_HEADER).sum(), np.int32)
         lists[starts], lists[starts + 1] = sizes, missing_branch[has_list]
-        lists[runs(starts + LEVEL_HEADER, sizes)] = np.nonzero(is_listed)[1]
+        lists[runs(starts + LIST_HEADER, sizes)] = np.nonzero(is_listed)[1]
         self.position[at[has_list]] = len(self.lists) + starts
         self.lists = np.append(self.lists, lists)

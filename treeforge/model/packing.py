@@ -10,7 +10,7 @@ from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
-    LEVEL_HEADER,
+    LIST_HEADER,
     MISSING_RIGHT,
     MULTIWAY,
     NO_CHILD,
@@ -35,28 +35,30 @@ def _statistics(forest: Forest, parent: NDArray[np.int32]) -> dict[str, NDArray[
     rows, weight, impurity = np.zeros((3, n_nodes))
     rows[recorded], weight[recorded] = arrays["rows"], arrays["weight"]
     impurity[recorded] = arrays["impurity"]
-    answer = np.zeros((n_nodes, forest.width))
-    answer[recorded.repeat(arrays["entry_count"]), arrays["entry_column"]] = arrays["entry_value"]
+    flat_value = np.zeros((n_nodes, forest.width))
+    flat_value[recorded.repeat(arrays["entry_count"]), arrays["entry_column"]] = arrays[
+        "entry_value"
+    ]
 
     def summed(table: NDArray[np.float64]) -> NDArray[np.float64]:
         sum_subtrees(parent, is_summed.view(np.uint8), table)
         return table
 
     if is_summed.any():
-        totals = summed(answer * weight[:, None])
+        totals = summed(flat_value * weight[:, None])
         rows, weight = summed(rows), summed(weight)
-        answer[is_summed] = means = totals[is_summed] / weight[is_summed, None]
+        flat_value[is_summed] = means = totals[is_summed] / weight[is_summed, None]
         criterion = criterion_named(forest.criterion)
         if criterion.is_for_classes:
             over_outputs = criterion.impurity(means)
         else:  # squared error: what lies within the children, and what lies between them
-            between = weight[1:] * np.square(answer[1:] - answer[parent[1:]]).sum(axis=1)
+            between = weight[1:] * np.square(flat_value[1:] - flat_value[parent[1:]]).sum(axis=1)
             within = weight * impurity * len(forest.n_classes)
             errors = summed(within + np.bincount(parent[1:], between, n_nodes) * is_summed)
             over_outputs = errors[is_summed] / weight[is_summed]
         impurity[is_summed] = over_outputs / len(forest.n_classes)
     return {
-        "answer": answer,
+        "flat_value": flat_value,
         "n_node_samples": rows.astype(np.int32),
         "weighted_n_node_samples": weight,
         "impurity": impurity,
@@ -85,7 +87,7 @@ def unpack(forest: Forest, index: int) -> Tree:
         "kind": kind,
         "missing_child": left + missing_branch,
         "level_start": np.concatenate([[0], np.cumsum(n_codes)]),
-        "levels": levels[runs(lists + LEVEL_HEADER, levels[lists])],
+        "levels": levels[runs(lists + LIST_HEADER, levels[lists])],
         "n_classes": np.array(forest.n_classes),
         **_statistics(forest, parents_of(left, right)),
     }
@@ -97,15 +99,15 @@ def unpack(forest: Forest, index: int) -> Tree:
 def _arrays_of(tree: Tree) -> Arrays:
     categorical = tree.kind >= SUBSET
     n_codes = np.diff(tree.level_start)[categorical]
-    lists = np.cumsum(n_codes + LEVEL_HEADER) - n_codes - LEVEL_HEADER
+    lists = np.cumsum(n_codes + LIST_HEADER) - n_codes - LIST_HEADER
     missing_branch = tree.missing_child - tree.left
-    levels = np.empty(len(tree.levels) + LEVEL_HEADER * len(lists), np.int32)
+    levels = np.empty(len(tree.levels) + LIST_HEADER * len(lists), np.int32)
     levels[lists], levels[lists + 1] = n_codes, missing_branch[categorical]
-    levels[runs(lists + LEVEL_HEADER, n_codes)] = tree.levels
+    levels[runs(lists + LIST_HEADER, n_codes)] = tree.levels
     threshold = tree.threshold.copy()
     threshold[categorical] = lists
     missing_right = (tree.kind == THRESHOLD) & (missing_branch == 1)
-    is_entry = tree.answer != 0
+    is_entry = tree.flat_value != 0
     values = {
         "feature": tree.feature,
         "threshold": threshold,
@@ -117,7 +119,7 @@ def _arrays_of(tree: Tree) -> Arrays:
         "impurity": tree.impurity,
         "entry_count": is_entry.sum(axis=1),
         "entry_column": np.nonzero(is_entry)[1],
-        "entry_value": tree.answer[is_entry],
+        "entry_value": tree.flat_value[is_entry],
     }
     arrays: Arrays = {}
     for start_name, group in ARRAY_GROUPS.items():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Tree:
     threshold: NDArray[np.float64]
     left: NDArray[np.int32]
     right: NDArray[np.int32]
-    answer: NDArray[np.float64]
+    flat_value: NDArray[np.float64]
     """A row for each node: the class shares of each output side by side, or the outputs' values."""
     kind: NDArray[np.uint8]
     missing_child: NDArray[np.int32]
@@ -46,8 +47,12 @@ class Tree:
     weighted_n_node_samples: NDArray[np.float64]
     impurity: NDArray[np.float64]
     n_classes: NDArray[np.int64]
-    """The columns of `answer` that belong to each output: 1 in regression."""
+    """The columns of `flat_value` that belong to each output: 1 in regression."""
     n_features: int
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        renamed = {"answer": "flat_value"}  # as 0.2.0 pickled it
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
 
     def __repr__(self) -> str:
         return f"Tree(nodes={self.node_count}, leaves={self.n_leaves}, depth={self.max_depth})"
@@ -119,11 +124,11 @@ class Tree:
 
     @cached_property
     def value(self) -> NDArray[np.float64]:
-        """`answer` in scikit-learn's shape: (nodes, outputs, classes)."""
+        """`flat_value` in scikit-learn's shape: (nodes, outputs, classes)."""
         if (self.n_classes == self.max_n_classes).all():
-            return self.answer.reshape(self.node_count, self.n_outputs, -1)
+            return self.flat_value.reshape(self.node_count, self.n_outputs, -1)
         value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = self.answer
+        value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = self.flat_value
         return value
 
     def compute_feature_importances(self, normalize: bool = True) -> NDArray[np.float64]:

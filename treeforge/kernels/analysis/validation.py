@@ -7,7 +7,7 @@ from treeforge._jit.memory import I32s, Struct, U8s
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
-    LEVEL_HEADER,
+    LIST_HEADER,
     MISSING_RIGHT,
     MULTIWAY,
     NO_CHILD,
@@ -17,12 +17,12 @@ from treeforge.kernels.trees import (
     TreeArrays,
 )
 
-SOUND, FLAGS, FEATURE, CUT, LEVELS, CHILDREN, PARENTS, RECORDS, WEIGHT, PREDICTION = range(10)
+SOUND, FLAGS, FEATURE, CUT, LISTS, CHILDREN, PARENTS, RECORDS, WEIGHT, PREDICTION = range(10)
 FAULTS = {
     FLAGS: "a node's flags do not fit its kind",
     FEATURE: "a node reads a column that does not exist",
     CUT: "a threshold is NaN, or compares unordered categories",
-    LEVELS: "a list of categories is empty, unsorted, shared or out of range",
+    LISTS: "a list of categories is empty, unsorted, shared or out of range",
     CHILDREN: "a node's children do not follow it within its tree",
     PARENTS: "a node has no parent, or several",
     RECORDS: "the statistics do not match the nodes",
@@ -52,10 +52,10 @@ def _count_branches(audit: Audit, at: int) -> int:
     trees = audit.trees
     base, end = trees.level_start[audit.tree], trees.level_start[audit.tree + 1]
     position = trees.threshold[at]
-    if not 0 <= position < end - base - LEVEL_HEADER or position != int(position):
+    if not 0 <= position < end - base - LIST_HEADER or position != int(position):
         return 0
     header = base + int(position)
-    first, count = header + LEVEL_HEADER, trees.levels[header]
+    first, count = header + LIST_HEADER, trees.levels[header]
     branches = 2 if trees.flags[at] & KIND == SUBSET else count
     if not 0 < count <= end - first or not 0 <= trees.levels[header + 1] < branches:
         return 0
@@ -92,7 +92,7 @@ def _check_nodes(audit: Audit) -> int:
         if flags & KIND != THRESHOLD:
             branches = _count_branches(audit, at)
             if not branches:
-                return LEVELS
+                return LISTS
         elif cut != cut or (audit.is_unordered[feature] and cut != math.inf):
             return CUT
         if not at < first <= end - branches:

@@ -26,7 +26,7 @@ from treeforge.kernels.grow.state import DEPTH, NODE, START, Branches, Grower, r
 from treeforge.kernels.split.categories import RANK, category_row
 from treeforge.kernels.split.data import NO_RANK, Samples
 from treeforge.kernels.split.state import ANY_BRANCH, Splitter, draw_fraction
-from treeforge.kernels.trees import LEVEL_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
+from treeforge.kernels.trees import LIST_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
 
 _NO_RANK_ABOVE = (1 << 32) - 1
 
@@ -60,10 +60,10 @@ def enter_categories(grower: Grower, node: int, missing_branch: int) -> None:
     codes = columns.values[columns.value_start[best.feature] :]
     entered[0], entered[1] = best.n_categories, missing_branch
     for index in range(best.n_categories):
-        entered[LEVEL_HEADER + index] = int(codes[best.categories[index]])
+        entered[LIST_HEADER + index] = int(codes[best.categories[index]])
     draft.threshold[node] = draft.n_codes
     draft.flags[node] |= best.kind
-    draft.n_codes += LEVEL_HEADER + best.n_categories
+    draft.n_codes += LIST_HEADER + best.n_categories
 
 
 @inline

@@ -14,7 +14,7 @@ from treeforge.kernels.split.data import Columns
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
-    LEVEL_HEADER,
+    LIST_HEADER,
     NO_CHILD,
     NO_FEATURE,
     RECORDED,
@@ -67,9 +67,9 @@ def _copy_splits(draft: Draft, source: I32s, cuts: I32s, trees: TreeArrays, tree
         if kind >= SUBSET:
             listed = draft.codes[int(drafted[node]) :]
             thresholds[number] = n_codes
-            for index in range(LEVEL_HEADER + listed[0]):
+            for index in range(LIST_HEADER + listed[0]):
                 codes[n_codes + index] = listed[index]
-            n_codes += LEVEL_HEADER + listed[0]
+            n_codes += LIST_HEADER + listed[0]
     trees.node_start[tree + 1] = base + len(source)
     trees.level_start[tree + 1] = trees.level_start[tree] + n_codes
     return n_cuts

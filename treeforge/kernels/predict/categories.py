@@ -37,11 +37,11 @@ from treeforge.kernels.predict.lowered import (
 from treeforge.kernels.predict.rounding import LANES
 from treeforge.kernels.trees import (
     KIND,
-    LEVEL_HEADER,
+    LIST_HEADER,
     MULTIWAY,
     SUBSET,
     TreeArrays,
-    level_list,
+    category_list,
     position_of,
 )
 
@@ -86,7 +86,7 @@ def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
         for node in range(trees.node_start[tree], trees.node_start[tree + 1]):
             if trees.flags[node] & KIND < SUBSET:
                 continue
-            codes, missing_branch = level_list(trees, tree, node - trees.node_start[tree])
+            codes, missing_branch = category_list(trees, tree, node - trees.node_start[tree])
             count, last, table = len(codes), codes[len(codes) - 1], lowered.tables[used:]
             word, others = _LIST << _FORM_SHIFT | used, 0
             if trees.flags[node] & KIND == MULTIWAY:
@@ -96,7 +96,7 @@ def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
             else:
                 words[2 * node + 1] |= missing_branch
             size, unit = bit_length(last >> _UNIT_CODE_BITS), (used + _UNIT - 1) // _UNIT
-            fits_bits = _UNIT << size <= _BIT_WORDS_PER_ENTRY * (count + LEVEL_HEADER)
+            fits_bits = _UNIT << size <= _BIT_WORDS_PER_ENTRY * (count + LIST_HEADER)
             fits_bits &= unit << _SIZE_BITS <= _CONTENT
             is_few = count <= 3 and last <= _SMALL
             if others or last >= _LARGE_CODE or not (is_few or count == 1 or fits_bits):

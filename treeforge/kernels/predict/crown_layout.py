@@ -17,7 +17,7 @@ from treeforge.kernels.trees import (
     SUBSET,
     THRESHOLD,
     TreeArrays,
-    level_list,
+    category_list,
 )
 
 EXIT_BITS = 10
@@ -66,7 +66,7 @@ def _weigh_nodes(trees: TreeArrays, tree: int, weights: F64s) -> None:
 def _count_terms(trees: TreeArrays, tree: int, node: int) -> int:
     """0 for a node that a crown cannot test."""
     kind = trees.flags[trees.node_start[tree] + node] & KIND
-    return len(level_list(trees, tree, node)[0]) if kind == SUBSET else int(kind == THRESHOLD)
+    return len(category_list(trees, tree, node)[0]) if kind == SUBSET else int(kind == THRESHOLD)
 
 
 @inline
@@ -113,7 +113,7 @@ def _enter_test(trees: TreeArrays, tree: int, node: int, layout: CrownLayout, te
     layout.is_category[test] = trees.flags[at] & KIND == SUBSET
     layout.missing_goes_right[test] = trees.flags[at] & MISSING_RIGHT != 0
     if layout.is_category[test]:
-        codes, layout.missing_goes_right[test] = level_list(trees, tree, node)
+        codes, layout.missing_goes_right[test] = category_list(trees, tree, node)
         for index in range(len(codes)):
             layout.value[term + index] = codes[index]
         layout.term_start[test + 1] = term + len(codes)

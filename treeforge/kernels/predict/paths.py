@@ -3,7 +3,7 @@
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I32s, I64s
 from treeforge._jit.scalars import pick
-from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, TreeArrays, level_list
+from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, TreeArrays, category_list
 
 
 @inline
@@ -11,7 +11,7 @@ def count_children(trees: TreeArrays, tree: int, node: int) -> int:
     """How many children a node has; they are adjacent."""
     kind = trees.flags[trees.node_start[tree] + node] & KIND
     if kind == MULTIWAY:
-        return len(level_list(trees, tree, node)[0])
+        return len(category_list(trees, tree, node)[0])
     return 0 if kind == LEAF else 2
 
 

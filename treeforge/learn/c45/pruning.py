@@ -208,7 +208,7 @@ def _pruned_tree(
         kind=kind,
         level_start=np.concatenate([[0], np.cumsum(n_listed)]),
         levels=label[listed[np.argsort(parent[listed], kind="stable")]],
-        answer=np.arange(float(size))[:, None],
+        flat_value=np.arange(float(size))[:, None],
         n_node_samples=np.where(is_empty, 0, tree.n_rows[old]),
         weighted_n_node_samples=weight,
         impurity=np.where(is_empty, 0.0, impurity),

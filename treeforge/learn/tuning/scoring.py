@@ -80,10 +80,10 @@ def choose_by_metric(
 
 def _thresholds(shares: Floats, labels: NDArray[Any]) -> list[float]:
     """One half, then cuts that are spread over each class's probabilities, nearest to it first."""
-    distinct, levels = np.unique(shares), (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
+    distinct, grid = np.unique(shares), (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
     if len(distinct) < 2:
         return [0.5]
-    spread = [np.quantile(shares[labels == label], levels) for label in np.unique(labels)]
+    spread = [np.quantile(shares[labels == label], grid) for label in np.unique(labels)]
     above = distinct.searchsorted(np.concatenate(spread)).clip(1, len(distinct) - 1)
     cuts = {0.5, *((distinct[above - 1] + distinct[above]) / 2).tolist()}
     return sorted(cuts, key=lambda cut: (abs(cut - 0.5), cut))
