@@ -19,30 +19,32 @@ from treeforge.model.weighting import Weighting
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
-OLD = FOLDER / "pickles-0.2.0"
+RELEASES = sorted(folder.name for folder in FOLDER.glob("pickles-*"))
 ESTIMATORS = pickles.estimators()
 KINDS = [*ESTIMATORS, "unfitted", "member", "model", "scorer", "shap-values", "tree"]
 
 
-def old(kind):
-    return pickle.loads(gzip.decompress((OLD / f"{kind}.pickle.gz").read_bytes()))
+def old(kind, release="pickles-0.2.0"):
+    return pickle.loads(gzip.decompress((FOLDER / release / f"{kind}.pickle.gz").read_bytes()))
 
 
-def assert_is_as_frozen(thing, kind):
-    found, expected = pickles.facts(thing), json.loads((OLD / f"{kind}.json").read_text())
+def assert_is_as_frozen(thing, kind, release="pickles-0.2.0"):
+    found = pickles.facts(thing)
+    expected = json.loads((FOLDER / release / f"{kind}.json").read_text())
     if "feature_importances_" in expected:  # derived anew, by sums in any order
         shares = pytest.approx(expected.pop("feature_importances_"))
         assert found.pop("feature_importances_") == shares
     np.testing.assert_equal(found, expected)
 
 
+@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_old_pickle_loads_whole_and_pickles_again(kind, tmp_path):
-    thing = old(kind)
+def test_an_old_pickle_loads_whole_and_pickles_again(kind, release, tmp_path):
+    thing = old(kind, release)
     joblib.dump(thing, tmp_path / "again")
     for same in thing, joblib.load(tmp_path / "again"), copy.deepcopy(thing):
         assert type(same) is type(thing)
-        assert_is_as_frozen(same, kind)
+        assert_is_as_frozen(same, kind, release)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
