@@ -23,6 +23,7 @@ def machine() -> dict[str, str]:
     """The hardware and versions of this run."""
     import psutil
 
+    import treeforge
     from treeforge._jit.target import chosen
 
     info = Path("/proc/cpuinfo")
@@ -32,6 +33,7 @@ def machine() -> dict[str, str]:
     installed = {
         package.name.lower().replace("_", "-"): package.version for package in distributions()
     }
+    installed["treeforge"] = treeforge.__version__  # an editable install's metadata may be old
     versions = [f"{n} {installed[n]}" for n in PACKAGES if n in installed]
     return {
         "Hardware": f"{names[0] if names else platform.machine()} (compiled for {target}), "

@@ -138,9 +138,12 @@ def _take_all(
 
 
 def ordered_map(
-    function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    n_threads: int,
+    ahead: int = _TASKS_PER_THREAD,
 ) -> Iterator[Result]:
-    """`map` on threads, the caller's included. Few results wait at a time, so memory stays flat."""
+    """`map` on threads, the caller's included. At most `ahead` results a thread wait in memory."""
     n_helpers = min(n_threads, len(tasks)) - 1
     if n_helpers < 1:
         yield from map(function, tasks)
@@ -150,7 +153,7 @@ def ordered_map(
     helpers: list[Future[None]] = []
     try:
         for _ in tasks:
-            for task in islice(unsent, _TASKS_PER_THREAD * n_threads - len(waiting)):
+            for task in islice(unsent, ahead * n_threads - len(waiting)):
                 waiting.append(Future())
                 unbegun.put((task, waiting[-1]))
             helpers = [helper for helper in helpers if not helper.done()]
@@ -163,6 +166,12 @@ def ordered_map(
     finally:
         # After Ctrl-C, running tasks end by themselves; they own all that they write to.
         list(_take_all(unbegun))
+
+
+def run_all(function: Callable[[Task], object], tasks: Sequence[Task], n_threads: int) -> None:
+    """Call `function` for its effects. No result waits, so no thread waits for a slower one."""
+    for _ in ordered_map(function, tasks, n_threads, len(tasks)):
+        pass
 
 
 def shrinking_shares(

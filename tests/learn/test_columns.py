@@ -30,9 +30,11 @@ def test_the_ranks_of_distinct_values(n_rows, seed):
     columns = rank_columns(*encode_training(X), n_threads=2)
     for feature, x in enumerate(X.T):
         distinct, ranks = np.unique(x, return_inverse=True)
-        stored = columns.ranks[columns.rank_start[feature] : columns.rank_start[feature + 1]]
+        stored = columns.ranks[columns.rank_start[feature] :][
+            : n_rows << columns.rank_shift[feature]
+        ]
         found = stored.view(f"<u{1 << columns.rank_shift[feature]}")
-        values = columns.values[columns.value_start[feature] : columns.value_start[feature + 1]]
+        values = columns.values[columns.value_start[feature] :][: columns.n_values[feature]]
         np.testing.assert_array_equal(found, ranks + 1)
         np.testing.assert_array_equal(values[1:], distinct)
         assert columns.missing_rank[feature] == (len(distinct) if np.isnan(x).any() else NO_RANK)

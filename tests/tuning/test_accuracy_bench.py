@@ -14,7 +14,7 @@ from bench.accuracy.tables import Fold
 
 def test_the_loss_of_classes_is_the_brier_score_over_all_of_them():
     y, shares = np.array([0, 1, 1]), np.array([[0.8, 0.2], [0.5, 0.5], [0.1, 0.9]])
-    expected = brier_score_loss(y, shares, scale_by_half=False)
+    expected = sum(brier_score_loss(y == label, shares[:, label]) for label in (0, 1))
     assert loss(Fold(None, y, None, y, False), y, shares) == pytest.approx(expected)
 
 

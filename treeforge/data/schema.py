@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import isnan
 from typing import Any, get_args
 
@@ -148,10 +148,12 @@ class Schema(Record):
         return schema
 
 
-@lru_cache(maxsize=1024, typed=True)
 def numeric_column(name: Any, kind: Kind) -> Column:
-    """A "number" or "boolean" column. Fits share them, since making them shows in a tiny fit."""
-    return Column(name, kind)
+    """`Column(name, kind)`, without setting each default: that shows in a tiny or a wide fit."""
+    column = object.__new__(Column)
+    object.__setattr__(column, "name", name)
+    object.__setattr__(column, "kind", kind)
+    return column
 
 
 def numeric_schema(names: Iterable[Any], named: bool, kind: Kind = "number") -> Schema:

@@ -59,7 +59,10 @@ def bind(schema: Schema, X: Any, owner: str = "the model") -> Source:
 
 
 def encode_training(
-    X: Any, categorical_features: Any = "from_dtype", keep_declared: bool = False
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    keep_declared: bool = False,
+    n_threads: int = 1,
 ) -> tuple[Schema, Source]:
     """The schema of `X` and `X` bound to it, reading each text column once.
 
@@ -75,7 +78,7 @@ def encode_training(
         columns = tuple([numeric_column(name, kind) for name in names])
         is_dense = type(table.matrix) is np.ndarray
         source = MatrixSource(table.matrix) if is_dense else open_source(columns, table, None, {})
-        return Schema(columns, named, summarize(source)), source
+        return Schema(columns, named, summarize(source, n_threads)), source
 
     from treeforge.data.inference import learn_columns
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.scalars import scalar_from_json, scalar_to_json
+from treeforge.threads import ordered_map
 
 if TYPE_CHECKING:
     from treeforge.data.blocks import Source
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 _FEW_CELLS = 1 << 13
 _CACHED_CELLS = 1 << 16
 _VECTOR_CELLS = 512
+_TASK_CELLS = 1 << 19  # the second pass finds so many in the cache
+_FEWEST_ROWS = 128
 
 
 class Summary:
@@ -81,7 +84,7 @@ class _Deferred(Summary):
         return _measure(self._cells)
 
 
-def summarize(source: "Source") -> Summary:
+def summarize(source: "Source", n_threads: int = 1) -> Summary:
     """The summary of all rows of `source`."""
     if source.is_sparse:
         return Summary(source.n_rows, _measure_sparse(source.matrix))
@@ -90,7 +93,10 @@ def summarize(source: "Source") -> Summary:
     if source.n_rows * source.n_columns <= _FEW_CELLS:
         return _Deferred(np.array(block, np.float64).T if is_list else block.copy())
     if not is_list:
-        return Summary(source.n_rows, _measure_matrix(block))
+        step = max(_FEWEST_ROWS, _TASK_CELLS // source.n_columns)
+        parts = [block[at : at + step] for at in range(0, len(block), step)]
+        found = list(ordered_map(_measure_matrix, parts, n_threads))
+        return Summary(source.n_rows, _merge(np.array(found)) if found[1:] else found[0])
     step = _CACHED_CELLS // source.n_rows
     if step < 16:  # long columns are measured in place
         return Summary(source.n_rows, np.array(list(map(_measure_column, block)), np.float64).T)

@@ -13,7 +13,7 @@ from treeforge.learn.sampling import Sampling
 from treeforge.model.fitted import Model
 from treeforge.predict.shapes import used_features
 from treeforge.predict.values import tabulate_values
-from treeforge.threads import ordered_map
+from treeforge.threads import run_all
 
 _HELD_CELLS = 1 << 24  # predictions held at once, unless one group alone has more
 _TASK_ROWS = 1024
@@ -68,7 +68,7 @@ class Shuffler:
             room = np.zeros(self._n_repeats + n_variants, np.int64)
             add_shuffled(self._table, start, min(start + _TASK_ROWS, n_rows), slots, room, totals)
 
-        list(ordered_map(run, range(0, n_rows, _TASK_ROWS), self._n_threads))
+        run_all(run, range(0, n_rows, _TASK_ROWS), self._n_threads)
         return totals
 
     def _means(self, totals: Floats) -> Floats:

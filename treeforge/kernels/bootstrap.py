@@ -1,8 +1,11 @@
 """Draw rows with replacement, as a count for each row."""
 
+import numpy as np
+
 from treeforge._jit.compile import brief_kernel, inline, kernel
 from treeforge._jit.memory import F64s, I32s
 from treeforge._jit.scalars import below, pick, random_bits
+from treeforge._jit.simd import splat, store
 
 LEFT_OUT_SHARE = 0.368
 """The share of rows that a bootstrap of equal chances leaves out: 1/e."""
@@ -86,3 +89,13 @@ def draw_counts(seed: int, n_draws: int, counts: F64s) -> None:
 def draw_few_counts(seed: int, n_draws: int, counts: F64s) -> None:
     """The same for so few rows that threads would lose more by handing over the GIL."""
     _draw_evenly(seed, n_draws, counts)
+
+
+@kernel
+def list_drawn(counts: F64s, rows: I32s) -> None:
+    """Each row as often as it was drawn. `rows` has eight spare places."""
+    at = 0
+    for row in range(len(counts)):
+        for first in range(0, max(int(counts[row]), 1), 8):
+            store(rows, at + first, splat(np.int32(row), 8))
+        at += int(counts[row])

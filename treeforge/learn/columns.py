@@ -1,6 +1,6 @@
 """Rank the training columns, once for all trees."""
 
-from collections.abc import Iterator
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from treeforge.data.schema import Schema
 from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
 from treeforge.kernels.split.data import NO_RANK, Columns
-from treeforge.threads import Spares, ordered_map
+from treeforge.threads import Spares, run_all
 
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
@@ -55,19 +55,34 @@ def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     return starts
 
 
-def _join(blocks: Iterator[Ranked], n_rows: int, n_columns: int) -> Ranked:
-    """Each block is copied as it comes. Room for the worst case is free until it is written to."""
-    ranks, values = (
-        np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8),
-        np.empty((n_rows + 1) * n_columns),
-    )
-    parts: Ranked = (ranks, values, np.empty(n_columns, np.int64), np.empty(n_columns, np.int64))
-    filled = [0] * len(parts)
-    for ranked in blocks:
-        for index, array in enumerate(ranked):
-            parts[index][filled[index] : filled[index] + len(array)] = array
-            filled[index] += len(array)
-    return ranks[: filled[0] + _SPARE_BYTES], values[: filled[1]], *parts[2:]
+class _Joined:
+    """Blocks end to end, in the order in which threads finish them, so that none waits."""
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        # Room for the worst case is free until it is written to.
+        self.ranks = np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8)
+        self.values = np.empty((n_rows + 1) * n_columns)
+        self.by_column = np.empty((4, n_columns), np.int64)
+        self._n_rows, self._filled, self._lock = n_rows, (0, 0), threading.Lock()
+
+    def add(self, first: int, ranked: Ranked) -> None:
+        ranks, values, rank_shift, n_values = ranked
+        with self._lock:
+            rank_at, value_at = self._filled
+            self._filled = rank_at + len(ranks), value_at + len(values)
+        self.ranks[rank_at : rank_at + len(ranks)] = ranks
+        self.values[value_at : value_at + len(values)] = values
+        own = self.by_column[:, first : first + len(n_values)]
+        own[0], own[1] = rank_shift, rank_at + _starts(self._n_rows << rank_shift)[:-1]
+        own[2], own[3] = n_values, value_at + _starts(n_values)[:-1]
+
+    def fields(self) -> dict[str, Any]:
+        names, (n_bytes, n_values) = (
+            ("rank_shift", "rank_start", "n_values", "value_start"),
+            self._filled,
+        )
+        arrays = {"ranks": self.ranks[: n_bytes + _SPARE_BYTES], "values": self.values[:n_values]}
+        return arrays | dict(zip(names, self.by_column, strict=True))
 
 
 def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
@@ -76,26 +91,16 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
     by_column = whole if isinstance(whole, list) else whole.T
     fewest, most = (max(1, cells // n_rows) for cells in _BLOCK_CELLS)
     size = min(max(-(-n_columns // n_threads), fewest), most)
-
     blocks: Spares[RankedBlock] = Spares()
+    joined = _Joined(n_rows, n_columns)
 
-    def rank(first: int) -> tuple[RankedBlock, Ranked]:
+    def rank(first: int) -> None:
         block = blocks.take(_make_block, n_rows, min(size, n_columns))
-        return block, _rank_block(block, by_column[first : first + size])
+        joined.add(first, _rank_block(block, by_column[first : first + size]))
+        blocks.give_back(block)
 
-    def ranked() -> Iterator[Ranked]:
-        for block, views in ordered_map(rank, range(0, n_columns, size), n_threads):
-            yield views
-            blocks.give_back(block)  # they have been copied by now
-
-    ranks, values, rank_shift, n_values = _join(ranked(), n_rows, n_columns)
-    return {
-        "ranks": ranks,
-        "rank_shift": rank_shift,
-        "rank_start": _starts(n_rows << rank_shift),
-        "values": values,
-        "value_start": _starts(n_values),
-    }
+    run_all(rank, range(0, n_columns, size), n_threads)
+    return joined.fields()
 
 
 def _sparse_fields(source: Source) -> dict[str, Any]:
@@ -116,21 +121,22 @@ def _sparse_fields(source: Source) -> dict[str, Any]:
         "zero_rank": rank[:n_columns],
         "rank_start": matrix.indptr.astype(np.int64),
         "values": values,
-        "value_start": value_start,
+        "value_start": value_start[:-1],
+        "n_values": np.diff(value_start),
     }
 
 
 def rank_columns(schema: Schema, source: Source, n_threads: int) -> Columns:
     """The columns of `source` as the split search reads them."""
     fields = _sparse_fields(source) if source.is_sparse else _dense_fields(source, n_threads)
-    starts = fields["value_start"]
-    last = starts[1:] - 1
-    missing_rank = np.where(np.isnan(fields["values"][last]), last - starts[:-1], NO_RANK)
+    last = fields["n_values"] - 1
+    missing_rank = np.where(np.isnan(fields["values"][fields["value_start"] + last]), last, NO_RANK)
     kinds = [column.kind for column in schema.columns]
     is_categorical = np.array([kind == "category" for kind in kinds])
     return Columns(
+        n_rows=source.n_rows,
         has_missing=missing_rank.max() != NO_RANK,
-        max_category_rank=(last - starts[:-1])[is_categorical].max(initial=0),
+        max_category_rank=last[is_categorical].max(initial=0),
         is_categorical=is_categorical.view(np.uint8),
         is_number=np.array([kind == "number" for kind in kinds], np.uint8),
         missing_rank=missing_rank,

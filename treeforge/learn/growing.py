@@ -97,7 +97,7 @@ def _grow_deferred(builder: Builder, top: Grower, verbose: Verbose) -> Draft:
 
     subtrees: list[Draft] = []
     with Progress(sum(sizes), "rows", verbose) as progress:
-        for subtree in ordered_map(grow_subtree, range(len(tasks)), training.n_threads):
+        for subtree in ordered_map(grow_subtree, range(len(tasks)), training.n_threads, len(tasks)):
             progress.advance(sizes[len(subtrees)])
             subtrees.append(subtree)
     return graft(top.draft, tasks[:, NODE], subtrees)

@@ -11,7 +11,7 @@ from treeforge.kernels.analysis.quantiles import Mixture, Neighbours, find_quant
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
-from treeforge.threads import ordered_map
+from treeforge.threads import run_all
 
 _TASK_CELLS = 1 << 17
 
@@ -83,5 +83,5 @@ def predict_quantiles(
         if (is_alone := np.isnan(own).any(axis=1)).any():
             own[is_alone] = predictor_of(model).means(rows, 1)[is_alone]
 
-    list(ordered_map(work, range(0, source.n_rows, size), n_threads))
+    run_all(work, range(0, source.n_rows, size), n_threads)
     return found[:, np.argsort(order)]

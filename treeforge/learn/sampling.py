@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.bootstrap import LEFT_OUT_SHARE, draw_by_weight, draw_counts, draw_few_counts
+from treeforge.kernels.bootstrap import (
+    LEFT_OUT_SHARE,
+    draw_by_weight,
+    draw_counts,
+    draw_few_counts,
+    list_drawn,
+)
 
 ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""
@@ -118,8 +124,12 @@ class Sampling:
 
     def drawn(self, tree: int) -> NDArray[np.int32]:
         """The tree's rows in rising order, each as often as it was drawn."""
-        rows = np.arange(self.n_rows, dtype=np.int32)
-        return rows if self.n_draws is None else rows.repeat(self.counts(tree).astype(np.intp))
+        if self.n_draws is None:
+            return np.arange(self.n_rows, dtype=np.int32)
+        counts = self.counts(tree)
+        rows = np.empty(int(counts.sum()) + 8, np.int32)
+        list_drawn(counts, rows)
+        return rows[:-8]
 
     def left_out(self, tree: int) -> NDArray[np.int64]:
         """The rows that the tree never drew."""

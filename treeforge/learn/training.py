@@ -90,7 +90,7 @@ def encode(
     n_threads: int = 1,
 ) -> Training:
     """Check and encode what a user passed to `fit`."""
-    schema, source = encode_training(X, categorical_features, keep_declared)
+    schema, source = encode_training(X, categorical_features, keep_declared, n_threads)
     targets, classes = encode_targets(y, source.n_rows, is_classification)
     refuse_identifiers(classes or (), source.n_rows)
     return Training(schema, source, targets, classes, n_threads)

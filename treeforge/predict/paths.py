@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.predict.paths import link_nodes, write_paths
 from treeforge.model.forest import Forest
-from treeforge.threads import ordered_map
+from treeforge.threads import run_all
 
 _TASK_ROWS = 4096
 
@@ -38,6 +38,6 @@ class Paths:
                 write_paths(self._parent, self._length, root, ends[first:last], cursors, nodes)
             ones[starts[first] : starts[last]] = 1
 
-        list(ordered_map(write, range(0, len(leaves), _TASK_ROWS), n_threads))
+        run_all(write, range(0, len(leaves), _TASK_ROWS), n_threads)
         row_starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
         return csr_array((ones, nodes, row_starts), shape=(len(leaves), len(self._parent)))

@@ -21,8 +21,7 @@ _THIN_SHARE = 1 / 64
 @inline
 def _group_share(splitter: Splitter, depth: int) -> float:
     """The most of the node's categories that may leave together. It has no jump in either."""
-    starts, feature = splitter.columns.value_start, splitter.best.feature
-    n_categories = starts[feature + 1] - starts[feature] - 1
+    n_categories = splitter.columns.n_values[splitter.best.feature] - 1
     return MAX_GROUP_SHARE * min(1.0, depth / FIRST_DEPTH - 1) * (1 - FEW_CATEGORIES / n_categories)
 
 

@@ -17,11 +17,13 @@ COUNT_MASK = (1 << COUNT_BITS) - 1
 class Columns(Struct):
     """The training features as ranks (see `treeforge.kernels.ranks`), shared by all trees."""
 
+    n_rows: int
     has_missing: bool
     max_category_rank: int  # 0 if no column is categorical
     is_categorical: U8s
     is_number: U8s  # whether its values may also arrive as float32
     missing_rank: I64s  # NO_RANK for a column without missing values
+    n_values: I64s  # the highest rank, plus one
     value_start: I64s
     values: F64s  # values[value_start[feature] + rank]
     rank_start: I64s  # dense: in bytes of `ranks`; sparse: in stored entries

@@ -42,7 +42,7 @@ def _gather_dense(columns: Columns, samples: Samples, feature: int) -> tuple[int
     column, shift = columns.ranks[columns.rank_start[feature] :], columns.rank_shift[feature]
     mask = (1 << (8 << shift)) - 1
     low, high = splat(np.uint32(mask), 16), splat(np.uint32(0), 16)
-    is_large = columns.rank_start[feature + 1] - columns.rank_start[feature] > _CACHED_BYTES
+    is_large = columns.n_rows << shift > _CACHED_BYTES
     for sample in range(min(count, _AHEAD) * is_large):  # a gather alone overlaps few misses
         prefetch(column, rows[sample] << shift)
     for first in range(0, count, 16):

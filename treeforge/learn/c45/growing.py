@@ -26,7 +26,7 @@ def averaged_features(n_categories: NDArray[np.int64], weight: float) -> NDArray
 def make_chooser(training: Training, rules: C45Rules, methods: dict[str, Any]) -> C45Chooser:
     """One thread's chooser, for a splitter with these `FeatureMethods`."""
     n_categories = np.array([len(column.categories) for column in training.schema.columns])
-    n_ranks = int(np.diff(training.columns.value_start).max()) + PADDING
+    n_ranks = int(training.columns.n_values.max()) + PADDING
     chooser = C45Chooser(
         min_weight=rules.min_weight,
         has_extra_rules=rules.has_extra_rules,

@@ -59,8 +59,8 @@ def _collapse(tree: Tree, entries: SparseValues) -> Tree:
 
 def _distinct_values(training: Training, feature: int, is_used: NDArray[np.bool_]) -> NDArray:
     if is_used.all():
-        starts = training.columns.value_start
-        return training.columns.values[starts[feature] + 1 : starts[feature + 1]]
+        columns = training.columns
+        return columns.values[columns.value_start[feature] :][1 : columns.n_values[feature]]
     block = training.source.block(0, len(is_used))
     column = block[feature] if isinstance(block, list) else block[:, [feature]]
     column = column.toarray() if training.source.is_sparse else column

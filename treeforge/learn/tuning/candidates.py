@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.tuning.task import Task
 
@@ -51,7 +49,7 @@ def single_changes(task: Task) -> list[Change]:
     columns = training.schema.columns
     if any(column.kind == "category" and len(column.categories) > 3 for column in columns):
         changes.append({"categorical_split": "subset"})
-    if np.isnan(training.columns.values[training.columns.value_start[1:] - 1]).any():
+    if training.columns.has_missing:
         changes.append({"missing": "learn"})
     allowed = (_allowed(task, change) for change in changes)
     by_recipe = {replace(base, **change): change for change in allowed}

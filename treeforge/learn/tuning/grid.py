@@ -12,7 +12,7 @@ from treeforge.learn.tuning.panel import N_BLOCKS, Panel
 from treeforge.learn.tuning.shrinkage import summarise
 from treeforge.model.forest import Forest
 from treeforge.predict.tiles import tiles
-from treeforge.threads import ordered_map
+from treeforge.threads import run_all
 
 _TASK_ROWS = 2048  # their sums stay in the cache from tree to tree
 _PIECE_CELLS = 1 << 15
@@ -49,7 +49,7 @@ def _walk(
         for tile in tiles(source, start, min(start + _TASK_ROWS, source.n_rows)):
             add_trees(sums, nodes, is_judge.view(np.uint8), *tile, room)
 
-    list(ordered_map(walk, range(0, source.n_rows, _TASK_ROWS), n_threads))
+    run_all(walk, range(0, source.n_rows, _TASK_ROWS), n_threads)
 
 
 class Grid:
