@@ -1,11 +1,12 @@
 """Carry out the best split: enter it in the draft and hand the node's samples to its children."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import I64s
+from treeforge._jit.memory import I32s, I64s, U32s
 from treeforge._jit.scalars import count_bits, pick
 from treeforge._jit.simd import (
     lane_numbers,
@@ -24,7 +25,7 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.grow.state import DEPTH, NODE, START, Branches, Grower, rows_at
 from treeforge.kernels.split.categories import RANK, category_row
-from treeforge.kernels.split.data import NO_RANK, Samples
+from treeforge.kernels.split.data import Samples
 from treeforge.kernels.split.state import ANY_BRANCH, Splitter, draw_fraction
 from treeforge.kernels.trees import LIST_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
 
@@ -32,15 +33,16 @@ _NO_RANK_ABOVE = (1 << 32) - 1
 
 
 @inline
-def _ranks_around(samples: Samples, cut: int) -> tuple[int, int]:
-    """The highest rank up to the cut, and the lowest above it."""
-    ranks, count = samples.rank, samples.count
+def _ranks_around(samples: Samples, cut: int) -> tuple[int, int, int]:
+    """The highest rank up to the cut, the lowest above it, and the samples up to it."""
+    ranks, count, n_left = samples.rank, samples.count, 0
     below, above = splat(np.uint32(0), 16), splat(np.uint32(_NO_RANK_ABOVE), 16)
     for first in range(0, count, 16):
         rank, is_sample = load(ranks, first, 16), lane_numbers(np.uint32, 16) < count - first
         below = where(is_sample & (rank <= cut), maximum(rank, below), below)
         above = where(is_sample & (rank > cut), minimum(rank, above), above)
-    return largest(below), smallest(above)
+        n_left += count_bits(mask_bits(is_sample & (rank <= cut)))
+    return largest(below), smallest(above), n_left
 
 
 @inline
@@ -67,36 +69,40 @@ def enter_categories(grower: Grower, node: int, missing_branch: int) -> None:
 
 
 @inline
-def _assign_range(grower: Grower, low: int, high: int, missing_rank: int) -> int:
-    """Put samples with ranks from `low` to `high` into branch 0, others into 1; count the first."""
+def _assign_range(grower: Grower, low: int, high: int, missing_rank: int) -> None:
+    """Put samples with ranks from `low` to `high` into branch 0, others into 1."""
     samples, branch = grower.splitter.samples, grower.branches.of_sample
     ranks, count, missing_branch = samples.rank, samples.count, grower.splitter.best.missing_branch
-    n_left = 0
     for first in range(0, count, 16):
         rank = load(ranks, first, 16)
         side = where(rank - low <= high - low, splat(np.int32(0), 16), 1)  # lower ranks wrap round
         side = where(rank == missing_rank, missing_branch, side)
         store(branch, first, side)
-        n_left += count_bits(mask_bits((side == 0) & (lane_numbers(np.int32, 16) < count - first)))
-    return n_left
 
 
-@inline
-def _hand_to_two(grower: Grower, task: I64s, n_left: int) -> None:
-    samples, branch = grower.splitter.samples, grower.branches.of_sample
-    child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
-    rows, weights, count, left, right = samples.row, samples.weight, samples.count, 0, n_left
-    for first in range(0, count, 8):
-        side, is_sample = load(branch, first, 8), lane_numbers(np.int32, 8) < count - first
-        goes_left, goes_right = is_sample & (side == 0), is_sample & (side > 0)
-        row, weight = load(rows, first, 8), load(weights, first, 8)
-        store_chosen(child_rows, left, row, goes_left)
-        store_chosen(child_weights, left, weight, goes_left)
-        store_chosen(child_rows, right, row, goes_right)
-        store_chosen(child_weights, right, weight, goes_right)
-        left += count_bits(mask_bits(goes_left))
-        right += count_bits(mask_bits(goes_right))
-    grower.branches.stop[0], grower.branches.stop[1] = n_left, count
+def _hander(keys_type: Any) -> Any:
+    @inline
+    def hand_to_two(grower: Grower, task: I64s, n_left: int, keys: keys_type, cut: int) -> None:
+        """Samples whose key is above the cut go right."""
+        samples = grower.splitter.samples
+        child_rows, child_weights = rows_at(grower, task[DEPTH] + 1, task[START])
+        rows, weights, count, left, right = samples.row, samples.weight, samples.count, 0, n_left
+        for first in range(0, count, 8):
+            key, is_sample = load(keys, first, 8), lane_numbers(np.int32, 8) < count - first
+            goes_left, goes_right = is_sample & (key <= cut), is_sample & (key > cut)
+            row, weight = load(rows, first, 8), load(weights, first, 8)
+            store_chosen(child_rows, left, row, goes_left)
+            store_chosen(child_weights, left, weight, goes_left)
+            store_chosen(child_rows, right, row, goes_right)
+            store_chosen(child_weights, right, weight, goes_right)
+            left += count_bits(mask_bits(goes_left))
+            right += count_bits(mask_bits(goes_right))
+        grower.branches.stop[0], grower.branches.stop[1] = n_left, count
+
+    return hand_to_two
+
+
+_hand_by_rank, _hand_by_branch = _hander(U32s), _hander(I32s)
 
 
 @inline
@@ -114,11 +120,10 @@ def default_branch(grower: Grower, n_left: int, is_right_heavier: bool) -> int:
 def divide_by_cut(grower: Grower, task: I64s) -> int:
     """The common case: a threshold, and no missing values. Returns the number of children."""
     best = grower.splitter.best
-    below, above = _ranks_around(grower.splitter.samples, best.rank)
-    n_left = _assign_range(grower, 0, best.rank, NO_RANK)
+    below, above, n_left = _ranks_around(grower.splitter.samples, best.rank)
     missing_branch = default_branch(grower, n_left, 2 * best.left_weight < best.known_weight)
     enter_cut(grower, task[NODE], below, above, missing_branch)
-    _hand_to_two(grower, task, n_left)
+    _hand_by_rank(grower, task, n_left, grower.splitter.samples.rank, best.rank)
     return 2
 
 
@@ -235,7 +240,7 @@ def enter_split(grower: Grower, node: int, n_branches: int) -> None:
         if n_branches == 2:
             missing_branch = default_branch(grower, grower.branches.stop[0], missing_branch == 1)
     if best.kind == THRESHOLD:
-        below, above = _ranks_around(grower.splitter.samples, best.rank)
+        below, above, _ = _ranks_around(grower.splitter.samples, best.rank)
         if above == columns.missing_rank[best.feature]:
             best.threshold = math.inf
         enter_cut(grower, node, below, above, missing_branch)
@@ -268,7 +273,7 @@ def divide_any(grower: Grower, task: I64s, low: int, high: int) -> int:
         _put_heavier_group_right(splitter, branches, low, high)
     enter_split(grower, task[NODE], n_branches)
     if n_branches == 2:
-        _hand_to_two(grower, task, branches.stop[0])
+        _hand_by_branch(grower, task, branches.stop[0], branches.of_sample, 0)
     else:
         hand_to_known(grower, task, n_branches, 0)
     return n_branches

@@ -28,6 +28,7 @@ from treeforge.kernels.split.block import (
     BlockSums,
     are_samples,
     block_chooser,
+    needs_general_search,
     open_block,
     ranks_of,
     slot_bits,
@@ -80,9 +81,10 @@ def _divide(grower: Grower, task: I64s, above: int) -> int:
     ranks, cut, reach = ranks_of(block, best.feature), best.rank, NO_REACH
     if best.attempt != IN_BLOCK:
         grower.divide(grower, task)
-        ranks, cut, bits = block.side, 0, slot_bits(splitter)
-        for sample in range(splitter.samples.count):
-            ranks[lowest_bit(bits)], bits = grower.branches.of_sample[sample], bits & bits - 1
+        if best.kind == SUBSET or needs_general_search(splitter, best.feature):
+            ranks, cut, bits = block.side, 0, slot_bits(splitter)
+            for sample in range(splitter.samples.count):
+                ranks[lowest_bit(bits)], bits = grower.branches.of_sample[sample], bits & bits - 1
     elif best.kind == SUBSET:
         best.categories[0], best.n_categories, reach = cut, 1, 0
     n_left = _part_slots(splitter, ranks, cut, reach)

@@ -134,7 +134,8 @@ def _fetch(splitter: Splitter, feature: int) -> None:
 
 
 @inline
-def _needs_general_search(splitter: Splitter, feature: int) -> bool:
+def needs_general_search(splitter: Splitter, feature: int) -> bool:
+    """Whether the node has missing values in the feature, or its categories are grouped."""
     block, columns, count = splitter.block, splitter.columns, splitter.samples.count
     if block.notes[feature] == 2 * block.serial:
         return False
@@ -214,7 +215,7 @@ def block_chooser(sums: BlockSums) -> Any:
         for n_drawn in range(n_features):
             feature, is_special = draw_feature(splitter, n_drawn), False
             if feature >= 0:
-                is_special = _needs_general_search(splitter, feature)
+                is_special = needs_general_search(splitter, feature)
                 if not is_special:
                     varies = sum_feature(splitter, feature, n_scores)
                     n_scores, any_varies = n_scores + size * varies, any_varies | varies
