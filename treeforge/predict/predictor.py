@@ -21,7 +21,7 @@ from treeforge.predict.walkers import StoredWalker, Walker
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 
-_EFFORT_PER_THREAD = 250_000  # less does not repay waking a thread
+_EFFORT_PER_THREAD = 125_000  # less does not repay waking a thread
 _EFFORT_PER_CELL = 32  # keeps a task brief, so that Ctrl-C is heard
 _CROWN_LEVELS = 8
 _STORED_EFFORT = 8  # times that of the other walkers

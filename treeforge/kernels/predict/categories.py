@@ -136,7 +136,7 @@ def follow_categories(
     `nodes` holds whole vectors. See `step.next_nodes`.
     """
     by_bits, by_list = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
-    bit_words, bit_numbers = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
+    bit_words = on_stack(np.int32, PLACES)
     tables, n_by_bits, n_by_list = lowered.tables, 0, 0
     for first in range(0, len(nodes), LANES):
         word, link = load_groups(fetched, 2 * first, 2)
@@ -156,15 +156,15 @@ def follow_categories(
             has_list = is_categorical & (form == _LIST)
             place = ((word & _CONTENT) >> _SIZE_BITS) * _UNIT + (code >> 5)
             store_compressed(bit_words, n_by_bits, place, has_bits)
-            store(bit_numbers, first, code & 31)
-            store_compressed(by_bits, n_by_bits, walk, has_bits)
-            store_compressed(by_list, n_by_list, walk, has_list)
+            store_compressed(by_bits, n_by_bits, walk << 5 | code & 31, has_bits)
             n_by_bits += count_bits(mask_bits(has_bits))
-            n_by_list += count_bits(mask_bits(has_list))
+            if mask_bits(has_list):
+                store_compressed(by_list, n_by_list, walk, has_list)
+                n_by_list += count_bits(mask_bits(has_list))
     for index in range(n_by_bits):  # on their own, so that the cache misses overlap
         prefetch(tables, bit_words[index])
     for index in range(n_by_bits):
-        nodes[by_bits[index]] -= tables[bit_words[index]] >> bit_numbers[by_bits[index]] & 1
+        nodes[by_bits[index] >> 5] -= tables[bit_words[index]] >> (by_bits[index] & 31) & 1
     for index in range(n_by_list):
         at = by_list[index]
         table, own_link = tables[fetched[2 * at] & _CONTENT :], fetched[2 * at + 1]

@@ -24,7 +24,7 @@ EXIT_BITS = 10
 MAX_EXITS = 1 << EXIT_BITS
 _HEAP_SIZE = 2 * MAX_EXITS
 # A test of several categories against a threshold's, each over what it saves a row that would walk.
-_LIST_COST, _TERM_COST = 0.4, 0.012
+_LIST_COST, _TERM_COST = 0.4, 0.02
 
 
 class CrownLayout(Struct):
