@@ -13,7 +13,7 @@ from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
 from treeforge.threads import run_all
 
-_TASK_CELLS = 1 << 17
+_TASK_CELLS = 1 << 17, 1 << 21
 
 
 def keep_targets(
@@ -62,12 +62,15 @@ def predict_quantiles(
 ) -> NDArray[np.float64]:
     """A column for each of `shares`."""
     order, n_ranks = np.argsort(shares), len(neighbours.targets)
-    found, rising = np.full((source.n_rows, len(shares)), np.nan), shares[order]
-    size = max(256, _TASK_CELLS // len(model.forest))
+    found, rising = np.empty((source.n_rows, len(shares))), shares[order]
+    fewest, most = (max(256, cells // len(model.forest)) for cells in _TASK_CELLS)
+    size = min(max(-(-source.n_rows // (2 * n_threads)), fewest), most)
 
     def work(first: int) -> None:
         rows = source.part(first, min(first + size, source.n_rows))
-        leaves = np.ascontiguousarray(predictor_of(model).leaves(rows, 1))
+        means = predictor_of(model).means(rows, 1)
+        alike = means[:, 0].argsort()  # such rows share leaves, which then stay in the cache
+        leaves = np.ascontiguousarray(predictor_of(model).leaves(rows, 1)[alike])
         mixture = Mixture(
             mass=np.zeros(n_ranks),
             rank_bits=np.zeros(n_ranks // 64 + 1, np.int64),
@@ -77,11 +80,10 @@ def predict_quantiles(
                 for name in ("first", "stop", "middle", "sizes")
             },
         )
-        own = found[first : first + size]
+        own = np.full((rows.n_rows, len(shares)), np.nan)
         find_quantiles(neighbours, mixture, leaves, rising, own)
         # A leaf grown from rows with missing values may hold none once all go one way.
-        if (is_alone := np.isnan(own).any(axis=1)).any():
-            own[is_alone] = predictor_of(model).means(rows, 1)[is_alone]
+        found[first + alike] = np.where(np.isnan(own), means[alike], own)
 
     run_all(work, range(0, source.n_rows, size), n_threads)
     return found[:, np.argsort(order)]
