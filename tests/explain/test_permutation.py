@@ -205,10 +205,10 @@ def test_layout_threads_and_memory_change_no_bit(monkeypatch):
 def test_threads_are_the_estimators(n_jobs, monkeypatch):
     def note_threads(function, tasks, n_threads):
         used.add(n_threads)
-        return map(function, tasks)
+        list(map(function, tasks))
 
     used = set()
-    monkeypatch.setattr(shuffling, "ordered_map", note_threads)
+    monkeypatch.setattr(shuffling, "run_all", note_threads)
     oob_permutation_importance(RandomForestRegressor(4, n_jobs=n_jobs).fit(X, RISK), X, RISK)
     assert used == {n_jobs}
 

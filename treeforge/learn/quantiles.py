@@ -14,6 +14,7 @@ from treeforge.predict.predictor import predictor_of
 from treeforge.threads import run_all
 
 _TASK_CELLS = 1 << 17, 1 << 21
+_FEW_TREES = 8
 
 
 def keep_targets(
@@ -57,6 +58,13 @@ def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
     return neighbours
 
 
+def _like_rows_together(neighbours: Neighbours, leaves: NDArray[np.int32]) -> NDArray[np.intp]:
+    """Order rows by their leaves' medians in a few trees. Shared leaves then stay in the cache."""
+    nodes = leaves[:, :_FEW_TREES] + neighbours.node_start[:-1][:_FEW_TREES]
+    middles = (neighbours.member_start[nodes] + neighbours.member_start[nodes + 1]) // 2
+    return neighbours.members.take(middles, mode="clip").sum(axis=1).argsort()
+
+
 def predict_quantiles(
     model: Model, neighbours: Neighbours, source: Source, shares: NDArray[Any], n_threads: int
 ) -> NDArray[np.float64]:
@@ -68,9 +76,8 @@ def predict_quantiles(
 
     def work(first: int) -> None:
         rows = source.part(first, min(first + size, source.n_rows))
-        means = predictor_of(model).means(rows, 1)
-        alike = means[:, 0].argsort()  # such rows share leaves, which then stay in the cache
-        leaves = np.ascontiguousarray(predictor_of(model).leaves(rows, 1)[alike])
+        leaves = predictor_of(model).leaves(rows, 1)
+        alike = _like_rows_together(neighbours, leaves)
         mixture = Mixture(
             mass=np.zeros(n_ranks),
             rank_bits=np.zeros(n_ranks // 64 + 1, np.int64),
@@ -81,9 +88,11 @@ def predict_quantiles(
             },
         )
         own = np.full((rows.n_rows, len(shares)), np.nan)
-        find_quantiles(neighbours, mixture, leaves, rising, own)
+        find_quantiles(neighbours, mixture, np.ascontiguousarray(leaves[alike]), rising, own)
         # A leaf grown from rows with missing values may hold none once all go one way.
-        found[first + alike] = np.where(np.isnan(own), means[alike], own)
+        if (is_alone := np.isnan(own).any(axis=1)).any():
+            own[is_alone] = predictor_of(model).means(rows, 1)[alike[is_alone]]
+        found[first + alike] = own
 
     run_all(work, range(0, source.n_rows, size), n_threads)
     return found[:, np.argsort(order)]
