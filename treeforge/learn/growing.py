@@ -14,7 +14,7 @@ from treeforge.kernels.split.block import N_SLOTS
 from treeforge.kernels.trees import TreeArrays
 from treeforge.learn.builder import Builder, filled_arrays
 from treeforge.learn.c45.growing import splits_rows
-from treeforge.learn.grafting import copy_draft, graft
+from treeforge.learn.grafting import graft
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import SPLITS, Sampling, derive_seed
 from treeforge.learn.training import Training
@@ -77,30 +77,31 @@ def grow_forest(
         return grow_in(builder, trees, verbose)
 
 
-def _grow_deferred(builder: Builder, top: Grower, verbose: Verbose) -> Draft:
+def _grow_deferred(builder: Builder, top: Grower, verbose: Verbose) -> None:
     """Grow the subtrees that `top` left out, largest first, and graft them on."""
     tasks = top.queue.deferred[: top.queue.n_deferred * TASK_WORDS].reshape(-1, TASK_WORDS)
     tasks = tasks[np.argsort(tasks[:, START] - tasks[:, STOP], kind="stable")]
     sizes, training = (tasks[:, STOP] - tasks[:, START]).tolist(), builder.training
+    top.queue.update({"n_deferred": 0, "max_deferred_rows": 0})
 
-    def grow_subtree(index: int) -> Draft:
+    def grow_subtree(index: int) -> tuple[Draft, int]:
         grower = builder.growers.take(builder.new_grower, False)
         grower.rows, grower.min_gain = top.rows, top.min_gain  # subtrees own disjoint ranges
         grower.splitter.options.min_weight = top.splitter.options.min_weight
         grower.splitter.options.features = builder.sampling.features(0, training.source.n_columns)
         grower.queue.tasks[:TASK_WORDS] = tasks[index]
+        root = grower.draft, grower.draft.n_nodes
         start_tree(grower, np.empty(0), derive_seed(builder.sampling.seed, index + 1, SPLITS))
         builder.run(builder.grow, grower)
-        subtree = copy_draft(grower.draft)
         builder.growers.give_back(grower)
-        return subtree
+        return root
 
-    subtrees: list[Draft] = []
+    roots: list[tuple[Draft, int]] = []
     with Progress(sum(sizes), "rows", verbose) as progress:
-        for subtree in ordered_map(grow_subtree, range(len(tasks)), training.n_threads, len(tasks)):
-            progress.advance(sizes[len(subtrees)])
-            subtrees.append(subtree)
-    return graft(top.draft, tasks[:, NODE], subtrees)
+        for root in ordered_map(grow_subtree, range(len(tasks)), training.n_threads, len(tasks)):
+            progress.advance(sizes[len(roots)])
+            roots.append(root)
+    graft(top.draft, tasks[:, NODE], roots)
 
 
 def grow_tree(
@@ -114,13 +115,12 @@ def grow_tree(
         is_divisible = recipe.max_leaf_nodes is None and not (recipe.c45 and splits_rows(training))
         if builder.is_worth_sharing and is_divisible:
             n_rows = int(top.queue.tasks[STOP])
-            top.queue.min_deferred_rows, top.queue.max_deferred_rows = (
-                max(n_rows // 64, N_SLOTS + 1),
-                n_rows * 3 // 8,
-            )
+            top.queue.min_deferred_rows = max(n_rows // 64, N_SLOTS + 1)
+            top.queue.max_deferred_rows = n_rows * 3 // 8
         builder.run(builder.grow, top)
-        draft = _grow_deferred(builder, top, verbose) if top.queue.n_deferred else top.draft
-        trees = builder.room_for(draft, 1)
-        finish(draft, training.columns, trees, 0)
         builder.growers.give_back(top)
+        if top.queue.n_deferred:
+            _grow_deferred(builder, top, verbose)
+        trees = builder.room_for(top.draft, 1)
+        finish(top.draft, training.columns, trees, 0)
         return builder.forest(filled_arrays(trees))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct
-from treeforge.kernels.grow.order import plant_rows, restart_draft
+from treeforge.kernels.grow.order import add_root, plant_rows
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
 from treeforge.kernels.split.data import Columns
 from treeforge.kernels.trees import TreeArrays
@@ -42,7 +42,7 @@ def grow_batch(grower: Grower, batch: Batch) -> int:
         if not batch.is_planted:
             plant_rows(grower, batch.weights[tree * n_rows : (tree + 1) * n_rows])
             grower.splitter.options.features = batch.features[starts[tree] : starts[tree + 1]]
-            restart_draft(grower, batch.seeds[tree])
+            add_root(grower, batch.seeds[tree])
             batch.is_planted = True
         status = batch.grow(grower)
         if status != DONE:

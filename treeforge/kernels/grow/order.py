@@ -34,8 +34,9 @@ _WORK_BETWEEN_PAUSES = 1 << 22  # rows times features
 
 @inline
 def plant_rows(grower: Grower, weights: F64s) -> None:
-    """Make the first task of the rows of positive weight."""
-    queue = grower.queue
+    """Forget the last tree, and make the first task of the rows of positive weight."""
+    queue, draft = grower.queue, grower.draft
+    draft.n_nodes = draft.n_entries = draft.n_codes = 0
     rows, kept_weights, count = grower.rows.even_row, grower.rows.even_weight, 0
     whole = 0.0
     for row in range(len(weights)):
@@ -50,21 +51,21 @@ def plant_rows(grower: Grower, weights: F64s) -> None:
 
 
 @inline
-def restart_draft(grower: Grower, seed: int) -> None:
-    """Forget the last tree, and make the first task the root of a new draft."""
-    queue = grower.queue
-    draft, queue.tasks[NODE] = grower.draft, 0
-    draft.n_nodes = queue.n_tasks = queue.stop_task = queue.n_leaves = 1
-    draft.n_entries = draft.n_codes = queue.next_task = grower.splitter.n_draws = 0
+def add_root(grower: Grower, seed: int) -> None:
+    """Give the first task a new node of the draft, and make it the only one."""
+    queue, draft = grower.queue, grower.draft
+    queue.tasks[NODE], draft.n_nodes = draft.n_nodes, draft.n_nodes + 1
+    queue.n_tasks = queue.stop_task = queue.n_leaves = 1
+    queue.next_task = grower.splitter.n_draws = 0
     grower.splitter.seed = seed
 
 
 @brief_kernel
 def start_tree(grower: Grower, weights: F64s, seed: int) -> None:
-    """Begin a tree on these rows or, without `weights`, a subtree from the first task."""
+    """Begin a tree on these rows or, without `weights`, add a subtree from the first task."""
     if len(weights):
         plant_rows(grower, weights)
-    restart_draft(grower, seed)
+    add_root(grower, seed)
 
 
 @inline
