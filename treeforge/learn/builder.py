@@ -35,11 +35,8 @@ class Builder:
     """A context for one fit. It has growers for the threads, and stops them all when it is left."""
 
     def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
-        columns, source, criterion = (
-            training.columns,
-            training.source,
-            criterion_named(recipe.criterion),
-        )
+        columns, source = training.columns, training.source
+        criterion = criterion_named(recipe.criterion)
         shape = Shape(
             source.n_rows,
             source.n_columns,
@@ -83,7 +80,7 @@ class Builder:
     def _make_grower(self, with_rows: bool) -> Grower:
         grower = make_grower(self.plan)
         if with_rows:
-            grower.rows = make_rows(row_room(self.training, self.plan.recipe))
+            grower.rows = make_rows(self.plan, row_room(self.training, self.plan.recipe))
         return grower
 
     def room_for(self, draft: Draft, n_trees: int) -> TreeArrays:

@@ -36,14 +36,16 @@ _FIRST_TASKS = 256
 Record = TypeVar("Record", bound=Struct)
 
 
-def _sized(record: Record, zeroed: bool = False, **sizes: int) -> Record:
-    record.allocate(sizes, zeroed, sparing=True, padding=PADDING)
+def _sized(plan: Plan, record: Record, zeroed: bool = False, **sizes: int) -> Record:
+    # A single tree has no later ones to repay the slow first touch of small pages.
+    record.allocate(sizes, zeroed, sparing=plan.recipe.in_ensemble, padding=PADDING)
     return record
 
 
 def _samples(plan: Plan, **more: int) -> Samples:
     n_rows, n_outputs = plan.shape.n_rows, len(plan.task.n_classes)
     return _sized(
+        plan,
         Samples(),
         False,
         rank=n_rows,
@@ -67,12 +69,14 @@ def _histogram(plan: Plan) -> scratch.Histogram:
     if plan.task.has_components:
         cells = min(cuts.MAX_COMPONENT_CELLS, 16 * n_rows)
         sizes.update(component_buckets=cells, component_prefix=cells + width)
-    return _sized(scratch.Histogram(max_buckets=cuts.MAX_BUCKETS), True, **sizes)
+    return _sized(plan, scratch.Histogram(max_buckets=cuts.MAX_BUCKETS), True, **sizes)
 
 
-def _block(n_features: int) -> scratch.Block:
+def _block(plan: Plan) -> scratch.Block:
+    n_features = plan.shape.n_columns
     by_slot = ("row", "weight", "side", "node_rows", "node_weights", "by_slot")
     return _sized(
+        plan,
         scratch.Block(),
         True,
         **dict.fromkeys(by_slot, block.N_SLOTS),
@@ -93,28 +97,30 @@ def _scratch(plan: Plan) -> dict[str, Struct]:
         max_samples=cuts.MAX_PAIRED_SAMPLES * ("search_pairs" in plan.cut_methods)
     )
     parts: dict[str, Struct] = {
-        "sorter": _sized(scratch.Sorter(), order=n_rows, spare_order=n_rows, digit_counts=n_digits),
+        "sorter": _sized(
+            plan, scratch.Sorter(), order=n_rows, spare_order=n_rows, digit_counts=n_digits
+        ),
         "histogram": _histogram(plan),
         "pairs": pairs,
     }
     if plan.task.has_components:
-        _sized(pairs, True, component_sums=LANES * width)
+        _sized(plan, pairs, True, component_sums=LANES * width)
         parts["class_table"] = table = scratch.ClassTable()
         table.allocate({"weight": width, "is_present": width // 64 + 1, "component": width}, True)
     if "search_categories" in plan.methods:
         n_sums = MAX_EXHAUSTED_CATEGORIES * (width + PADDING)
         parts.update(
             categories=_sized(
-                scratch.Categories(), table=TABLE_WIDTH * n_ranks, gain_alone=n_ranks
+                plan, scratch.Categories(), table=TABLE_WIDTH * n_ranks, gain_alone=n_ranks
             ),
             subsets=_sized(
-                scratch.Subsets(), place=n_ranks, order=n_rows, heap=2 * n_ranks, sums=n_sums
+                plan, scratch.Subsets(), place=n_ranks, order=n_rows, heap=2 * n_ranks, sums=n_sums
             ),
         )
     if plan.grow_subtree:
-        parts["block"] = _block(plan.shape.n_columns)
+        parts["block"] = _block(plan)
     if plan.recipe.splitter == "random":
-        parts["drawn"] = _sized(scratch.Drawn(), left_samples=n_rows)
+        parts["drawn"] = _sized(plan, scratch.Drawn(), left_samples=n_rows)
     if "search_missing" in plan.methods:
         parts["missing"] = scratch.Missing(
             samples=_samples(plan, row=n_rows, weight=n_rows),
@@ -122,7 +128,7 @@ def _scratch(plan: Plan) -> dict[str, Struct]:
         )
     if plan.shape.is_sparse:
         sparse = scratch.Sparse(merged=_samples(plan))
-        parts["sparse"] = _sized(sparse, True, place_of_row=n_rows, entries=n_rows)
+        parts["sparse"] = _sized(plan, sparse, True, place_of_row=n_rows, entries=n_rows)
     return parts
 
 
@@ -138,24 +144,26 @@ def _splitter(plan: Plan) -> Splitter:
     if recipe.monotonic_cst:
         options.directions = np.array(recipe.monotonic_cst, np.int32)
     left = Left()
+    if plan.task.has_components:
+        _sized(plan, left, components=sum(plan.task.n_classes))
     return Splitter(
         options=options,
         node=Node(),
         samples=_samples(plan),
         totals=plan.criterion.totals(shape.n_rows, plan.task),
-        best=_sized(Split(), categories=plan.n_category_ranks, kept_ranks=shape.n_rows),
+        best=_sized(plan, Split(), categories=plan.n_category_ranks, kept_ranks=shape.n_rows),
         attempt=Attempt(),
-        left=_sized(left, components=sum(plan.task.n_classes))
-        if plan.task.has_components
-        else left,
+        left=left,
         **plan.kernels,
         **_scratch(plan),
     )
 
 
-def make_rows(n_rows: int) -> Rows:
+def make_rows(plan: Plan, n_rows: int) -> Rows:
     """Room for one tree's rows."""
-    return _sized(Rows(), even_row=n_rows, even_weight=n_rows, odd_row=n_rows, odd_weight=n_rows)
+    return _sized(
+        plan, Rows(), even_row=n_rows, even_weight=n_rows, odd_row=n_rows, odd_weight=n_rows
+    )
 
 
 def make_grower(plan: Plan) -> Grower:
@@ -170,15 +178,18 @@ def make_grower(plan: Plan) -> Grower:
         splitter=_splitter(plan),
         limits=limits,
         draft=_sized(
+            plan,
             Draft(is_in_order=recipe.in_ensemble and recipe.max_leaf_nodes is None),
             False,
             **draft,
             **dict.fromkeys(ENTRY_FIELDS, 2 * n_nodes * n_outputs),
         ),
         queue=_sized(
-            Queue(), tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS, waiting=n_waiting
+            plan, Queue(), tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS, waiting=n_waiting
         ),
-        branches=_sized(Branches(), False, of_sample=n_rows, missing_samples=n_rows, **branches),
+        branches=_sized(
+            plan, Branches(), False, of_sample=n_rows, missing_samples=n_rows, **branches
+        ),
         examine=nodes.examine,
         widen=widening.widen,
         divide=nodes.divide,
