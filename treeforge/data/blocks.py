@@ -195,18 +195,7 @@ class SparseSource(Source):
 
     is_sparse = True
 
-    def __init__(self, values: Any, columns: tuple[Column, ...]) -> None:
-        for column in columns:
-            if not column.is_numeric:
-                raise ValueError(
-                    f"A sparse X holds numbers only, but column {column.name!r} is of kind "
-                    f"{column.kind!r}. Pass a dense array or a frame."
-                )
-            if not column.is_plain:
-                raise ValueError(
-                    f"Column {column.name!r} reads {column.marker_numbers[0]:g} as missing, which "
-                    "a sparse X cannot do. Pass a dense array or a frame."
-                )
+    def __init__(self, values: Any) -> None:
         if values.dtype.kind == "c":
             raise ValueError("Complex data not supported in X.")
         self._values = values

@@ -88,7 +88,9 @@ class Schema(Record):
     @cached_property
     def is_plain(self) -> bool:
         """Whether a matrix of numbers needs no encoding."""
-        return all(column.is_plain for column in self.columns)
+        # Asking each of very many columns would show in a model's first call.
+        doubtful = (column for column in self.columns if column.kind != "number" or column.markers)
+        return all(column.is_plain for column in doubtful)
 
     def select(self, positions: Iterable[int]) -> "Schema":
         """The schema of some columns."""
@@ -156,9 +158,11 @@ def numeric_column(name: Any, kind: Kind) -> Column:
     return column
 
 
-def numeric_schema(names: Iterable[Any], named: bool, kind: Kind = "number") -> Schema:
+def numeric_schema(
+    names: Iterable[Any], named: bool, kind: Kind = "number", summary: Summary | None = None
+) -> Schema:
     """The schema of a table that holds only numbers, or only booleans."""
-    return Schema(tuple([numeric_column(name, kind) for name in names]), named)
+    return Schema(tuple([numeric_column(name, kind) for name in names]), named, summary)
 
 
 def _column_to_json(column: Column) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from treeforge.data.containers import (
     open_table,
 )
 from treeforge.data.names import match_columns, training_names
-from treeforge.data.schema import Column, Kind, Schema, numeric_column, numeric_schema
+from treeforge.data.schema import Column, Kind, Schema, numeric_schema
 from treeforge.data.summary import summarize
 
 __all__ = [
@@ -53,8 +53,8 @@ def bind(schema: Schema, X: Any, owner: str = "the model") -> Source:
         return MatrixSource(X)
     table = open_table(X)
     positions = match_columns(schema, table, owner)
-    if schema.is_plain and type(table.matrix) is np.ndarray:
-        return MatrixSource(table.matrix, positions)
+    if schema.is_plain and table.matrix is not None:
+        return _plain_source(table.matrix, positions)
     return open_source(schema.columns, table, positions, {})
 
 
@@ -75,10 +75,8 @@ def encode_training(
     is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if is_default and table.matrix is not None:
         kind: Kind = "boolean" if table.matrix.dtype.kind == "b" else "number"
-        columns = tuple([numeric_column(name, kind) for name in names])
-        is_dense = type(table.matrix) is np.ndarray
-        source = MatrixSource(table.matrix) if is_dense else open_source(columns, table, None, {})
-        return Schema(columns, named, summarize(source, n_threads)), source
+        source = _plain_source(table.matrix, None)
+        return numeric_schema(names, named, kind, summarize(source, n_threads)), source
 
     from treeforge.data.inference import learn_columns
 
@@ -125,6 +123,24 @@ def infer_schema(
     return encode_training(X, categorical_features, keep_declared)[0]
 
 
+def _plain_source(matrix: Any, positions: list[int] | None) -> Source:
+    """A matrix whose numbers need no encoding."""
+    is_dense = type(matrix) is np.ndarray or not is_sparse(matrix)
+    return MatrixSource(matrix, positions) if is_dense else SparseSource(matrix)
+
+
+def _refuse_sparse(column: Column) -> None:
+    if column.is_numeric:
+        raise ValueError(
+            f"Column {column.name!r} reads {column.marker_numbers[0]:g} as missing, which "
+            "a sparse X cannot do. Pass a dense array or a frame."
+        )
+    raise ValueError(
+        f"A sparse X holds numbers only, but column {column.name!r} is of kind "
+        f"{column.kind!r}. Pass a dense array or a frame."
+    )
+
+
 def open_source(
     columns: tuple[Column, ...],
     table: Table,
@@ -133,10 +149,11 @@ def open_source(
 ) -> Source:
     """`columns` at their `positions` in `table`. Those in `encoded` need not be read again."""
     if table.matrix is not None:
-        if type(table.matrix) is not np.ndarray and is_sparse(table.matrix):
-            return SparseSource(table.matrix, columns)
-        if all(column.is_plain for column in columns):
-            return MatrixSource(table.matrix, positions)
+        encoded_column = next((column for column in columns if not column.is_plain), None)
+        if encoded_column is None:
+            return _plain_source(table.matrix, positions)
+        if is_sparse(table.matrix):
+            _refuse_sparse(encoded_column)
     data, pending = [], {}
     for index, column in enumerate(columns):
         values = encoded.get(index)
