@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from treeforge.kernels.predict.chains import SCAN, Chains, find_sparse_leaves, link_chains
+from treeforge.kernels.predict.chains import LINKS, SCAN, Chains, find_sparse_leaves, link_chains
 from treeforge.kernels.predict.outputs import add_all_outputs, average
 from treeforge.model.forest import Forest
 from treeforge.predict.values import join_tables, tabulate_values
@@ -23,19 +23,19 @@ class SparseWalker:
         table, self._row_of_node = tabulate_values(forest, hard_voting)
         self._outputs, self._roots = join_tables([table]), forest.arrays["node_start"][:-1, None]
         self._chains = Chains(
-            trees=forest.native,
+            start=forest.arrays["node_start"],
             n_features=forest.n_features,
-            place=np.full(forest.node_count, -1, np.int32),
-            node=np.empty(forest.node_count, np.int32),
             feature=np.zeros(forest.node_count + SCAN, np.int32),
+            threshold=np.empty(forest.node_count),
+            links=np.empty(LINKS * forest.node_count, np.int32),
         )
-        link_chains(self._chains)
+        link_chains(self._chains, forest.native, np.full(forest.node_count, -1, np.int32))
 
     def _walk(self, rows: Any, first: int, leaves: Indices) -> tuple[int, int]:
         starts = rows.indptr[first : first + leaves.shape[1] + 1].astype(np.int64)
         own = slice(starts[0], starts[-1])
         columns = np.ascontiguousarray(rows.indices[own], np.int32)
-        values, is_stored = np.zeros(rows.shape[1]), np.zeros(rows.shape[1] + 1, np.uint8)
+        values, is_stored = np.zeros(rows.shape[1] + 1), np.zeros(rows.shape[1] + 1, np.uint8)
         stored, is_stored[-1] = np.ascontiguousarray(rows.data[own]), 1
         starts -= own.start
         return find_sparse_leaves(self._chains, starts, columns, stored, values, is_stored, leaves)
