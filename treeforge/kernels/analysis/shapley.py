@@ -28,7 +28,7 @@ from treeforge.kernels.trees import (
     route,
 )
 
-LANES = 16
+LANES = 32
 POINT_LANES = 8  # tables by point are padded to a multiple of this
 _ALL_ROWS = (1 << LANES) - 1
 _Rows = Annotated[Any, vector_type(np.float64, LANES)]
