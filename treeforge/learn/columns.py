@@ -1,6 +1,8 @@
 """Rank the training columns, once for all trees."""
 
 import threading
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from treeforge.data.schema import Schema
 from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
 from treeforge.kernels.split.data import NO_RANK, Columns
-from treeforge.threads import Spares, run_all
+from treeforge.threads import Spares, ordered_map, run_all
 
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
@@ -77,10 +79,8 @@ class _Joined:
         own[2], own[3] = n_values, value_at + _starts(n_values)[:-1]
 
     def fields(self) -> dict[str, Any]:
-        names, (n_bytes, n_values) = (
-            ("rank_shift", "rank_start", "n_values", "value_start"),
-            self._filled,
-        )
+        n_bytes, n_values = self._filled
+        names = ("rank_shift", "rank_start", "n_values", "value_start")
         arrays = {"ranks": self.ranks[: n_bytes + _SPARE_BYTES], "values": self.values[:n_values]}
         return arrays | dict(zip(names, self.by_column, strict=True))
 
@@ -103,32 +103,44 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
     return joined.fields()
 
 
-def _sparse_fields(source: Source) -> dict[str, Any]:
-    matrix, n_columns = source.matrix.tocsc(), source.n_columns
+def _rank_stored(matrix: Any, columns: range) -> tuple[NDArray[Any], ...]:
+    """Some sparse columns' ranks of entries and of zero, their values, and numbers of values."""
+    starts, n_columns = matrix.indptr[columns.start : columns.stop + 1], len(columns)
     every_column = np.arange(n_columns)
-    column = np.concatenate([every_column, every_column.repeat(np.diff(matrix.indptr))])
-    value = np.concatenate([np.zeros(n_columns), matrix.data])  # every column has a zero
+    column = np.concatenate([every_column, every_column.repeat(np.diff(starts))])
+    stored = matrix.data[starts[0] : starts[-1]]
+    value = np.concatenate([np.zeros(n_columns), stored])  # every column has a zero
     distinct, rank = np.unique(value, return_inverse=True)
     pairs, place = np.unique(column * len(distinct) + rank, return_inverse=True)
     pair_column = pairs // len(distinct)
-    value_start = _starts(np.bincount(pair_column) + 1)
+    n_values = np.bincount(pair_column) + 1
+    value_start = _starts(n_values)
     values = np.full(value_start[-1], np.nan)
     values[np.arange(len(pairs)) + pair_column + 1] = distinct[pairs % len(distinct)]
     rank = place + column + 1 - value_start[column]
+    return rank[n_columns:].astype(np.uint32), rank[:n_columns], values, n_values
+
+
+def _sparse_fields(source: Source, n_threads: int) -> dict[str, Any]:
+    matrix, n_columns = source.matrix.tocsc(), source.n_columns
+    firsts = matrix.indptr.searchsorted(range(0, matrix.nnz or 1, _BLOCK_CELLS[1]))
+    blocks = [range(*ends) for ends in pairwise(np.union1d(firsts, n_columns).tolist())]
+    ranked = zip(*ordered_map(partial(_rank_stored, matrix), blocks, n_threads), strict=True)
+    stored_rank, zero_rank, values, n_values = map(np.concatenate, ranked)
     return {
         "stored_row": matrix.indices.astype(np.uint32),
-        "stored_rank": rank[n_columns:].astype(np.uint32),
-        "zero_rank": rank[:n_columns],
+        "stored_rank": stored_rank,
+        "zero_rank": zero_rank,
         "rank_start": matrix.indptr.astype(np.int64),
         "values": values,
-        "value_start": value_start[:-1],
-        "n_values": np.diff(value_start),
+        "value_start": _starts(n_values)[:-1],
+        "n_values": n_values,
     }
 
 
 def rank_columns(schema: Schema, source: Source, n_threads: int) -> Columns:
     """The columns of `source` as the split search reads them."""
-    fields = _sparse_fields(source) if source.is_sparse else _dense_fields(source, n_threads)
+    fields = (_sparse_fields if source.is_sparse else _dense_fields)(source, n_threads)
     last = fields["n_values"] - 1
     missing_rank = np.where(np.isnan(fields["values"][fields["value_start"] + last]), last, NO_RANK)
     kinds = [column.kind for column in schema.columns]
