@@ -45,6 +45,8 @@ def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
         and (leaves.max(axis=1) < np.diff(node_start)).all()
     ):
         raise ValueError("The targets kept for quantiles do not belong to this model's trees.")
+    # The grid takes no more memory than the members do, so only large leaves get one.
+    grid_bits = max(1, leaves.size // int(node_start[-1])).bit_length() - 1
     neighbours = Neighbours(
         targets=targets,
         weights=weights,
@@ -53,6 +55,9 @@ def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
         members=np.empty(leaves.size, np.int32),
         running=np.empty(leaves.size if weights.size else 0),
         node_weight=np.zeros(node_start[-1]),
+        step_bits=targets.size.bit_length() - grid_bits,
+        grid_bits=grid_bits,
+        n_below=np.zeros(node_start[-1] << grid_bits if grid_bits else 0, np.int32),
     )
     group_by_leaf(neighbours, leaves)
     return neighbours

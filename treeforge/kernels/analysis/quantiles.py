@@ -19,6 +19,10 @@ class Neighbours(Struct):
     members: I32s  # rising within a node
     running: F64s  # by member: its node's weight up to and with it; empty if all weights are 1
     node_weight: F64s
+    # By node, its members below each multiple of `2 ** step_bits`. There are `2 ** grid_bits`.
+    step_bits: int
+    grid_bits: int
+    n_below: I32s
 
 
 class Mixture(Struct):
@@ -31,6 +35,17 @@ class Mixture(Struct):
     stop: I64s
     middle: I64s
     sizes: I64s
+
+
+@inline
+def _count_below_grid(neighbours: Neighbours) -> None:
+    starts, size = neighbours.member_start, 1 << neighbours.grid_bits
+    for node in range(len(neighbours.n_below) >> neighbours.grid_bits):
+        counts, so_far = neighbours.n_below[node * size :], 0
+        for at in range(starts[node], starts[node + 1]):
+            counts[neighbours.members[at] >> neighbours.step_bits] += 1
+        for point in range(size):
+            counts[point], so_far = so_far, so_far + counts[point]
 
 
 @kernel
@@ -51,6 +66,7 @@ def group_by_leaf(neighbours: Neighbours, leaves: I32s) -> None:
             starts[root + own[rank]] -= 1
             neighbours.members[starts[root + own[rank]]] = rank
     starts[len(starts) - 1] = len(leaves)
+    _count_below_grid(neighbours)
     if len(neighbours.running):
         for node in range(len(starts) - 1):
             so_far = 0.0
@@ -92,10 +108,15 @@ def _find_rank(members: I32s, mixture: Mixture, rank: int) -> None:
 @inline
 def _mass_below(neighbours: Neighbours, mixture: Mixture, leaves: I32s, rank: int) -> float:
     """The weight of the lower ranks."""
-    _find_rank(neighbours.members, mixture, rank)
-    mass = 0.0
+    point, mass = rank >> neighbours.step_bits, 0.0
+    is_on_grid = point << neighbours.step_bits == rank
+    if not is_on_grid:
+        _find_rank(neighbours.members, mixture, rank)
     for tree in range(len(leaves)):
         node = neighbours.node_start[tree] + leaves[tree]
+        if is_on_grid:
+            on_grid = neighbours.n_below[node << neighbours.grid_bits | point]
+            mixture.middle[tree] = neighbours.member_start[node] + on_grid
         at = mixture.middle[tree]
         n_below = at - neighbours.member_start[node]
         if n_below:
@@ -107,8 +128,8 @@ def _mass_below(neighbours: Neighbours, mixture: Mixture, leaves: I32s, rank: in
 @inline
 def _narrow(neighbours: Neighbours, mixture: Mixture, leaves: I32s, goal: float) -> float:
     """Leave few rows in play, around the one that reaches `goal`; return the weight below them."""
-    n_members, low, high = _open_leaves(neighbours, mixture, leaves), 0, len(neighbours.targets)
-    below = 0.0
+    n_members, below = _open_leaves(neighbours, mixture, leaves), 0.0
+    low, high = 0, 1 << neighbours.step_bits + neighbours.grid_bits  # so halves lie on the grid
     while n_members > _FEW_PER_LEAF * len(leaves):
         rank = (low + high) >> 1
         mass = _mass_below(neighbours, mixture, leaves, rank)
