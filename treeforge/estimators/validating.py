@@ -30,10 +30,8 @@ def validation_set(
     else:
         source = bind(model.schema, X, type(tree).__name__)
         targets = encode_targets(y, source.n_rows, model.classes is not None)
-        rows, truth = (
-            Training(model.schema, source, *targets),
-            encode_truth(model, y, source.n_rows),
-        )
+        rows = Training(model.schema, source, *targets)
+        truth = encode_truth(model, y, source.n_rows)
     ends = predictor_of(model).leaves(rows.source, tree.n_jobs)[:, 0]
     weights = tree._row_weights(rows, sample_weight), encode_weights(sample_weight, len(ends))
     return HeldOut(path, np.arange(len(path.alphas)), ends, truth, *weights)
@@ -65,10 +63,8 @@ def cross_validation(
     X, y, sample_weight = data
     rows = tree.encode(X, y)
     recipe, weights = tree._recipe(rows), tree._row_weights(rows, sample_weight)
-    given, splitter = (
-        encode_weights(sample_weight, len(weights)),
-        _splitter(tree, cv, rows, is_scored),
-    )
+    given = encode_weights(sample_weight, len(weights))
+    splitter = _splitter(tree, cv, rows, is_scored)
     labels = rows.y if isinstance(cv, int | np.integer) else y
     alphas = np.append(np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf)
 

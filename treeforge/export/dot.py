@@ -54,11 +54,9 @@ def to_dot(
     'digraph tree {'
     """
     view = TreeView(model, tree)
-    wording, figures, colours = (
-        Wording.of(view.model.schema, show_missing, abridge),
-        Figures(view),
-        NodeColours(view),
-    )
+    wording = Wording.of(view.model.schema, show_missing, abridge)
+    figures = Figures(view)
+    colours = NodeColours(view)
     lines = [
         "digraph tree {",
         f'  node [shape=box, style="rounded,filled", color="{GREY}", fontname=Helvetica];',

@@ -44,10 +44,8 @@ def _rank_block(block: RankedBlock, columns: Any) -> Ranked:
         order[:] = order.argsort(axis=1)
         finish_ranking(block)
     rank_shift, n_values = block.rank_shift[:n_columns], block.n_values[:n_columns]
-    ranks, values = (
-        block.packed_ranks[: (n_rows << rank_shift).sum()],
-        block.values[: n_values.sum()],
-    )
+    ranks = block.packed_ranks[: (n_rows << rank_shift).sum()]
+    values = block.values[: n_values.sum()]
     return ranks, values, rank_shift, n_values
 
 

@@ -150,10 +150,8 @@ def model_from_header(
     task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
     forest, classes = Forest(trees, *task), value_from_json(header["classes"], array_of)
     classes = None if classes is None else tuple(classes)
-    threshold, weighting = (
-        header["decision_threshold"],
-        _read_weighting(header["weighting"], forest),
-    )
+    threshold = header["decision_threshold"]
+    weighting = _read_weighting(header["weighting"], forest)
     return Model(schema, forest, classes, hard_voting, threshold, weighting, *traits)
 
 

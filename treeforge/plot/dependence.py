@@ -99,10 +99,8 @@ def plot_partial_dependence(
     _check_choices(question, kind)
     columns = [question.model.schema.columns[feature] for feature in question.features]
     axes = list(map(GridAxis, columns, question.grids, question.cells))
-    question, n_threads = (
-        replace(question, grids=[a.grid for a in axes]),
-        threads_for(model, n_jobs),
-    )
+    question = replace(question, grids=[a.grid for a in axes])
+    n_threads = threads_for(model, n_jobs)
     label = "mean " * (kind == "average") + _prediction_label(question)
     curves = faint = np.empty((0, len(axes[0].grid)))
     if kind != "individual":

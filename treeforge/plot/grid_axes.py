@@ -157,10 +157,8 @@ def draw_map(ax: Any, across: GridAxis, up: GridAxis, values: Floats, label: str
             own = _strip(ax, is_right, is_top) if is_right or is_top else ax
             part = values[-1:] if is_right else values[: len(across.known)]
             part = part[:, -1:] if is_top else part[:, : len(up.known)]
-            xs, ys = (
-                _edges([0] if is_right else across.places),
-                _edges([0] if is_top else up.places),
-            )
+            xs = _edges([0] if is_right else across.places)
+            ys = _edges([0] if is_top else up.places)
             mesh = own.pcolormesh(xs, ys, part.T, **style)
     # The rows often fill only a corner of the plane.
     if not across.is_discrete and len(deciles := across.deciles()):

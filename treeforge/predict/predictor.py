@@ -97,10 +97,8 @@ class Predictor:
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
     ) -> NDArray[np.float64]:
         """The mean of the trees' values for each row, of shape (rows, `forest.width`)."""
-        means, walker = (
-            np.empty((source.n_rows, self._width)),
-            self.layouts.for_values(source, n_jobs),
-        )
+        means = np.empty((source.n_rows, self._width))
+        walker = self.layouts.for_values(source, n_jobs)
         if self._is_tiny(source, walker):
             walker.average((source.dense(), source.n_columns, 1), means, _NO_WINNERS)
             return means

@@ -120,17 +120,13 @@ def add_up_block_classes(splitter: Splitter) -> None:
         squares += weight * (2 * in_class + weight)
         whole, in_class = whole + weight, in_class + weight
         sums[index], columns[index] = in_class, column
-        added[4 * sample], added[4 * sample + 1], added[4 * sample + 2] = (
-            -int(goes_on),
-            2 * weight,
-            index,
-        )
-    totals.weight, totals.n_values, totals.is_pure, block.factor = (
-        whole,
-        index + 1,
-        index == 0,
-        squares,
-    )
+        added[4 * sample] = -int(goes_on)
+        added[4 * sample + 1] = 2 * weight
+        added[4 * sample + 2] = index
+    totals.weight = whole
+    totals.n_values = index + 1
+    totals.is_pure = index == 0
+    block.factor = squares
     totals.value[0], totals.cost, totals.n_components = 1.0, 0.0, pick(index == 1, 0, index + 1)
     if totals.is_pure:
         return

@@ -49,12 +49,10 @@ def _number_nodes(draft: Draft, source: I32s, left: I32s, stack: I32s) -> int:
 @inline
 def _copy_splits(draft: Draft, source: I32s, cuts: I32s, trees: TreeArrays, tree: int) -> int:
     """Also list the new numbers of the nodes whose threshold is yet to be found, and count them."""
-    base, codes, n_codes, n_cuts = (
-        trees.node_start[tree],
-        trees.levels[trees.level_start[tree] :],
-        0,
-        0,
-    )
+    base = trees.node_start[tree]
+    codes = trees.levels[trees.level_start[tree] :]
+    n_codes = 0
+    n_cuts = 0
     features, thresholds, flags = trees.feature[base:], trees.threshold[base:], trees.flags[base:]
     drafted_flags, drafted_features, drafted = draft.flags, draft.feature, draft.threshold
     for number in range(len(source)):
@@ -84,10 +82,8 @@ def _place_thresholds(draft: Draft, columns: Columns, cuts: I32s, thresholds: F6
         node = draft.source[cuts[index]]
         values = columns.values[columns.value_start[draft.feature[node]] :]
         below[index], above[index] = values[draft.low_rank[node]], values[draft.high_rank[node]]
-        placed[index], is_number[index] = (
-            draft.threshold[node],
-            columns.is_number[draft.feature[node]],
-        )
+        placed[index] = draft.threshold[node]
+        is_number[index] = columns.is_number[draft.feature[node]]
     for first in range(0, len(cuts), 8):
         low, high, drawn = load(below, first, 8), load(above, first, 8), load(placed, first, 8)
         threshold = where(drawn == drawn, drawn, midpoint(low, high))
@@ -123,10 +119,8 @@ def finish(draft: Draft, columns: Columns, trees: TreeArrays, tree: int) -> None
     if draft.is_in_order:
         left, flags, drafted = trees.left[base:], draft.flags, draft.left
         for node in range(count):
-            source[node], left[node] = (
-                node,
-                pick(flags[node] & KIND == LEAF, NO_CHILD, drafted[node]),
-            )
+            source[node] = node
+            left[node] = pick(flags[node] & KIND == LEAF, NO_CHILD, drafted[node])
     else:
         count = _number_nodes(draft, source, trees.left[base:], spare)
     n_cuts = _copy_splits(draft, source[:count], spare, trees, tree)

@@ -130,11 +130,9 @@ def subtree_grower(sums: BlockSums) -> Kernel:
         while top >= 0:
             words, n_left = stack[4 * top :], 0
             node, depth, count = words[_NODE], words[_DEPTH], words[_COUNT]
-            samples.count, block.slots, block.is_summarised = (
-                count,
-                block.lists[top * LIST_SIZE :],
-                False,
-            )
+            samples.count = count
+            block.slots = block.lists[top * LIST_SIZE :]
+            block.is_summarised = False
             add_up(splitter)
             draft.flags[node] = LEAF
             if may_split(grower, depth):

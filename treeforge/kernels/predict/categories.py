@@ -106,10 +106,8 @@ def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
             elif count == 1:
                 word = _ONE << _FORM_SHIFT | last
             else:
-                word, used = (
-                    _BITS << _FORM_SHIFT | unit << _SIZE_BITS | size,
-                    unit * _UNIT + (_UNIT << size),
-                )
+                word = _BITS << _FORM_SHIFT | unit << _SIZE_BITS | size
+                used = unit * _UNIT + (_UNIT << size)
                 _write_bits(codes, lowered.tables[unit * _UNIT : used])
             words[2 * node] = word
     return pick(used <= _CONTENT, used, -1)

@@ -80,12 +80,10 @@ def _sum_children(own: F64s, left: F64s, right: F64s, slab: int, is_entropy: boo
 def _credit_splits(work: Importances, tree: int, n_inner: int, slab: int) -> None:
     trees, sums, root = work.trees, work.sums, work.trees.node_start[tree]
     flags, lefts, features = trees.flags[root:], trees.left[root:], trees.feature[root:]
-    size, share, is_entropy, removed = (
-        HEADER + slab,
-        1 / work.n_outputs,
-        work.is_entropy,
-        work.removed,
-    )
+    size = HEADER + slab
+    share = 1 / work.n_outputs
+    is_entropy = work.is_entropy
+    removed = work.removed
     for index in range(n_inner - 1, -1, -1):
         node = work.inner[index]
         own, left = sums[node * size :], sums[lefts[node] * size :]

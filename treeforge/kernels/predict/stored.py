@@ -76,12 +76,10 @@ def find_stored_leaves(
     while count or n_started < len(leaves):
         while count < _WINDOW and n_started < len(leaves):
             walks[count], own_trees[count], rows[count] = n_started, next_tree, next_row * row_step
-            leaves[n_started], count, n_started, next_row = (
-                0,
-                count + 1,
-                n_started + 1,
-                next_row + 1,
-            )
+            leaves[n_started] = 0
+            count = count + 1
+            n_started = n_started + 1
+            next_row = next_row + 1
             if next_row == n_rows:
                 next_tree, next_row = next_tree + 1, 0
         kept = 0

@@ -206,12 +206,10 @@ def block_chooser(sums: BlockSums) -> Any:
     def choose_in_block(splitter: Splitter) -> None:
         forget_best(splitter)
         options, size = splitter.options, splitter.samples.count + LANES - 1 & -LANES
-        n_features, n_wanted, n_scores, any_varies = (
-            len(options.features),
-            options.max_features,
-            0,
-            False,
-        )
+        n_features = len(options.features)
+        n_wanted = options.max_features
+        n_scores = 0
+        any_varies = False
         for n_drawn in range(n_features):
             feature, is_special = draw_feature(splitter, n_drawn), False
             if feature >= 0:

@@ -32,12 +32,10 @@ def _adder(lanes: int, spans: Any) -> Any:
     @inline
     def add_up(splitter: Splitter, low: int, shift: int, n_buckets: int, mode: int) -> None:
         sums, buckets, prefix = spans(splitter)
-        ranks, count, done, size = (
-            splitter.samples.rank,
-            splitter.samples.count,
-            0,
-            lanes * n_buckets,
-        )
+        ranks = splitter.samples.rank
+        count = splitter.samples.count
+        done = 0
+        size = lanes * n_buckets
         zero = load(prefix, 0, lanes)
         if n_buckets <= MAX_COPIED_BUCKETS and count >= _SAMPLES_PER_COPIED_BUCKET * n_buckets:
             done = count & -COPIES
@@ -108,10 +106,8 @@ def prefix_rows(splitter: Splitter, first: int) -> tuple[Floats, Floats, Floats,
         weight, residual, magnitude, rows = load_groups(splitter.histogram.prefix, 4 * first, 4)
         return weight, residual, magnitude, rows
     counts, mean = load(splitter.histogram.count_prefix, first, 8), splitter.totals.mean
-    weight, second = (
-        whole_floats(counts & COUNT_MASK),
-        whole_floats(counts >> COUNT_BITS & COUNT_MASK),
-    )
+    weight = whole_floats(counts & COUNT_MASK)
+    second = whole_floats(counts >> COUNT_BITS & COUNT_MASK)
     rows, expected = whole_floats(counts >> 2 * COUNT_BITS & COUNT_MASK), weight * mean
     return weight, second - expected, second * (1 - 2 * mean) + expected, rows
 

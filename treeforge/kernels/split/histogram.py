@@ -63,10 +63,8 @@ def fill_component_buckets(
     means, factors = totals.component_mean, totals.component_factor
     for bucket in range(n_buckets):
         row_before = pick(one_category, 0, bucket)
-        start, end = (
-            histogram.prefix[4 * row_before + WEIGHT],
-            histogram.prefix[4 * bucket + 4 + WEIGHT],
-        )
+        start = histogram.prefix[4 * row_before + WEIGHT]
+        end = histogram.prefix[4 * bucket + 4 + WEIGHT]
         at_edge = inside = splat(0.0, 8)
         for component in range(0, width, 8):
             mean, added = load(means, component, 8), load(buckets, bucket * width + component, 8)
@@ -78,10 +76,8 @@ def fill_component_buckets(
             reach = 0.5 * (absolute(before - mean * start + deviation) + magnitude)
             at_edge += load(factors, component, 8) * deviation * deviation
             inside += load(factors, component, 8) * reach * reach
-        histogram.edge_scores[bucket], histogram.inner_scores[bucket] = (
-            total(at_edge),
-            total(inside),
-        )
+        histogram.edge_scores[bucket] = total(at_edge)
+        histogram.inner_scores[bucket] = total(inside)
 
 
 @inline
@@ -147,10 +143,8 @@ def _list_promising(splitter: Splitter, low: int, shift: int, n_buckets: int) ->
     lowest, highest = splat(np.int64(n_buckets), 8), splat(np.int64(0), 8)
     for first in range(0, n_buckets, 8):
         is_promising, bucket = load(scores, first, 8) > to_beat, lane_numbers(np.int64, 8) + first
-        lowest, highest = (
-            where(is_promising, minimum(bucket, lowest), lowest),
-            where(is_promising, bucket, highest),
-        )
+        lowest = where(is_promising, minimum(bucket, lowest), lowest)
+        highest = where(is_promising, bucket, highest)
     # They mostly lie together, so a test of the range leaves few samples to look up.
     first_rank = low + (smallest(lowest) << shift)
     n_ranks = low + (largest(highest) + 1 << shift) - first_rank

@@ -202,10 +202,8 @@ def add_up_numbers(splitter: Splitter) -> None:
     # The last outputs go first: their spare lanes spill over into the next sample's first ones.
     for first in range(n_outputs - 1 & -8, -1, -8):
         squares, varies = _add_up_outputs(splitter, first)
-        totals.cost, totals.is_pure = (
-            totals.cost + squares / n_outputs,
-            totals.is_pure and not varies,
-        )
+        totals.cost = totals.cost + squares / n_outputs
+        totals.is_pure = totals.is_pure and not varies
     _close_components(samples, totals, n_outputs)
 
 

@@ -90,12 +90,10 @@ def search_pairs(splitter: Splitter, low: int, high: int, one_category: bool) ->
 def search_component_pairs(splitter: Splitter, low: int, high: int, one_category: bool) -> None:
     """For totals with components."""
     samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
-    ranks, moments, components, amounts = (
-        samples.rank,
-        samples.moments,
-        samples.component,
-        samples.amount,
-    )
+    ranks = samples.rank
+    moments = samples.moments
+    components = samples.component
+    amounts = samples.amount
     sums = splitter.pairs.component_sums
     for first in range(0, samples.count, LANES):
         cuts, weight, squares = load(ranks, first, LANES), splat(0.0, LANES), splat(0.0, LANES)

@@ -76,10 +76,8 @@ def search(task: Task) -> Outcome:
         means = predictor_of(model).means(table.source, table.n_threads)
         loss = task.judged.squared_error(means)
     else:
-        means, loss = (
-            grown.means + plan.corrections,
-            _out_of_bag_loss(task, grown) * plan.share_left,
-        )
+        means = grown.means + plan.corrections
+        loss = _out_of_bag_loss(task, grown) * plan.share_left
     score, threshold = _score(task, plan, means, loss)
     loss = (loss + plan.loss_optimism) / table.y.shape[1]
     results = tabulate(task, plan.tried, grown.choices)
