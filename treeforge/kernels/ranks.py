@@ -24,10 +24,10 @@ from treeforge._jit.simd import (
     store,
     where,
 )
+from treeforge.kernels.whole_numbers import rounded
 
 _LARGEST = (1 << 63) - 1
 _MOVES_PER_ROW = 16
-_ROUNDER = 1.5 * 2.0**52  # adding and subtracting it rounds to a whole number
 
 
 class RankedBlock(Struct):
@@ -59,7 +59,7 @@ def _lowest_if_countable(cells: F64s, limit: int) -> float:
     low, high = splat(math.inf, 8), splat(-math.inf, 8)
     for row in range(0, len(cells), 8):
         values = load(cells, min(row, len(cells) - 8), 8)
-        whole = values + _ROUNDER - _ROUNDER
+        whole = rounded(values)
         if mask_bits((whole < values) | (whole > values)):
             return math.nan
         low, high = minimum(values, low), maximum(values, high)  # these pass over NaN

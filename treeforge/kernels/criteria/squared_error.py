@@ -8,7 +8,6 @@ from treeforge._jit.compile import inline
 from treeforge._jit.memory import U32s
 from treeforge._jit.simd import (
     as_floats,
-    as_integers,
     convert,
     load,
     load_groups,
@@ -28,6 +27,7 @@ from treeforge.kernels.split.left import spread_gain
 from treeforge.kernels.split.moments import add_up_number
 from treeforge.kernels.split.pairs import LANES, Ranks, Sums, goes_left
 from treeforge.kernels.split.state import Splitter
+from treeforge.kernels.whole_numbers import WHOLE, WHOLE_BITS, nearest_integers
 
 # In a block one int64 holds a sample's weighted residual in fixed point, its weight and its row.
 # The rounding moves a gain by about a tenth of the tolerance for ties.
@@ -35,8 +35,6 @@ _RESIDUAL_BITS = 47
 _ROWS_SHIFT = _RESIDUAL_BITS + WEIGHT_BITS
 _HALF = 1 << _RESIDUAL_BITS - 1
 _HALF_LANES = 2 * LANES  # of int32, in a vector of sums
-_WHOLE = 2.0**52  # from here on the low bits of a float count whole numbers
-_WHOLE_BITS = 0x433 << 52
 
 
 @inline
@@ -66,10 +64,8 @@ def add_up_block_numbers(splitter: Splitter) -> None:
     block.factor = math.sqrt(max(totals.weight * totals.cost, 1e-300)) / _HALF
     for first in range(0, 0 if totals.is_pure else samples.count, 8):
         weight, residual, _, _ = load_groups(samples.moments, 4 * first, 4)
-        fixed = as_integers(residual * (1 / block.factor) + 1.5 * _WHOLE) - (
-            _WHOLE_BITS + (1 << 51)
-        )
-        packed = fixed + (as_integers(weight + _WHOLE) << _RESIDUAL_BITS) + (1 << _ROWS_SHIFT)
+        fixed = nearest_integers(residual * (1 / block.factor))
+        packed = fixed + (nearest_integers(weight) << _RESIDUAL_BITS) + (1 << _ROWS_SHIFT)
         store(block.by_sample, first, packed)
 
 
@@ -86,7 +82,7 @@ def sum_numbers(splitter: Splitter, ranks: U32s, cuts: Ranks, reach: int, at: in
 def score_numbers(splitter: Splitter, at: int) -> tuple[Sums, Counts, Sums]:
     block = splitter.block
     sums = reinterpret(load(block.left_sums, 2 * at, _HALF_LANES), np.int64)
-    residual = as_floats(sums & 2 * _HALF - 1 | _WHOLE_BITS) - (_WHOLE + _HALF)
+    residual = as_floats(sums & 2 * _HALF - 1 | WHOLE_BITS) - (WHOLE + _HALF)
     counts = convert(sums >> _RESIDUAL_BITS, np.int32)
     weight = convert(counts & (1 << WEIGHT_BITS) - 1, np.float64)
     factor = block.factor * block.factor * splitter.totals.weight

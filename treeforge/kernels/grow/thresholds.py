@@ -5,11 +5,10 @@ import numpy as np
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s
 from treeforge._jit.simd import absolute, as_floats, as_integers, convert, load, store, where
-from treeforge.kernels.split.moments import Floats
+from treeforge.kernels.whole_numbers import Floats, rounded
 
 _SPARE_BITS = 29  # that a float64 has beyond a float32
 _LEAST_NORMAL, _LARGEST = 2.0**-125, 2.0**127  # of float32, roughly
-_ROUNDER = 1.5 * 2.0**52  # adding and subtracting it rounds to a whole number
 _LONG = 2.0**23  # from here on a threshold is always printed with all its digits
 
 
@@ -50,7 +49,7 @@ def between_float32(below: Floats, threshold: Floats, above: Floats, printed: Fl
     is_marked = (moved == lowest) & (below < lowest) & (below > printed) & (absolute(below) < _LONG)
     bits = as_integers(moved)
     moved = where(is_marked, as_floats(where(bits < 0, bits + 1, bits - 1)), moved)
-    are_whole = (below + _ROUNDER - _ROUNDER == below) & (above + _ROUNDER - _ROUNDER == above)
+    are_whole = (rounded(below) == below) & (rounded(above) == above)
     return where(are_whole & (as_float32(threshold) == threshold), threshold, moved)
 
 

@@ -8,22 +8,16 @@ from typing import Any
 
 from treeforge._jit.compile import inline
 from treeforge._jit.memory import F64s, I64s
-from treeforge._jit.simd import as_floats, load, load_groups, store
+from treeforge._jit.simd import load, load_groups, store
 from treeforge.kernels.split.data import COUNT_BITS, COUNT_MASK, RESIDUAL, ROWS, WEIGHT
 from treeforge.kernels.split.left import padded
-from treeforge.kernels.split.moments import Floats, Integers
 from treeforge.kernels.split.state import Splitter
+from treeforge.kernels.whole_numbers import Floats, whole_floats
 
 # Adding to the bucket just added to waits for the store, so few buckets are kept in copies.
 COPIES = 4
 MAX_COPIED_BUCKETS = 256
 _SAMPLES_PER_COPIED_BUCKET = 4
-
-
-@inline
-def whole_floats(numbers: Integers) -> Floats:
-    """Numbers below 2⁵² as floats. Few CPUs convert int64 vectors."""
-    return as_floats(numbers | 0x433 << 52) - 2.0**52
 
 
 def _adder(lanes: int, spans: Any) -> Any:

@@ -4,8 +4,6 @@ Each `add_up_*` sets all of `Totals` but `scale`. It leaves the squared error as
 numbers, and no cost for classes; and only the weight and the value where the samples are pure.
 """
 
-from typing import Annotated, Any
-
 import numpy as np
 
 from treeforge._jit.compile import inline
@@ -13,7 +11,6 @@ from treeforge._jit.memory import U8s
 from treeforge._jit.scalars import lowest_bit
 from treeforge._jit.simd import (
     absolute,
-    as_integers,
     gather,
     lane_numbers,
     largest,
@@ -24,7 +21,6 @@ from treeforge._jit.simd import (
     store,
     store_groups,
     total,
-    vector_type,
     where,
 )
 from treeforge.kernels.split.data import (
@@ -37,10 +33,9 @@ from treeforge.kernels.split.data import (
     Totals,
 )
 from treeforge.kernels.split.state import Splitter
+from treeforge.kernels.whole_numbers import Floats, nearest_integers
 
 _SIGN = -(1 << 63)
-Floats = Annotated[Any, vector_type(np.float64, 8)]
-Integers = Annotated[Any, vector_type(np.int64, 8)]
 
 
 @inline
@@ -86,7 +81,7 @@ def _count_labels(samples: Samples, labels: U8s) -> tuple[float, float]:
         weight = where(is_sample, load(weights, start, 8), 0.0)
         firsts = where(is_second, firsts, firsts + weight)
         seconds = where(is_second, seconds + weight, seconds)
-        whole = as_integers(weight + 2.0**52) & COUNT_MASK
+        whole = nearest_integers(weight) & COUNT_MASK
         # The sign marks the class of a weight that is no count; sums of rows never reach it.
         second = where(is_second, whole << COUNT_BITS | _SIGN, 0)
         store(counts, start, second | whole | 1 << 2 * COUNT_BITS)
