@@ -2,7 +2,10 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any, Self
+
+from treeforge.threads import ordered_map
 
 Verbose = bool | int | str
 
@@ -44,3 +47,18 @@ class Progress:
     def __exit__(self, *error: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def run_on_rows(
+    work: Callable[[int, int], None], n_rows: int, size: int, n_threads: int, verbose: Verbose
+) -> None:
+    """Call `work(start, stop)` on threads for each run of `size` rows, and show the progress."""
+
+    def run(start: int) -> int:
+        stop = min(start + size, n_rows)
+        work(start, stop)
+        return stop - start
+
+    with Progress(n_rows, "rows", verbose) as progress:
+        for done in ordered_map(run, range(0, n_rows, size), n_threads):
+            progress.advance(done)

@@ -17,8 +17,8 @@ from treeforge.kernels.analysis.proximity import (
 from treeforge.model.fitted import model_of
 from treeforge.model.forest import Forest
 from treeforge.predict.predictor import predictor_of
-from treeforge.progress import Progress, Verbose
-from treeforge.threads import Spares, ordered_map
+from treeforge.progress import Verbose, run_on_rows
+from treeforge.threads import Spares
 
 _TASK_MEETINGS = 1 << 24  # short enough for Ctrl-C and the progress bar
 _TASK_ROWS = 4096
@@ -113,17 +113,14 @@ def similar_rows(
     size = max(1, min(_TASK_ROWS, _TASK_MEETINGS // meetings_per_row))
     matches, spares = np.full((source.n_rows, k), -1), Spares[NDArray[np.int32]]()
 
-    def run(start: int) -> int:
-        own = np.ascontiguousarray(leaves[start : start + size], np.int32)
-        room, found = spares.take(np.zeros, 2 * known.n_rows + 1, np.int32), matches[start:][:size]
+    def match(start: int, stop: int) -> None:
+        own = np.ascontiguousarray(leaves[start:stop], np.int32)
+        room, found = spares.take(np.zeros, 2 * known.n_rows + 1, np.int32), matches[start:stop]
         counts, met = room[: known.n_rows], room[known.n_rows :]
         find_nearest(residents, own, start if is_own else -1, counts, met, found)
         spares.give_back(room)
         found.sort(axis=1)
-        return len(own)
 
-    with Progress(source.n_rows, "rows", verbose) as progress:
-        for done in ordered_map(run, range(0, source.n_rows, size), n_threads):
-            progress.advance(done)
+    run_on_rows(match, source.n_rows, size, n_threads, verbose)
     best_first = matches[:, ::-1]
     return SimilarRows(LAST_ROW - (best_first & LAST_ROW), (best_first >> ROW_BITS) / n_trees)

@@ -24,8 +24,7 @@ from treeforge.lazy import require
 from treeforge.model.fitted import Model, model_of
 from treeforge.predict.shapes import largest_tree
 from treeforge.predict.values import tabulate_values
-from treeforge.progress import Progress, Verbose
-from treeforge.threads import ordered_map
+from treeforge.progress import Verbose, run_on_rows
 
 _TASK_VISITS = 1 << 24  # (node, row) pairs: short enough for Ctrl-C and the progress bar
 _VISITS_PER_THREAD = 1 << 18  # fewer do not repay starting a thread
@@ -158,14 +157,10 @@ class Explainer:
         size = min(_TASK_VISITS // forest.node_count, most, n_rows // n_threads)
         size = max(1, -(-size // LANES)) * LANES
 
-        def run(start: int) -> int:
-            stop = min(start + size, n_rows)
+        def explain(start: int, stop: int) -> None:
             receive(slice(start, stop), self._explain(source.dense(start, stop)))
-            return stop - start
 
-        with Progress(n_rows, "rows", verbose) as progress:
-            for done in ordered_map(run, range(0, n_rows, size), n_threads):
-                progress.advance(done)
+        run_on_rows(explain, n_rows, size, n_threads, verbose)
 
 
 def _aligned_zeros(*shape: int) -> NDArray[np.float64]:

@@ -16,7 +16,7 @@ from treeforge.model.forest import Forest
 from treeforge.predict.crowns import CACHED_NODES
 from treeforge.predict.layouts import Layouts
 from treeforge.predict.sparse import SparseWalker
-from treeforge.predict.tiles import for_row_ranges, tiles
+from treeforge.predict.tiles import as_one_tile, for_row_ranges, tiles
 from treeforge.predict.walkers import StoredWalker, Walker
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
@@ -100,7 +100,7 @@ class Predictor:
         means = np.empty((source.n_rows, self._width))
         walker = self.layouts.for_values(source, n_jobs)
         if self._is_tiny(source, walker):
-            walker.average((source.dense(), source.n_columns, 1), means, _NO_WINNERS)
+            walker.average(as_one_tile(source, walker.reads_float32), means, _NO_WINNERS)
             return means
 
         def work(rows: slice, cells: Any) -> None:
@@ -124,7 +124,7 @@ class Predictor:
                 winners[rows] = decisions.winners(means, self.decision_threshold)
 
         if self._is_tiny(source, walker):
-            work(slice(0, source.n_rows), (source.dense(), source.n_columns, 1))
+            work(slice(0, source.n_rows), as_one_tile(source, walker.reads_float32))
         else:
             self._for_tiles(source, walker, work, self._width, n_jobs, verbose)
         return winners
@@ -146,7 +146,7 @@ class Predictor:
             leaves[:, rows] = found
 
         if self._is_tiny(source, walker):
-            work(slice(0, source.n_rows), (source.dense(), source.n_columns, 1))
+            work(slice(0, source.n_rows), as_one_tile(source, walker.reads_float32))
         else:
             self._for_tiles(source, walker, work, self._n_trees, n_jobs, verbose)
         return leaves.T

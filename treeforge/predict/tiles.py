@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from treeforge.data.source import Source, copy_cells
 from treeforge.kernels.predict.lowered import BLOCK
-from treeforge.progress import Progress, Verbose
-from treeforge.threads import ordered_map
+from treeforge.progress import Verbose, run_on_rows
 
 _TASK_ROWS = 1 << 16
 _TASK_CELLS = 1 << 22  # of input or of output
@@ -71,6 +70,14 @@ def tiles(
         yield Tile(start + first, start + last, cells, *steps)
 
 
+def as_one_tile(source: Source, keeps_float32: bool) -> tuple[NDArray[Any], int, int]:
+    """The cells and steps of a few dense rows. Setting up `tiles` would outlast their walk."""
+    block = source.block(0, source.n_rows)
+    if type(block) is list:
+        return np.array(block, np.float64), 1, source.n_rows
+    return np.ascontiguousarray(block, None if keeps_float32 else np.float64), source.n_columns, 1
+
+
 def for_row_ranges(
     work: Callable[[int, int], None], n_rows: int, row_cells: int, n_threads: int, verbose: Verbose
 ) -> None:
@@ -80,12 +87,4 @@ def for_row_ranges(
     largest = max(BLOCK // 2, min(_TASK_ROWS, _TASK_CELLS // row_cells))
     rounds = -(-n_rows // (largest * n_threads))
     size = -(-n_rows // (rounds * n_threads))
-
-    def run(start: int) -> int:
-        stop = min(start + size, n_rows)
-        work(start, stop)
-        return stop - start
-
-    with Progress(n_rows, "rows", verbose) as progress:
-        for done in ordered_map(run, range(0, n_rows, size), n_threads):
-            progress.advance(done)
+    run_on_rows(work, n_rows, size, n_threads, verbose)
