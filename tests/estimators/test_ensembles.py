@@ -160,16 +160,22 @@ def test_a_bag_of_pipelines_reads_a_frame_by_name():
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
-@pytest.mark.parametrize("min_samples_leaf", [8, 90], ids=["mixed", "bisected"])
-def test_quantiles_follow_meinshausens_definition(min_samples_leaf, weights, tmp_path):
+@pytest.mark.parametrize(
+    ("min_samples_leaf", "y", "copies"),
+    [(8, AMOUNTS, 1), (90, AMOUNTS, 1), (90, np.nan_to_num(X[:, 0]), 8)],
+    ids=["mixed", "bisected", "bisected off the grid"],
+)
+def test_quantiles_follow_meinshausens_definition(min_samples_leaf, y, copies, weights, tmp_path):
+    known, y = X.repeat(copies, axis=0), y.repeat(copies) + np.arange(copies * len(y)) * 1e-6
+    weights = None if weights is None else weights.repeat(copies)
     forest = RandomForestRegressor(7, min_samples_leaf=min_samples_leaf, quantiles=True)
-    forest.fit(X, AMOUNTS, sample_weight=weights)
+    forest.fit(known, y, sample_weight=weights)
     rows, wanted = numbers(1, 30)[0], [0.913, 0.107, 0.503, 0, 1]
-    shares = forest.apply(rows)[:, :, None] == forest.apply(X).T
+    shares = forest.apply(rows)[:, :, None] == forest.apply(known).T
     shares = shares * (1.0 if weights is None else weights)
     masses = (shares / shares.sum(axis=2, keepdims=True)).mean(axis=1)
     expected = [  # NumPy 2.0 would give a weightless row for the quantile 0
-        np.quantile(AMOUNTS[m > 0], wanted, weights=m[m > 0], method="inverted_cdf") for m in masses
+        np.quantile(y[m > 0], wanted, weights=m[m > 0], method="inverted_cdf") for m in masses
     ]
     assert_allclose(forest.predict_quantiles(rows, wanted), expected)
     forest.save(tmp_path / "model.tforge")

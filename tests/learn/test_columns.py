@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from treeforge.data.source import encode_training
 from treeforge.kernels.split.data import NO_RANK
@@ -38,3 +39,20 @@ def test_the_ranks_of_distinct_values(n_rows, seed):
         np.testing.assert_array_equal(found, ranks + 1)
         np.testing.assert_array_equal(values[1:], distinct)
         assert columns.missing_rank[feature] == (len(distinct) if np.isnan(x).any() else NO_RANK)
+
+
+@pytest.mark.parametrize("density", [0, 0.002, 0.3, 1])
+def test_sparse_columns_are_ranked_in_blocks(density, monkeypatch, seed):
+    monkeypatch.setattr("treeforge.learn.columns._BLOCK_CELLS", (1, 100))
+    rng = np.random.default_rng(seed)
+    X = columns_of_every_sort(rng, 1200).reshape(300, 40)
+    X[rng.random(X.shape) >= density] = X[:, [0, 7, 8, 39]] = 0
+    columns = rank_columns(*encode_training(sparse.csr_array(X)), n_threads=2)
+    for feature, x in enumerate(X.T):
+        distinct, ranks = np.unique(np.append(x, 0), return_inverse=True)
+        found = np.full(len(x) + 1, columns.zero_rank[feature])
+        stored = slice(*columns.rank_start[feature : feature + 2])
+        found[columns.stored_row[stored]] = columns.stored_rank[stored]
+        values = columns.values[columns.value_start[feature] :][: columns.n_values[feature]]
+        np.testing.assert_array_equal(found, ranks + 1)
+        np.testing.assert_array_equal(values[1:], distinct)
