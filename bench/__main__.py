@@ -25,7 +25,6 @@ def _parser() -> argparse.ArgumentParser:
         help="thread counts (default: %(default)s)",
     )
     add("--quick", action="store_true", help="only a selection that takes a few minutes")
-    add("--published", action="store_true", help="only the rows of the published run")
     add("--list", action="store_true", help="name the rows and stop")
     add("--ours-only", action="store_true", help="run no peers, for tuning")
     add("--scale", type=float, default=1.0, help="multiply all row counts, for a smoke test")
@@ -39,9 +38,9 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     for pattern in options.rows:
-        if not select([pattern], options.quick, options.published):
+        if not select([pattern], options.quick):
             parser.error(f"no row matches {pattern!r}; see --list")
-    rows = select(options.rows, options.quick, options.published)
+    rows = select(options.rows, options.quick)
     if options.list:
         print("\n".join(f"{row.name:<40}{row.about}" for row in rows))
         return 0

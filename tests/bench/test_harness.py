@@ -9,7 +9,6 @@ from bench.datasets import SCALE_VARIABLE, Synthetic
 from bench.measure import FALLS_BACK, INTELEX, OURS, Job, LeftOut, Reading, Row, measure
 from bench.models import fit_job, forest
 from bench.rows import ROWS, select
-from bench.rows.published import LEFT_OUT
 
 
 def scripted(readings, calls=None, name="forest-fit/adult", **options):
@@ -137,9 +136,8 @@ def test_the_serial_share_follows_from_wall_and_cpu_time(wall, cpu, share):
     assert results.serial_share(record) == pytest.approx(share)
 
 
-def test_the_published_rows_cover_every_group():
-    assert set(LEFT_OUT) <= {row.name for row in ROWS}
-    assert {row.name.partition("/")[0] for row in select([], published=True)} == set(targets.GROUPS)
+def test_the_rows_cover_every_group():
+    assert {row.name.partition("/")[0] for row in select([])} == set(targets.GROUPS)
 
 
 def test_generated_data_is_seeded_and_as_described(monkeypatch):
