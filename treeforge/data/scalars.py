@@ -136,9 +136,14 @@ def to_microseconds(value: Any) -> float:
         value = value.asm8
     if isinstance(value, np.generic):
         return float(ticks_to_microseconds(np.array([value]))[0])
+    return float(whole_microseconds(value))
+
+
+def whole_microseconds(value: Any) -> int:
+    """`to_microseconds` of a plain duration or date, without the rounding of a float."""
     if not isinstance(value, timedelta):
         value = match_key(value) - (EPOCH_UTC if is_zoned(value) else EPOCH)
-    return float(value // _MICROSECOND)
+    return value // _MICROSECOND
 
 
 def _parse_fraction(text: str) -> Fraction:

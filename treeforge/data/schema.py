@@ -81,11 +81,6 @@ class Schema(Record):
         return tuple(column.name for column in self.columns)
 
     @cached_property
-    def is_numeric(self) -> bool:
-        """Whether every column holds numbers or booleans."""
-        return all(column.is_numeric for column in self.columns)
-
-    @cached_property
     def is_plain(self) -> bool:
         """Whether a matrix of numbers needs no encoding."""
         # Asking each of very many columns would show in a model's first call.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.aliases import EXACT_INTEGERS
-from treeforge.data.scalars import EPOCH, EPOCH_UTC, is_zoned, match_key
+from treeforge.data.scalars import whole_microseconds
 from treeforge.data.schema import Column
 from treeforge.export.conditions import Condition, Interval
 from treeforge.export.dialects import Dialect
@@ -28,12 +27,6 @@ def _last_microsecond(cut: float) -> int:
         return math.floor(cut)
     halfway = (int(cut) + int(math.nextafter(cut, math.inf))) // 2
     return halfway if float(halfway) <= cut else halfway - 1
-
-
-def _whole_microseconds(value: Any) -> int:
-    if not isinstance(value, timedelta):
-        value = match_key(value) - (EPOCH_UTC if is_zoned(value) else EPOCH)
-    return value // timedelta(microseconds=1)
 
 
 class Writer:
@@ -170,7 +163,7 @@ class Writer:
     def _category(self, column: Column, code: int, sort: str) -> str:
         value = column.categories[code]
         if sort in TIMES:
-            return self.dialect.time(_whole_microseconds(value), sort)
+            return self.dialect.time(whole_microseconds(value), sort)
         if sort in ("number", "boolean"):
             return self.number(float(value))
         return self.dialect.literal(value)
