@@ -1,4 +1,5 @@
 import time
+import warnings
 
 import dask.dataframe as dd
 import numpy as np
@@ -23,6 +24,17 @@ def test_predictions_equal_local_ones(client, table, forest):
     shares = distributed.predict_proba(forest, frame).compute()
     assert list(shares.columns) == list(forest.classes_)
     np.testing.assert_array_equal(shares, forest.predict_proba(table))
+
+
+@pytest.mark.parametrize("predict", [distributed.predict, distributed.predict_proba])
+def test_a_broken_column_is_reported_on_the_client(client, table, forest, predict):
+    lazy = predict(forest, dd.from_pandas(table.assign(a=np.nan), 2))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        lazy.compute()
+        deadline = time.monotonic() + 30  # warnings travel apart from results
+        while len(caught) < lazy.npartitions and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert any("Column 'a' is mostly missing" in str(warning.message) for warning in caught)
 
 
 def test_scoring_needs_no_cluster(table):

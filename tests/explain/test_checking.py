@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from treeforge import DecisionTreeRegressor, RandomForestClassifier
+from treeforge import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.checks import DataCheck
 from treeforge.data.schema import Schema
 from treeforge.data.source import bind
@@ -103,6 +103,17 @@ def test_a_broken_column_gives_one_warning(model, case, n_rows):
     for predict in model.predict, model.predict_proba:
         with pytest.warns(UserWarning, match=f"Column {name!r}") as caught:
             predict(X)
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("broken", [{"age": np.nan}, {"plan": list("ABCD") * 30}])
+def test_quantiles_of_a_broken_column_give_one_warning(broken):
+    X = customers(120)[["plan", "age"]]
+    forest = RandomForestRegressor(5, quantiles=True).fit(X, X["age"] + X["plan"].str.len())
+    for predict in forest.predict_quantiles, forest.predict_interval:
+        predict(X)
+        with pytest.warns(UserWarning, match=f"Column {min(broken)!r}") as caught:
+            predict(X.assign(**broken))
         assert [warning.filename for warning in caught] == [__file__]
 
 

@@ -18,6 +18,7 @@ from treeforge.data.files.writing import to_arrow
 from treeforge.data.source import Source
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
+from treeforge.threads import thread_count
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,16 @@ class Scores:
         if request.n_reasons and model.n_outputs > 1:
             raise ValueError("--reasons needs a model of one target.")
         self.model, self.request, self._jobs = model, request, jobs
-        self._forest = None if request.coverage is None else _quantile_forest(path, request, jobs)
+        self._kept: Any = (
+            None if request.coverage is None else _kept_targets(path, request.coverage)
+        )
         self._labels = [to_arrow(classes) for classes in model.classes or ()]
         tags = [""] if model.n_outputs == 1 else [f"_{k}" for k in range(model.n_outputs)]
         self._names = [*request.keep, *(f"prediction{tag}" for tag in tags)]
         if request.wants_probabilities:
             outputs = zip(tags, model.classes or (), strict=True)
             self._names += [f"probability{tag}_{c}" for tag, labels in outputs for c in labels]
-        if self._forest is not None:
+        if self._kept is not None:
             self._names += ["lower", "upper"]
         for number in range(1, min(request.n_reasons, len(model.schema.columns)) + 1):
             self._names += [f"reason_{number}", f"shap_{number}"]
@@ -59,10 +62,9 @@ class Scores:
         """The output for a batch, in one or more parts. `source` is its features, encoded."""
         for rows in parts(self.model, source.n_rows):
             columns = [cells[rows] for cells in batch.kept.values()]
-            columns += self._predictions(source.part(rows.start, rows.stop))
-            if self._forest is not None:
-                ends = self._forest.predict_interval(batch.features[rows], self.request.coverage)
-                columns += list(np.ascontiguousarray(ends.T))
+            columns += self._predictions(part := source.part(rows.start, rows.stop))
+            if self.request.coverage is not None:
+                columns += self._interval(part, self.request.coverage)
             if self.request.n_reasons:
                 columns += self._reasons(batch.features[rows])
             yield dict(zip(self._names, columns, strict=True))
@@ -83,6 +85,13 @@ class Scores:
             shares = list(np.ascontiguousarray(means.T)) if wants_shares else []
         return [*map(pa.DictionaryArray.from_arrays, winners, self._labels), *shares]
 
+    def _interval(self, source: Source, coverage: float) -> list[Any]:
+        from treeforge.learn.quantiles import interval_ends, predict_quantiles
+
+        shares, n_threads = interval_ends(coverage), thread_count(self._jobs)
+        ends = predict_quantiles(self.model, self._kept, source, shares, n_threads)
+        return list(np.ascontiguousarray(ends.T))
+
     def _reasons(self, features: Any) -> list[Any]:
         from treeforge.explain import top_reasons
 
@@ -96,13 +105,12 @@ class Scores:
         ]
 
 
-def _quantile_forest(path: Path, request: Request, jobs: int | None) -> Any:
-    if not 0 < (request.coverage or 0) <= 1:
-        raise ValueError(f"--interval is a share above 0, such as 0.9, not {request.coverage:g}.")
-    estimator = treeforge.load(path)
-    if not estimator.get_params(deep=False).get("quantiles"):
+def _kept_targets(path: Path, coverage: float) -> Any:
+    if not 0 < coverage <= 1:
+        raise ValueError(f"--interval is a share above 0, such as 0.9, not {coverage:g}.")
+    if (kept := treeforge.load(path).fit_record_.kept_targets) is None:
         raise ValueError("--interval needs a regression forest fitted with --set quantiles=True.")
-    return estimator.set_params(n_jobs=jobs, verbose=False)
+    return kept
 
 
 def predict_here(scores: Scores, output: Path) -> Seen:

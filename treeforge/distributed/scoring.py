@@ -3,15 +3,17 @@
 import uuid
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask import delayed
-from distributed import get_client
+from distributed import get_client, warn
 
 from treeforge.data.source import bind
+from treeforge.explain.checking import warn_if_broken
 from treeforge.model.fitted import Model, model_of
 from treeforge.predict.predictor import predict_source, predictor_of
 
@@ -108,16 +110,22 @@ def _map(score: Callable[[pd.DataFrame, Model], Any], model: Model, frame: Any) 
     return dd.map_partitions(score, frame, shared, meta=meta, enforce_metadata=False)
 
 
+def _checked(predict: Callable[..., Any], part: pd.DataFrame, model: Model) -> Any:
+    source = bind(model.schema, part)
+    found = predict(source, n_jobs=1)  # Dask already runs a task on each of a worker's threads
+    warn_if_broken(model, source, warn=warn)  # Dask's `warn` reaches the client
+    return found
+
+
 def _means(part: pd.DataFrame, model: Model) -> Any:
     if not len(part):  # its dtypes may be anything
         return np.empty((0, model.forest.width))
-    # One thread: Dask already runs a task on each of a worker's threads.
-    return predictor_of(model).means(bind(model.schema, part), n_jobs=1)
+    return _checked(predictor_of(model).means, part, model)
 
 
 def _predictions(part: pd.DataFrame, model: Model) -> Any:
     if len(part):
-        values = predict_source(model, bind(model.schema, part), n_jobs=1)
+        values = _checked(partial(predict_source, model), part, model)
     else:
         values = model.decide(_means(part, model))
     if model.n_outputs > 1:

@@ -14,7 +14,8 @@ from treeforge.estimators.record import FitRecord
 from treeforge.estimators.sampling import plan_sampling
 from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.estimators.weights import row_weights
-from treeforge.learn.quantiles import index_targets, keep_targets, predict_quantiles
+from treeforge.explain.checking import warn_if_broken
+from treeforge.learn.quantiles import interval_ends, keep_targets, predict_quantiles
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
@@ -125,14 +126,10 @@ class ForestRegressor(ForestEstimator, TreeRegressor):
         >>> forest.predict_quantiles([[0]], [0.5, 0.9]).tolist()
         [[3.0, 50.0]]
         """
-        source, shares = self._bind(X), np.asarray(quantiles, np.float64)
-        if (kept := self.fit_record_.kept_targets) is None:
-            raise ValueError("Fit the forest with quantiles=True to predict quantiles.")
+        shares = np.asarray(quantiles, np.float64)
         if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
-        model, n_threads = self.model_, thread_count(self.n_jobs)
-        neighbours = self._view("neighbours", lambda: index_targets(model, kept))
-        found = predict_quantiles(model, neighbours, source, shares.ravel(), n_threads)
+        found = self._quantiles(X, shares.ravel())
         return found if shares.ndim else found[:, 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
@@ -159,4 +156,12 @@ class ForestRegressor(ForestEstimator, TreeRegressor):
         """
         if not 0 < coverage <= 1:
             raise ValueError(f"coverage must be above 0 and up to 1, not {coverage!r}.")
-        return self.predict_quantiles(X, [(1 - coverage) / 2, (1 + coverage) / 2])
+        return self._quantiles(X, interval_ends(coverage))
+
+    def _quantiles(self, X: Any, shares: NDArray[np.float64]) -> NDArray[np.float64]:
+        source, model = self._bind(X), self.model_
+        if (kept := self.fit_record_.kept_targets) is None:
+            raise ValueError("Fit the forest with quantiles=True to predict quantiles.")
+        found = predict_quantiles(model, kept, source, shares, thread_count(self.n_jobs))
+        warn_if_broken(model, source, stacklevel=4)
+        return found

@@ -1,6 +1,7 @@
 """Whether data to be scored looks like the data that a model was fitted on."""
 
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,7 +81,9 @@ def broken_columns(model: Model, check: DataCheck) -> dict[Any, str]:
     return {model.schema.names[at]: fault for at, fault in faults if _used_columns(model)[at]}
 
 
-def warn_if_broken(model: Model, source: Source, stacklevel: int = 3) -> None:
+def warn_if_broken(
+    model: Model, source: Source, stacklevel: int = 3, warn: Callable[..., None] = warnings.warn
+) -> None:
     """Give one warning for all broken columns of `source`, which has just been predicted."""
     if source.n_rows < FEWEST_JUDGED:
         return
@@ -93,7 +96,7 @@ def warn_if_broken(model: Model, source: Source, stacklevel: int = 3) -> None:
         check.add(source.select(doubtful))
         if faults := list(check.faults().values()):
             more = f" Another {len(faults) - 5} columns are broken." if len(faults) > 5 else ""
-            warnings.warn(
+            warn(
                 f"{' '.join(faults[:5])}{more} The predictions may be poor; "
                 "treeforge.explain.check_data(model, X) gives the details.",
                 stacklevel=stacklevel,

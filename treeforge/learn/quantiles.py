@@ -32,7 +32,7 @@ def keep_targets(
     }
 
 
-def index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
+def _index_targets(model: Model, kept: Mapping[str, NDArray[Any]]) -> Neighbours:
     """What `keep_targets` gave, by leaf. It may come from a file, so it is checked."""
     node_start = model.forest.arrays["node_start"]
     targets, weights = (np.array(kept[name], np.float64) for name in ("targets", "weights"))
@@ -70,10 +70,22 @@ def _like_rows_together(neighbours: Neighbours, leaves: NDArray[np.int32]) -> ND
     return neighbours.members.take(middles, mode="clip").sum(axis=1).argsort()
 
 
+def interval_ends(coverage: float) -> NDArray[np.float64]:
+    """The shares whose quantiles bound a central interval."""
+    return np.array([(1 - coverage) / 2, (1 + coverage) / 2])
+
+
 def predict_quantiles(
-    model: Model, neighbours: Neighbours, source: Source, shares: NDArray[Any], n_threads: int
+    model: Model,
+    kept: Mapping[str, NDArray[Any]],
+    source: Source,
+    shares: NDArray[Any],
+    n_threads: int,
 ) -> NDArray[np.float64]:
-    """A column for each of `shares`."""
+    """A column for each of `shares`. `kept` is what `keep_targets` gave for this model."""
+    if "neighbours" not in model.derived:
+        model.derived["neighbours"] = _index_targets(model, kept)
+    neighbours = model.derived["neighbours"]
     order, n_ranks = np.argsort(shares), len(neighbours.targets)
     found, rising = np.empty((source.n_rows, len(shares))), shares[order]
     fewest, most = (max(256, cells // len(model.forest)) for cells in _TASK_CELLS)
