@@ -3,7 +3,7 @@
 import numpy as np
 
 from treeforge._jit.compile import brief_kernel, inline, kernel
-from treeforge._jit.memory import F64s, I32s
+from treeforge._jit.memory import F64s, I32s, U8s
 from treeforge._jit.scalars import below, pick, random_bits
 from treeforge._jit.simd import splat, store
 
@@ -72,11 +72,16 @@ def draw_by_weight(
 
 
 @inline
+def _drawn_row(seed: int, draw: int, n_rows: int) -> int:
+    return below(random_bits(seed, draw), n_rows)
+
+
+@inline
 def _draw_evenly(seed: int, n_draws: int, counts: F64s) -> None:
     for row in range(len(counts)):
         counts[row] = 0.0
     for draw in range(n_draws):
-        counts[below(random_bits(seed, draw), len(counts))] += 1.0
+        counts[_drawn_row(seed, draw, len(counts))] += 1.0
 
 
 @kernel
@@ -89,6 +94,20 @@ def draw_counts(seed: int, n_draws: int, counts: F64s) -> None:
 def draw_few_counts(seed: int, n_draws: int, counts: F64s) -> None:
     """The same for so few rows that threads would lose more by handing over the GIL."""
     _draw_evenly(seed, n_draws, counts)
+
+
+@kernel
+def draw_many_counts(seed: int, n_draws: int, tally: U8s, counts: F64s) -> None:
+    """The same for more rows than the cache holds floats. `tally` has a zero byte for each."""
+    for row in range(len(counts)):
+        counts[row] = 0.0
+    for draw in range(n_draws):
+        row = _drawn_row(seed, draw, len(counts))
+        tally[row] = tally[row] + 1 & 255
+        if tally[row] == 0:
+            counts[row] += 256.0
+    for row in range(len(counts)):
+        counts[row] += tally[row]
 
 
 @kernel

@@ -13,13 +13,14 @@ from treeforge.kernels.bootstrap import (
     draw_by_weight,
     draw_counts,
     draw_few_counts,
+    draw_many_counts,
     list_drawn,
 )
 
 ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""
 
-_FEW_ROWS = 25_000
+_FEW_ROWS, _MANY_ROWS = 25_000, 300_000
 _WORD = 2**64
 
 
@@ -90,12 +91,16 @@ class Sampling:
 
     def _draw_repeating(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
         (size, chances), seed = self._units, derive_seed(self.seed, tree, ROWS)
-        if chances is None:
-            (draw_few_counts if n_draws + size < _FEW_ROWS else draw_counts)(seed, n_draws, counts)
-            return
-        counts[:] = 0.0
-        guide = np.zeros((1 << size.bit_length()) + 1, np.int32)  # so that its fractions are exact
-        draw_by_weight(seed, n_draws, int(self.sets_aside), chances, np.empty(size), guide, counts)
+        if chances is not None:
+            counts[:], sets_aside = 0.0, int(self.sets_aside)
+            guide = np.zeros((1 << size.bit_length()) + 1, np.int32)  # its fractions are exact
+            draw_by_weight(seed, n_draws, sets_aside, chances, np.empty(size), guide, counts)
+        elif n_draws + size < _FEW_ROWS:
+            draw_few_counts(seed, n_draws, counts)
+        elif size < _MANY_ROWS:
+            draw_counts(seed, n_draws, counts)
+        else:
+            draw_many_counts(seed, n_draws, np.zeros(size, np.uint8), counts)
 
     def _draw_distinct(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
         (size, chances), generator = self._units, self._generator(tree, ROWS)
