@@ -125,8 +125,7 @@ def infer_schema(
 
 def _plain_source(matrix: Any, positions: list[int] | None) -> Source:
     """A matrix whose numbers need no encoding."""
-    is_dense = type(matrix) is np.ndarray or not is_sparse(matrix)
-    return MatrixSource(matrix, positions) if is_dense else SparseSource(matrix)
+    return MatrixSource(matrix, positions) if type(matrix) is np.ndarray else SparseSource(matrix)
 
 
 def _refuse_sparse(column: Column) -> None:

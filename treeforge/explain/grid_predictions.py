@@ -10,7 +10,7 @@ from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.shapes import largest_tree
 from treeforge.predict.values import tabulate_values
-from treeforge.progress import Progress, Verbose
+from treeforge.progress import Verbose, run_on_rows
 from treeforge.threads import ordered_map
 
 # None of these depends on the number of threads, so neither does the order of a sum.
@@ -102,12 +102,12 @@ class GridPredictor:
         if weights is None or self._is_individual:
             weights = np.empty(0)
         size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // source.n_columns))
-        with Progress(n_rows, "rows", verbose) as progress:
-            for start in range(0, n_rows, size):
-                stop = min(start + size, n_rows)
-                cells = np.ascontiguousarray(source.dense(start, stop).T)
-                own = totals[:, start:stop] if self._is_individual else totals
-                self._add_block(cells, np.ascontiguousarray(weights[start:stop]), own, n_threads)
-                progress.advance(stop - start)
+
+        def add(start: int, stop: int) -> None:
+            cells = np.ascontiguousarray(source.dense(start, stop).T)
+            own = totals[:, start:stop] if self._is_individual else totals
+            self._add_block(cells, np.ascontiguousarray(weights[start:stop]), own, n_threads)
+
+        run_on_rows(add, n_rows, size, 1, verbose)  # the threads work within a block
         totals /= len(self._model.forest)
         return totals if self._is_individual else totals / (weights.sum() or n_rows)

@@ -6,6 +6,7 @@ import numpy as np
 
 from treeforge._jit.compile import Kernel
 from treeforge.kernels.criteria import Task, criterion_named
+from treeforge.kernels.criteria.entropy import FEW_CLASSES
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
 from treeforge.kernels.split.data import Columns, Targets
@@ -28,7 +29,6 @@ _NO_DATA = {"columns": Columns(), "targets": Targets()}
 
 _SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
 _SLOW_CELL = 200  # in ordinary cells: without a bound on the gain, in C4.5, or among many classes
-_MANY_CLASSES = 32
 
 
 class Builder:
@@ -93,7 +93,7 @@ class Builder:
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
         plan = self.plan
-        has_many_classes = sum(self.training.n_classes) > _MANY_CLASSES
+        has_many_classes = sum(self.training.n_classes) > FEW_CLASSES
         is_slow = (
             plan.criterion.scaled_spread == "says nothing" or plan.recipe.c45 or has_many_classes
         )
