@@ -166,7 +166,7 @@ def test_a_bag_of_pipelines_reads_a_frame_by_name():
     ids=["mixed", "bisected", "bisected off the grid"],
 )
 def test_quantiles_follow_meinshausens_definition(min_samples_leaf, y, copies, weights, tmp_path):
-    known, y = X.repeat(copies, axis=0), y.repeat(copies) + np.arange(copies * len(y)) * 1e-6
+    known, y = X.repeat(copies, axis=0), np.add.outer(y, np.arange(copies) * 1e-6).ravel()
     weights = None if weights is None else weights.repeat(copies)
     forest = RandomForestRegressor(7, min_samples_leaf=min_samples_leaf, quantiles=True)
     forest.fit(known, y, sample_weight=weights)
