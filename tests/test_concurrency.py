@@ -16,7 +16,10 @@ from sklearn.base import clone
 import treeforge as tf
 from tests.tables import assert_same_trees, mixed_table
 from treeforge import threads
+from treeforge._jit import cache, machine_code
+from treeforge._jit.compile import Kernel
 from treeforge.explain import shap_values
+from treeforge.kernels.bootstrap import draw_counts
 from treeforge.learn import builder
 
 N_THREADS = 12
@@ -112,6 +115,29 @@ def test_ctrl_c_stops_the_work_and_leaves_the_model_usable(job, n_jobs):
             thread.join(PATIENCE)
             assert not thread.is_alive()
     assert_array_equal(model.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("step", ["storable", "load"])
+def test_ctrl_c_waits_until_a_kernel_is_compiled_and_loaded(step, monkeypatch):
+    original, steps_ended = getattr(machine_code, step), []
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        steps_ended.append(original(*arguments))
+        return steps_ended[0]
+
+    monkeypatch.setattr(machine_code, step, interrupted)
+    monkeypatch.setattr(cache, "load", lambda name: None)
+    kernel, counts = Kernel(draw_counts._function), np.empty(3)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kernel(0, 7, counts)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    kernel(0, 7, counts)
+    assert (len(steps_ended), counts.sum()) == (1, 7)
 
 
 def test_a_full_disk_keeps_the_saved_model(tmp_path, monkeypatch):

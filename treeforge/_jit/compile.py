@@ -5,9 +5,12 @@ holds no lock, raises only for a bug, and is built when first used. A kernel is 
 another kernel calls it through a struct field, so that a fit compiles only the parts that it uses.
 """
 
+import contextlib
 import functools
 import inspect
+import signal
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -50,6 +53,23 @@ def _announce_compiling() -> None:
         print("treeforge: compiling for this machine; later runs skip this.", file=sys.stderr)
 
 
+@contextlib.contextmanager
+def _using_llvm() -> Iterator[None]:
+    """One thread at a time. Ctrl-C waits: llvmlite would free a half handed-over module twice."""
+    with global_compiler_lock:
+        handler, heard = signal.getsignal(signal.SIGINT), []
+        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+            yield
+            return
+        signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            if heard:
+                handler(*heard[0])
+
+
 def _ingredients(part: Any) -> Iterator[tuple[str | None, str]]:
     """The module and name of a function and of all that it closes over; for a constant, its text.
 
@@ -89,7 +109,7 @@ class Kernel:
         return f"{self._function.__module__}.{self._function.__name__}-{key}"
 
     def _compile(self) -> Any:
-        with global_compiler_lock:
+        with _using_llvm():
             _announce_compiling()
             return machine_code.storable(self._function, self._holds_gil)
 
@@ -99,11 +119,11 @@ class Kernel:
 
     def assembly(self) -> str:
         """Its machine code for the chosen target, as text."""
-        with global_compiler_lock:
+        with _using_llvm():
             return machine_code.assembly(self._function, self._holds_gil)
 
     def _load(self) -> Any:
-        with global_compiler_lock:
+        with _using_llvm():
             if self._result is None:
                 if (stored := cache.load(self.name)) is None:
                     cache.store(self.name, stored := self._compile())
@@ -123,7 +143,7 @@ class Kernel:
         if IS_UNCOMPILED:
             return uncompiled.address_of(self._function)
         result = self._load()
-        with global_compiler_lock:
+        with _using_llvm():
             return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
     @functools.cached_property
