@@ -1,13 +1,29 @@
-"""Imports that wait until they are needed: a package's names, and optional libraries."""
+"""What waits until it is needed: attributes, a package's names, and optional libraries."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 # This cannot wait. A local Dask cluster sets it to 1 for its workers and leaves it so, perhaps
 # between `import treeforge`, which runs this module, and the first use of threads.
 OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """The standard one without Python 3.11's lock, which a fork can inherit held.
+
+        Threads that ask at once may each compute the value, but all get the first that is stored.
+        """
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 def lazy_names(

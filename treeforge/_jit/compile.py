@@ -21,6 +21,7 @@ from treeforge._jit import cache, machine_code
 from treeforge._jit.machine_code import signature_of
 from treeforge._jit.memory import RoutineType, SpanType, builtin, check_span
 from treeforge._jit.target import IS_UNCOMPILED
+from treeforge.lazy import cached_property
 
 if IS_UNCOMPILED:
     from treeforge._jit.uncompiled import functions as uncompiled
@@ -102,7 +103,7 @@ class Kernel:
             function.__qualname__ = f"{function.__name__}_{zlib.crc32(self._description.encode())}"
         KERNELS.append(self)
 
-    @functools.cached_property
+    @cached_property
     def name(self) -> str:
         """What the cache calls it. An edit to any source that it depends on changes the name."""
         key = cache.fingerprint(self._description, {__name__, *self._modules})
@@ -130,14 +131,14 @@ class Kernel:
                 self._result = machine_code.load(stored)
             return self._result
 
-    @functools.cached_property
+    @cached_property
     def unchecked(self) -> Callable[..., Any]:
         """The compiled function itself, for callers that vouch for their arrays."""
         if IS_UNCOMPILED:
             return uncompiled.as_entry_point(self._function)
         return self._load().entry_point
 
-    @functools.cached_property
+    @cached_property
     def address(self) -> int:
         """Where other kernels call it."""
         if IS_UNCOMPILED:
@@ -146,12 +147,12 @@ class Kernel:
         with _using_llvm():
             return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
-    @functools.cached_property
+    @cached_property
     def routine_type(self) -> RoutineType:
         """The type of the struct fields that can hold it."""
         return RoutineType(signature_of(self._function))
 
-    @functools.cached_property
+    @cached_property
     def _spans(self) -> list[tuple[int, SpanType]]:
         parameters = enumerate(signature_of(self._function).args)
         return [(position, kind) for position, kind in parameters if isinstance(kind, SpanType)]
