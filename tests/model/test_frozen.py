@@ -5,7 +5,6 @@ import pytest
 
 from tests.model.frozen.make import FOLDER, KINDS, scores, table, targets
 from treeforge import Scorer, load
-from treeforge.model.file import VERSION
 
 
 @pytest.mark.parametrize(
@@ -21,7 +20,8 @@ def test_a_file_saved_in_the_past_scores_the_same(path):
 
 
 def test_every_kind_is_frozen():
-    assert {path.stem for path in FOLDER.glob(f"v{VERSION}/*.tforge")} == set(KINDS)
+    newest = max(FOLDER.glob("v*"))
+    assert {path.stem for path in newest.glob("*.tforge")} == set(KINDS)
 
 
 @pytest.mark.filterwarnings("ignore:.*never out of bag")

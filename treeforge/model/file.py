@@ -24,7 +24,7 @@ from treeforge.model.validation import require, validate
 from treeforge.model.values import value_from_json, value_to_json
 from treeforge.model.weighting import Weighting
 
-VERSION = 2
+VERSION = 3
 _HEADER = "treeforge.json"
 _HEADER_OFFSET = 30  # where a zip names its first member
 _PICKLE_START = b"\x80"
