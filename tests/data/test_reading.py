@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from treeforge import DecisionTreeClassifier, DecisionTreeRegressor
-from treeforge.data.rows import row_values
+from treeforge.data.names import row_values
 from treeforge.data.schema import Column, Conventions, Schema
 from treeforge.data.source import bind, infer_schema
 from treeforge.data.targets import decode_bytes

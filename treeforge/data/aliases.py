@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from treeforge.data.scalars import is_period
+from treeforge.data.scalars import EXACT_INTEGERS, is_period
 
-EXACT_INTEGERS = 2**53
-"""Up to here, float64 tells all integers apart."""
 _END = r"(-?(?:inf|\d+(?:\.\d+)?))"
 _INTERVAL = re.compile(rf"([(\[]){_END}, {_END}([)\]])")
 

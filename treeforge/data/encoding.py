@@ -22,9 +22,9 @@ from treeforge.data.cells import (
     time_zone,
     to_list,
 )
+from treeforge.data.column import Column
 from treeforge.data.containers import is_kernel_ready, to_floats
 from treeforge.data.scalars import ticks_to_microseconds
-from treeforge.data.schema import Column
 from treeforge.data.spelling import fold
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, type(None)}

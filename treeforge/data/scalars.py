@@ -16,6 +16,8 @@ import numpy as np
 
 EPOCH = datetime(1970, 1, 1)
 EPOCH_UTC = EPOCH.replace(tzinfo=UTC)
+EXACT_INTEGERS = 2**53
+"""Up to here, float64 tells all integers apart."""
 NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_, Decimal, Fraction)
 _MICROSECOND = timedelta(microseconds=1)
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})

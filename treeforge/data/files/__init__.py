@@ -14,6 +14,7 @@ which names options by their command-line flags.
 
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.streaming import Batch, stream
+from treeforge.data.files.text import skipped_note
 from treeforge.data.files.training import TrainingData, read_training
 from treeforge.data.files.writing import refuse_overwrite, write_table
 
@@ -23,6 +24,7 @@ __all__ = [
     "TrainingData",
     "read_training",
     "refuse_overwrite",
+    "skipped_note",
     "stream",
     "write_table",
 ]
