@@ -1,7 +1,7 @@
 """Rows of a table as encoded numbers, block by block, whatever holds them."""
 
 import zlib
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain, compress
 from math import isnan
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from treeforge.data.column import UNSEEN, Column
 from treeforge.data.containers import FLOAT_DTYPES, to_floats
+from treeforge.lazy import cached_property
 
 FEWEST_JUDGED = 50
 """Fewer rows than this say too little to call a column broken."""

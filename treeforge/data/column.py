@@ -7,7 +7,6 @@ when they have a zone), durations are microseconds, categories are their index, 
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import date, time, timedelta
-from functools import cached_property
 from math import nan
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -34,6 +33,7 @@ from treeforge.data.scalars import (
     to_microseconds,
 )
 from treeforge.data.spelling import fold
+from treeforge.lazy import cached_property
 
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 UNSEEN = -1.0

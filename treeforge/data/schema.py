@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from math import isnan
 from typing import Any, get_args
 
 from treeforge.data.column import UNSEEN, Column, Kind, Record
 from treeforge.data.scalars import is_missing, scalar_from_json, scalar_to_json
 from treeforge.data.summary import Summary
+from treeforge.lazy import cached_property
 
 __all__ = [
     "UNSEEN",

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from treeforge.data.files import dates, numbers
 from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.text import blank, first_misfit, matches, misfit, without_markers
 from treeforge.data.schema import Conventions
+from treeforge.lazy import cached_property
 
 _TRUE, _FALSE = r"true|t|yes|y|1(?:[.,]0*)?", r"false|f|no|n|0(?:[.,]0*)?"
 _SAMPLE_CELLS = 2_000
