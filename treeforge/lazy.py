@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import treeforge.forks  # noqa: F401 (a fork must not meet one of these imports half done)
+
 # This cannot wait. A local Dask cluster sets it to 1 for its workers and leaves it so, perhaps
 # between `import treeforge`, which runs this module, and the first use of threads.
 OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")

@@ -1,10 +1,12 @@
 """A progress bar that appears only once work has proved long."""
 
+import functools
 import sys
 import time
 from collections.abc import Callable
 from typing import Any, Self
 
+from treeforge.forks import hold_across_forks
 from treeforge.threads import ordered_map
 
 Verbose = bool | int | str
@@ -14,6 +16,18 @@ _PATIENCE_SECONDS = 2.0
 
 def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@functools.cache
+def _bar_class() -> Any:
+    from tqdm.std import TqdmDefaultWriteLock, tqdm
+
+    class Bar(tqdm):
+        """Takes tqdm's lock for threads, but not that for processes, which a fork can jam."""
+
+    Bar.set_lock(TqdmDefaultWriteLock.th_lock)
+    hold_across_forks(Bar.get_lock())
+    return Bar
 
 
 class Progress:
@@ -36,9 +50,8 @@ class Progress:
             self._bar.update(amount)
         elif self._verbose and time.monotonic() >= self._due:
             if self._verbose != "auto" or _is_watched():
-                from tqdm import tqdm
-
-                self._bar = tqdm(total=self._total, initial=self._done, unit=f" {self._unit}")
+                unit = f" {self._unit}"
+                self._bar = _bar_class()(total=self._total, initial=self._done, unit=unit)
             self._verbose = False
 
     def __enter__(self) -> Self:

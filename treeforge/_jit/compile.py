@@ -15,12 +15,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 from treeforge._jit import cache, machine_code
 from treeforge._jit.machine_code import signature_of
 from treeforge._jit.memory import RoutineType, SpanType, builtin, check_span
 from treeforge._jit.target import IS_UNCOMPILED
+from treeforge.forks import hold_across_forks
 from treeforge.lazy import cached_property
 
 if IS_UNCOMPILED:
@@ -30,6 +32,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 KERNELS: list["Kernel"] = []
 """Those of all the modules that have been imported."""
+
+hold_across_forks(global_compiler_lock)
+hold_across_forks(ffi.lib._lock)  # any thread takes it when it frees one of LLVM's objects
 
 
 def inline(function: Function) -> Function:
