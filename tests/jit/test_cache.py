@@ -100,6 +100,25 @@ def test_processes_share_an_empty_cache_and_mend_a_damaged_one(install):
 
 
 @pytest.mark.processes
+def test_kernels_that_are_imported_from_a_zip_are_cached_until_it_changes(install):
+    def from_zip(own_source):
+        (install / "own.py").write_text(own_source)
+        archive = shutil.make_archive(install.parent / install.name, "zip", install)
+        folder = install.parent / f"{install.name}-elsewhere"
+        folder.mkdir(exist_ok=True)
+        script = REPORT.replace("draw(1)", "draw(1) ^ __import__('own').draw(2)")
+        script += "assert '.zip' in __import__('treeforge').__file__"
+        return outcome(start(folder, script, PYTHONPATH=archive))
+
+    how, number = from_zip(DRAWING)
+    assert how == "compiled"
+    assert from_zip(DRAWING) == ["cached", number]
+    how, changed = from_zip(DRAWING.replace("0)", "1)"))
+    assert how == "compiled"
+    assert changed != number
+
+
+@pytest.mark.processes
 def test_it_works_where_nothing_can_be_written(install):
     (install / "a file").touch()
     home = str(install / "a file" / "home")

@@ -12,9 +12,13 @@ import pickle
 import re
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipimport import zipimporter
 
 import llvmlite
 import numba
@@ -32,8 +36,12 @@ _SUFFIX = ".kernel"
 
 class _Source(NamedTuple):
     path: str
+    """The file, or the zip that holds it."""
     modified: int | None
     text: str
+
+
+_UNKNOWN = _Source("", None, "")
 
 
 def _modified(path: str) -> int | None:
@@ -43,19 +51,33 @@ def _modified(path: str) -> int | None:
         return None
 
 
-def _read(path: str) -> _Source:
-    modified = _modified(path)
-    return _Source(path, modified, "" if modified is None else Path(path).read_text("utf-8"))
+def _read(path: str, loader: Any) -> _Source:
+    is_zipped = isinstance(loader, zipimporter)
+    watched = loader.archive if is_zipped else path
+    modified = _modified(watched)
+    try:
+        content = loader.get_data(path) if is_zipped else Path(path).read_bytes()
+    except OSError:
+        return _UNKNOWN
+    return _Source(watched, modified, decode_source(content))
 
 
-_PACKAGE = Path(__file__).parents[1]
+def _read_package(package: str, folder: Traversable) -> Iterator[tuple[str, _Source]]:
+    for entry in folder.iterdir():
+        name = f"{package}.{entry.name}"
+        if name.endswith(".py"):
+            module = name.removesuffix(".py").removesuffix(".__init__")
+            yield module, _read(os.path.normpath(str(entry)), __spec__.loader)
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _read_package(name, entry)
+
+
+_PACKAGE = resources.files("treeforge")
 # Read at import, with the code itself: a later edit must not label this process's kernels.
 _SOURCES = {
-    ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): (
-        _read(str(path))
-    )
+    module: source
     for package in ("_jit", "kernels")
-    for path in sorted((_PACKAGE / package).rglob("*.py"))
+    for module, source in _read_package(f"treeforge.{package}", _PACKAGE / package)
 }
 # Parsing would add a tenth of a second to every start. A test holds the sources to this form.
 _IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
@@ -64,13 +86,14 @@ _IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 def note_source(function: Any) -> None:
     """Read the source of compiled code that is defined outside those packages."""
     if function.__module__ not in _SOURCES:
-        _SOURCES[function.__module__] = _read(function.__code__.co_filename)
+        loader = function.__globals__.get("__loader__")
+        _SOURCES[function.__module__] = _read(function.__code__.co_filename, loader)
 
 
 @functools.cache
 def _imported_names(module: str) -> set[str]:
     found = set()
-    for home, names in _IMPORT.findall(_SOURCES[module].text):
+    for home, names in _IMPORT.findall(_SOURCES.get(module, _UNKNOWN).text):
         found |= {home, *(f"{home}.{name}" for name in re.findall(r"\w+", names))}
     return found
 
@@ -90,7 +113,7 @@ def fingerprint(description: str, modules: Iterable[str]) -> str:
     while waiting:
         seen |= waiting
         waiting = set().union(*map(imports, waiting)) - seen
-    sources = [_SOURCES[module] for module in sorted(seen)]
+    sources = [_SOURCES.get(module, _UNKNOWN) for module in sorted(seen)]
     if any(each.modified is None or each.modified != _modified(each.path) for each in sources):
         # Typed at a prompt, or edited at some time before or after it was imported: like no other.
         description += uuid.uuid4().hex
