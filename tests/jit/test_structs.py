@@ -1,7 +1,10 @@
 """Structs, as Python and kernels see them."""
 
+import os
 import pickle
+import re
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,3 +115,18 @@ def test_allocated_spans_are_aligned_and_apart():
 def test_a_struct_is_not_pickled():
     with pytest.raises(TypeError, match="holds addresses"):
         pickle.dumps(Inner())
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="needs Linux's huge pages"
+)
+def test_a_sparing_block_gets_no_huge_pages_whatever_the_system_is_set_to():
+    outer = Outer()
+    outer.allocate({"values": 1 << 20}, sparing=True)
+    maps = Path("/proc/self/smaps").read_text("utf-8", "replace")
+    (flags,) = [
+        flags.split()
+        for start, end, flags in re.findall(r"(?ms)^(\w+)-(\w+) .*?^VmFlags:(.*?)$", maps)
+        if int(start, 16) <= outer.values.ctypes.data < int(end, 16)
+    ]
+    assert "nh" in flags

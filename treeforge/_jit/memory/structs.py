@@ -5,6 +5,7 @@ import functools
 import mmap
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -32,6 +33,14 @@ _pointer_at = ctypes.c_size_t.from_address
 
 def _address(block: NDArray[Any]) -> int:
     return _pointer_at(id(block) + ARRAY_DATA).value  # `block.ctypes` is slow
+
+
+def _in_small_pages(n_bytes: int) -> NDArray[np.uint8]:
+    pages = mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_NOHUGEPAGE"):  # Linux can be set to give huge pages unasked
+        with suppress(OSError):  # or be built without them
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def _as_floats(words: Any) -> Any:
@@ -200,7 +209,7 @@ class Struct:
             end += size * field.item_size + _CACHE_LINE - 1 & -_CACHE_LINE
         end += _CACHE_LINE
         if sparing and end >= _HUGE_ARRAY:
-            block = np.frombuffer(mmap.mmap(-1, end, access=mmap.ACCESS_COPY), np.uint8)
+            block = _in_small_pages(end)
         else:
             block = (np.zeros if zeroed else np.empty)(end, np.uint8)
         first = (address := _address(block)) + _CACHE_LINE - 1 & -_CACHE_LINE
