@@ -71,6 +71,13 @@ def floats_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [data, args[1]])
 
 
+@primitive(lambda address, size: SpanType(types.float32)(types.int64, types.int64))
+def singles_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`singles_at(address, size)`: a span of float32."""
+    data = builder.inttoptr(args[0], ir.FloatType().as_pointer())
+    return cgutils.make_anonymous_struct(builder, [data, args[1]])
+
+
 def struct_finder(struct_class: type) -> Any:
     """A function from `struct.address` to the struct. Passing the struct costs a name lookup."""
 
