@@ -1,6 +1,11 @@
-PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= py
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
+endif
 PYTEST := -m pytest -q -n auto --dist loadfile
 
 .PHONY: demo test test-bounds lint docs bench bench-quick
@@ -35,10 +40,10 @@ bench: $(VENV)/has-bench
 bench-quick: $(VENV)/has-bench
 	$(BIN)/python -m bench --quick
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
 	touch $@
 

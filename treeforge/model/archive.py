@@ -17,6 +17,7 @@ from treeforge.model.validation import require
 
 ARRAY_KINDS = "biufMmSU"
 _MAX_EXPANSION, _FREE_BYTES = 64, 1 << 24
+_UNIX = 3
 _SAMPLE_BYTES = 1 << 16
 _WORTHWHILE_RATIO = 0.75  # what shrinks less, such as measured floats, also deflates slowest
 
@@ -47,7 +48,9 @@ def write_archive(path: FilePath, members: Mapping[str, Any]) -> None:
                 for name, content in members.items():
                     data = _as_bytes(content)
                     method = ZIP_DEFLATED if may_deflate and _shrinks(data) else ZIP_STORED
-                    archive.writestr(ZipInfo(name), data, method, compresslevel=1)
+                    member = ZipInfo(name)
+                    member.create_system = _UNIX  # by default, the system that writes
+                    archive.writestr(member, data, method, compresslevel=1)
             if not _expands_too_far(archive, file.tell()):
                 return
             file.seek(0)  # so repetitive that the reader would take it for a bomb

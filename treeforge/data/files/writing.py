@@ -23,6 +23,11 @@ _FORMULA = (
 )
 
 
+def _is_same(first: Path, second: Path) -> bool:
+    # Some network drives give every file the inode 0, so only the paths can tell them apart.
+    return first == second or (first.stat().st_ino != 0 and first.samefile(second))
+
+
 def refuse_overwrite(path: FilePath, inputs: Iterable[FilePath]) -> None:
     """Raise ValueError if an output is one of the inputs, by any name, or lies in an input folder.
 
@@ -40,7 +45,7 @@ def refuse_overwrite(path: FilePath, inputs: Iterable[FilePath]) -> None:
     target = Path(path).resolve()
     for source in filter(os.path.exists, inputs):
         for place in (target, *target.parents):
-            if place.exists() and place.samefile(source):
+            if place.exists() and _is_same(place, Path(source).resolve()):
                 relation = "is" if place == target else "is inside"
                 raise ValueError(f"The output {path} {relation} the input {source}; pick another.")
 
