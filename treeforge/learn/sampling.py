@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from treeforge.kernels.bootstrap import (
     draw_many_counts,
     list_drawn,
 )
+from treeforge.lazy import cached_property
 
 ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""

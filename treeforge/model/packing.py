@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.trees import (
     KIND,
     LEAF,
@@ -17,10 +16,10 @@ from treeforge.kernels.trees import (
     RECORDED,
     SUBSET,
     THRESHOLD,
-    sum_subtrees,
 )
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest, join_arrays
-from treeforge.model.tree import Tree, parents_of
+from treeforge.model.nodes import entries_of, node_costs, summarise
+from treeforge.model.tree import Tree
 
 
 def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
@@ -28,39 +27,14 @@ def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
-def _statistics(forest: Forest, parent: NDArray[np.int32]) -> dict[str, NDArray[Any]]:
-    arrays, n_nodes = forest.arrays, forest.node_count
-    is_summed = (arrays["flags"] & RECORDED) == 0
-    recorded = np.flatnonzero(~is_summed)
-    rows, weight, impurity = np.zeros((3, n_nodes))
-    rows[recorded], weight[recorded] = arrays["rows"], arrays["weight"]
-    impurity[recorded] = arrays["impurity"]
-    flat_value = np.zeros((n_nodes, forest.width))
-    flat_value[recorded.repeat(arrays["entry_count"]), arrays["entry_column"]] = arrays[
-        "entry_value"
-    ]
-
-    def summed(table: NDArray[np.float64]) -> NDArray[np.float64]:
-        sum_subtrees(parent, is_summed.view(np.uint8), table)
-        return table
-
-    if is_summed.any():
-        totals = summed(flat_value * weight[:, None])
-        rows, weight = summed(rows), summed(weight)
-        flat_value[is_summed] = means = totals[is_summed] / weight[is_summed, None]
-        criterion = criterion_named(forest.criterion)
-        if criterion.is_for_classes:
-            over_outputs = criterion.impurity(means)
-        else:  # squared error: what lies within the children, and what lies between them
-            between = weight[1:] * np.square(flat_value[1:] - flat_value[parent[1:]]).sum(axis=1)
-            within = weight * impurity * len(forest.n_classes)
-            errors = summed(within + np.bincount(parent[1:], between, n_nodes) * is_summed)
-            over_outputs = errors[is_summed] / weight[is_summed]
-        impurity[is_summed] = over_outputs / len(forest.n_classes)
+def _statistics(forest: Forest) -> dict[str, NDArray[Any]]:
+    nodes = summarise(forest)
+    impurity = node_costs(forest, nodes) / np.where(nodes.weight > 0, nodes.weight, 1.0)
+    impurity[forest.arrays["flags"] & RECORDED != 0] = forest.arrays["impurity"]
     return {
-        "flat_value": flat_value,
-        "n_node_samples": rows.astype(np.int32),
-        "weighted_n_node_samples": weight,
+        "flat_value": nodes.value.reshape(-1, forest.width),
+        "n_node_samples": nodes.rows,
+        "weighted_n_node_samples": nodes.weight,
         "impurity": impurity,
     }
 
@@ -89,7 +63,7 @@ def unpack(forest: Forest, index: int) -> Tree:
         "level_start": np.concatenate([[0], np.cumsum(n_codes)]),
         "levels": levels[runs(lists + LIST_HEADER, levels[lists])],
         "n_classes": np.array(forest.n_classes),
-        **_statistics(forest, parents_of(left, right)),
+        **_statistics(forest),
     }
     for array in fields.values():
         array.flags.writeable = False
@@ -107,7 +81,6 @@ def _arrays_of(tree: Tree) -> Arrays:
     threshold = tree.threshold.copy()
     threshold[categorical] = lists
     missing_right = (tree.kind == THRESHOLD) & (missing_branch == 1)
-    is_entry = tree.flat_value != 0
     values = {
         "feature": tree.feature,
         "threshold": threshold,
@@ -117,9 +90,7 @@ def _arrays_of(tree: Tree) -> Arrays:
         "rows": tree.n_node_samples,
         "weight": tree.weighted_n_node_samples,
         "impurity": tree.impurity,
-        "entry_count": is_entry.sum(axis=1),
-        "entry_column": np.nonzero(is_entry)[1],
-        "entry_value": tree.flat_value[is_entry],
+        **entries_of(tree.flat_value, np.array([0, tree.node_count])),
     }
     arrays: Arrays = {}
     for start_name, group in ARRAY_GROUPS.items():

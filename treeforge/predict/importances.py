@@ -3,38 +3,33 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.predict.importances import HEADER, NARROW_SLAB, Importances, add_importances
+from treeforge.kernels.nodes import sum_gains
 from treeforge.model.forest import Forest
-from treeforge.predict.shapes import largest_tree, tree_groups
-from treeforge.threads import Spares, ordered_map
+from treeforge.model.nodes import node_costs, summarise
+from treeforge.threads import ordered_map
 
-_SLAB = 14  # with its header, a node takes two cache lines
+_TASK_CELLS = 1 << 16  # nodes and features of a task's trees: their statistics stay in the cache
+_MOST_COLUMNS = 16  # of values at a time, so that memory does not grow with the number of classes
 
 
-def _make_room(forest: Forest) -> Importances:
-    slab, n_nodes = max(NARROW_SLAB, min(forest.width, _SLAB)), largest_tree(forest)
-    return Importances(
-        trees=forest.native,
-        width=forest.width,
-        slab=slab,
-        n_outputs=len(forest.n_classes),
-        is_entropy=forest.criterion == "entropy",
-        sums=np.empty(n_nodes * (HEADER + slab)),
-        recorded=np.empty(n_nodes, np.int32),
-        inner=np.empty(n_nodes, np.int32),
-        removed=np.empty(forest.n_features),
-    )
+def _gains(forest: Forest) -> NDArray[np.float64]:
+    """The cost that the splits on each feature remove, of shape (trees, features)."""
+    gains = np.zeros((len(forest), forest.n_features + 1))
+    for first in range(0, forest.width, _MOST_COLUMNS):
+        nodes = summarise(forest, first, min(_MOST_COLUMNS, forest.width - first))
+        sum_gains(forest.native, node_costs(forest, nodes), gains)
+    return np.maximum(gains[:, :-1], 0.0)
 
 
 def feature_importances(forest: Forest, n_threads: int = 1) -> NDArray[np.float64]:
     """Each feature's share of the impurity that a tree's splits remove, averaged over the trees."""
-    rooms = Spares[Importances]()
+    size = max(1, _TASK_CELLS // (forest.node_count // len(forest) + forest.n_features))
 
-    def add_up(group: tuple[int, int]) -> NDArray[np.float64]:
-        room, totals = rooms.take(_make_room, forest), np.zeros(forest.n_features)
-        add_importances.unchecked(room, *group, totals)
-        rooms.give_back(room)
-        return totals
+    def add_up(first: int) -> NDArray[np.float64]:
+        gains = _gains(forest if size >= len(forest) else forest.select(first, first + size))
+        totals = gains.sum(axis=1, keepdims=True)
+        return (gains / np.where(totals > 0, totals, 1.0)).sum(axis=0)
 
-    totals = sum(ordered_map(add_up, tree_groups(forest), n_threads), np.zeros(forest.n_features))
+    parts = ordered_map(add_up, range(0, len(forest), size), n_threads)
+    totals = sum(parts, np.zeros(forest.n_features))
     return totals / (totals.sum() or 1.0)

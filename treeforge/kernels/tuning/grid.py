@@ -1,22 +1,26 @@
-"""One walk down a tree gives a row's prediction for every node size and every shrinkage."""
+"""Hierarchical shrinkage of binary trees, and their errors at every node size and shrinkage.
+
+One walk down a tree gives a row's prediction at all of these. Shrinkage keeps back a part of each
+step from a parent's value to its child's; `withheld` is the sum of those parts along a path.
+"""
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s
 from treeforge._jit.simd import load, splat, store
+from treeforge.kernels.nodes import Nodes
 from treeforge.kernels.trees import KIND, LEAF, route
-from treeforge.kernels.tuning.nodes import Nodes
 
 N_SHRINKAGES = 8  # one in each lane of a vector
 
 
 class GridSums(Struct):
-    """Each judged row's errors, summed over the trees that judged it."""
+    """Each row's errors, summed over the trees for which it is held out."""
 
     sizes: I64s  # falling: a node of fewer rows does not split
     shrinkages: F64s
     width: int
     truth: F64s  # [row, column]
-    votes: I32s  # by row
+    votes: I32s  # by row: the number of those trees
     errors: F64s  # [row, size, column, shrinkage]; a further column holds the sum of all squares
 
 
@@ -58,7 +62,7 @@ def _walk(
 def add_trees(
     grid: GridSums,
     nodes: Nodes,
-    is_judge: U8s,
+    is_held_out: U8s,
     start: int,
     stop: int,
     cells: F64s,
@@ -66,13 +70,13 @@ def add_trees(
     column_step: int,
     withheld: F64s,
 ) -> None:
-    """Add the trees' errors, in tree order, to the rows of a tile where `is_judge[tree, row]`.
+    """Add the trees' errors, in order, to each row of a tile that `is_held_out[tree, row]`.
 
     `withheld` is room for a vector for each column.
     """
     for tree in range(len(nodes.trees.node_start) - 1):
         for row in range(start, stop):
-            if is_judge[tree * len(grid.votes) + row]:
+            if is_held_out[tree * len(grid.votes) + row]:
                 grid.votes[row] += 1
                 own = cells[(row - start) * row_step :]
                 _walk(grid, nodes, tree, row, own, column_step, withheld)
@@ -84,7 +88,7 @@ def sum_losses(
 ) -> None:
     """Add up, over the rows with two votes or more, what gives the loss of any number of trees.
 
-    `limit` is the squared error of endlessly many trees: the mean product of the errors of two
+    `limit` is the squared error of infinitely many trees: the mean product of the errors of two
     different ones. `overlap` is the product of error and truth. Both are [block, size, shrinkage].
     `variance` is that of a single tree, [size, shrinkage].
     """
@@ -108,3 +112,39 @@ def sum_losses(
             store(overlap, at, load(overlap, at, N_SHRINKAGES) + with_truth * for_trees)
             at = size * N_SHRINKAGES
             store(variance, at, load(variance, at, N_SHRINKAGES) + squares * for_trees - shared)
+
+
+@kernel
+def count_splits(nodes: Nodes, tree: int, sizes: I64s, splits: I64s, visits: I64s) -> None:
+    """Add up the splits, and their rows, under the first of the falling `sizes` that keeps them."""
+    trees = nodes.trees
+    for at in range(trees.node_start[tree], trees.node_start[tree + 1]):
+        if trees.flags[at] & KIND != LEAF:
+            size = len(sizes) - 1
+            while size and nodes.rows[at] >= sizes[size - 1]:
+                size -= 1
+            splits[size] += 1
+            visits[size] += nodes.rows[at]
+
+
+@inline
+def _hand_down(nodes: Nodes, at: int, left: int, shrinkage: float, withheld: F64s) -> None:
+    width, share = nodes.width, shrinkage / (nodes.weight[at] + shrinkage)
+    for child in range(left, left + 2):
+        for column in range(width):
+            step = nodes.value[child * width + column] - nodes.value[at * width + column]
+            withheld[child * width + column] = withheld[at * width + column] + share * step
+
+
+@kernel
+def shrink_nodes(nodes: Nodes, tree: int, shrinkage: float, withheld: F64s) -> None:
+    """Scale each step from a parent of weight w to its child by w / (w + shrinkage).
+
+    `withheld` is zeroed room like `nodes.value`.
+    """
+    trees, width, base = nodes.trees, nodes.width, nodes.trees.node_start[tree]
+    for at in range(base, trees.node_start[tree + 1]):
+        if trees.flags[at] & KIND != LEAF:
+            _hand_down(nodes, at, base + trees.left[at], shrinkage, withheld)
+        for place in range(at * width, (at + 1) * width):
+            nodes.value[place] -= withheld[place]

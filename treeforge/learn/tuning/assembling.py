@@ -13,10 +13,11 @@ from treeforge.learn.training import Training
 from treeforge.learn.tuning.choosing import Choice
 from treeforge.learn.tuning.grid import Floats
 from treeforge.learn.tuning.residuals import after_forest
-from treeforge.learn.tuning.shrinkage import recorded_values, shrink, with_values
+from treeforge.learn.tuning.shrinkage import recorded_values, shrink
 from treeforge.learn.tuning.task import Task
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Arrays, Forest, join_arrays
+from treeforge.model.nodes import with_values
 
 _SIZE_GROWTH = 1.25
 _SCALED_NODES = 1 << 20

@@ -6,11 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.tuning.grid import N_SHRINKAGES, GridSums, add_trees, sum_losses
-from treeforge.kernels.tuning.nodes import Nodes, count_splits
+from treeforge.kernels.nodes import Nodes
+from treeforge.kernels.tuning.grid import (
+    N_SHRINKAGES,
+    GridSums,
+    add_trees,
+    count_splits,
+    sum_losses,
+)
 from treeforge.learn.tuning.panel import N_BLOCKS, Panel
-from treeforge.learn.tuning.shrinkage import summarise
 from treeforge.model.forest import Forest
+from treeforge.model.nodes import summarise
 from treeforge.predict.tiles import tiles
 from treeforge.threads import run_all
 
@@ -42,18 +48,18 @@ def _new_sums(truth: Floats, sizes: NDArray[np.int64], shrinkages: Floats) -> Gr
 
 
 def _walk(
-    sums: GridSums, nodes: Nodes, source: Source, is_judge: NDArray[np.bool_], n_threads: int
+    sums: GridSums, nodes: Nodes, source: Source, is_held_out: NDArray[np.bool_], n_threads: int
 ) -> None:
     def walk(start: int) -> None:
         room = np.empty(sums.width * N_SHRINKAGES)
         for tile in tiles(source, start, min(start + _TASK_ROWS, source.n_rows)):
-            add_trees(sums, nodes, is_judge.view(np.uint8), *tile, room)
+            add_trees(sums, nodes, is_held_out.view(np.uint8), *tile, room)
 
     run_all(walk, range(0, source.n_rows, _TASK_ROWS), n_threads)
 
 
 class Grid:
-    """What the trees added so far predict for a panel's rows. `sizes` fall."""
+    """What the trees added so far predict for the validation rows. `sizes` are in falling order."""
 
     def __init__(
         self, panel: Panel, truth: Floats, sizes: NDArray[np.int64], shrinkages: Floats
@@ -62,12 +68,12 @@ class Grid:
         self._sums = _new_sums(truth, sizes, shrinkages)
         self._splits, self._visits = np.zeros((2, len(sizes)), np.int64)
 
-    def add(self, forest: Forest, is_judge: NDArray[np.bool_], n_threads: int) -> None:
-        """Add trees, each of which is judged on the rows that its line of `is_judge` marks."""
+    def add(self, forest: Forest, is_held_out: NDArray[np.bool_], n_threads: int) -> None:
+        """Add trees, each of which is scored on the rows that `is_held_out[tree]` marks."""
         nodes = summarise(forest, self.panel.first_column)
         for tree in range(len(forest)):
             count_splits(nodes, tree, self.sizes, self._splits, self._visits)
-        _walk(self._sums, nodes, self.panel.source, is_judge, n_threads)
+        _walk(self._sums, nodes, self.panel.source, is_held_out, n_threads)
         self.n_trees += len(forest)
 
     def narrow(self, count: int) -> None:
@@ -102,7 +108,7 @@ class Grid:
         return Losses(limit, step**2 * np.maximum(variance, 0.0))
 
     def predictions(self, size: int, shrinkage: int) -> Floats:
-        """Each row's mean prediction at these places of the grid; NaN if no tree judged it."""
+        """Each row's mean prediction at these places of the grid; NaN if it was never held out."""
         return _means(self._sums, size, shrinkage)
 
 
@@ -116,16 +122,16 @@ def predict_cut_back(
     size: int,
     shrinkage: float,
     source: Source,
-    is_judge: NDArray[np.bool_],
+    is_held_out: NDArray[np.bool_],
     n_threads: int,
 ) -> Floats:
-    """Each row's mean prediction by its judging trees, at one size and shrinkage; else NaN."""
+    """Each row's mean over the trees that hold it out, at one size and shrinkage; else NaN."""
     nodes, means = summarise(forest), np.empty((source.n_rows, forest.width))
     piece = max(1, _PIECE_CELLS // forest.width)
     for start in range(0, source.n_rows, piece):
         stop = min(start + piece, source.n_rows)
         zeros = np.zeros_like(means[start:stop])
         sums = _new_sums(zeros, np.array([size]), np.full(N_SHRINKAGES, shrinkage))
-        _walk(sums, nodes, source.part(start, stop), is_judge[:, start:stop].copy(), n_threads)
+        _walk(sums, nodes, source.part(start, stop), is_held_out[:, start:stop].copy(), n_threads)
         means[start:stop] = _means(sums, 0, 0)
     return means
