@@ -13,13 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.atomic import FilePath, write_atomically
-from treeforge.model.validation import require
 
 ARRAY_KINDS = "biufMmSU"
 _MAX_EXPANSION, _FREE_BYTES = 64, 1 << 24
 _UNIX = 3
 _SAMPLE_BYTES = 1 << 16
 _WORTHWHILE_RATIO = 0.75  # what shrinks less, such as measured floats, also deflates slowest
+
+
+def require(condition: object, fault: str) -> None:
+    """Raise `ValueError(fault)` unless `condition` holds."""
+    if not condition:
+        raise ValueError(fault)
 
 
 def _expands_too_far(archive: ZipFile, packed_size: int) -> bool:
