@@ -136,5 +136,5 @@ for use in (lambda: export.to_onnx(model), lambda: plot.plot_tree(model)):
         print(error)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "pip install '.[onnx]'" in printed
-    assert "pip install '.[plot]'" in printed
+    assert ".[onnx]" in printed
+    assert ".[plot]" in printed

@@ -221,6 +221,7 @@ def test_wrong_header_fields_are_refused(path):
     header = header_of(path)
     wrong = ["x", -1, [], [[]], [10**30], {"array": "trees/flags.npy"}, {"objects": [], "shape": 9}]
     texts = [json.dumps(header | {k: v}) for k in header if k != "estimator" for v in wrong]
+    texts.remove(json.dumps(header | {"criterion": "x"}))  # a user's own
     texts += [json.dumps({k: v for k, v in header.items() if k != name}) for name in header]
     texts.append(json.dumps(header | {"estimator": {"Fraction": "1e99999999"}}))
     texts.append(json.dumps(header | {"classes": [{"objects": [1, None, 2], "shape": [3]}]}))

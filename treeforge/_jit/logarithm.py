@@ -1,11 +1,11 @@
-"""Logarithms with the same bits on every platform, which the system's own do not have.
+"""Logarithms and exponentials with the same bits on every platform, unlike the system's own.
 
 They use only operations that IEEE 754 rounds exactly, in a fixed order and never fused. `log` and
 `log2` take a number or a vector of float64, and a lane gets the bits that the number would.
 """
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from llvmlite import ir
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import WORD, F64s
 from treeforge._jit.scalars import bits_float, primitive
-from treeforge._jit.simd import load, store
+from treeforge._jit.simd import as_floats, as_integers, load, store, vector_type, where
 from treeforge._jit.simd.kinds import VectorType
 
 LN_2 = 0.6931471805599453
@@ -32,6 +32,10 @@ _SERIES = (
     0.15331721600556042,
     0.14616449685043403,
 )
+_WHOLE = 1.5 * 2**52  # adding it rounds to a whole number, which then stands in the low bits
+_INVERSE_FACTORIALS = tuple(1 / math.factorial(n) for n in range(13, 1, -1))
+
+Eight = Annotated[Any, vector_type(np.float64, 8)]
 
 
 def _like(value: Any, item: Any) -> Any:
@@ -130,6 +134,24 @@ def expm1(x: float) -> float:
         series = (1 + series) * r / n
     half = bits_float(k + 1022 << 52)  # of 2ᵏ, which itself may overflow
     return 2 * (half * (r + r * series) + (half - 0.5))
+
+
+@inline
+def _power_of_two(k: Eight) -> Eight:
+    return as_floats(as_integers(k + _WHOLE) + 1023 << 52)
+
+
+@inline
+def exp(x: Eight) -> Eight:
+    """eˣ for a vector of eight, within one unit in the last place."""
+    x = where(x < -746.0, -746.0, where(x > 710.0, 710.0, x))
+    k = x * (1 / LN_2) + _WHOLE - _WHOLE
+    r = x - k * _LN_2_HEAD - k * _LN_2_TAIL
+    series = r * 0.0
+    for coefficient in _INVERSE_FACTORIALS:
+        series = (series + coefficient) * r
+    half = k * 0.5 + _WHOLE - _WHOLE  # 2ᵏ itself may be out of range
+    return (series * r + r + 1.0) * _power_of_two(half) * _power_of_two(k - half)
 
 
 @kernel

@@ -117,17 +117,17 @@ def _checked(predict: Callable[..., Any], part: pd.DataFrame, model: Model) -> A
     return found
 
 
-def _means(part: pd.DataFrame, model: Model) -> Any:
+def _answers(part: pd.DataFrame, model: Model) -> Any:
     if not len(part):  # its dtypes may be anything
-        return np.empty((0, model.forest.width))
-    return _checked(predictor_of(model).means, part, model)
+        return np.empty((0, model.width))
+    return _checked(predictor_of(model).answers, part, model)
 
 
 def _predictions(part: pd.DataFrame, model: Model) -> Any:
     if len(part):
         values = _checked(partial(predict_source, model), part, model)
     else:
-        values = model.decide(_means(part, model))
+        values = model.decide(_answers(part, model))
     if model.n_outputs > 1:
         names = [f"prediction_{output}" for output in range(model.n_outputs)]
         return pd.DataFrame(values, part.index, names)
@@ -140,4 +140,4 @@ def _probabilities(part: pd.DataFrame, model: Model) -> pd.DataFrame:
     classes = model.classes or ()
     pairs = [(output, label) for output, labels in enumerate(classes) for label in labels]
     columns = pd.Index(classes[0]) if model.n_outputs == 1 else pd.MultiIndex.from_tuples(pairs)
-    return pd.DataFrame(_means(part, model), part.index, columns, copy=False)
+    return pd.DataFrame(_answers(part, model), part.index, columns, copy=False)

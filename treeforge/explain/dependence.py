@@ -61,7 +61,7 @@ def _features(schema: Schema, column: Any) -> list[int]:
 def _outputs(model: Model, target: Any) -> list[int]:
     if target is not None:
         return [target_position(model, target)]
-    return [1] if model.forest.n_classes == (2,) else list(range(model.forest.width))
+    return [model.shown_class] if model.output_widths == (2,) else list(range(model.width))
 
 
 def pose_question(
@@ -101,7 +101,7 @@ def pose_question(
 def _output_labels(model: Model) -> dict[str, pd.Series]:
     labels = {}
     if model.n_outputs > 1:
-        labels["output"] = pd.Series(np.repeat(np.arange(model.n_outputs), model.forest.n_classes))
+        labels["output"] = pd.Series(np.repeat(np.arange(model.n_outputs), model.output_widths))
     if model.classes is not None:
         labels["class"] = pd.concat(map(pd.Series, model.classes), ignore_index=True)
     return labels
@@ -159,7 +159,7 @@ def partial_dependence(
     kind : {"average", "individual"}, default="average"
         The mean over the rows, or each row's own curve (ICE).
     target : class label or int, optional
-        The one class, or output of a regressor, to report. By default, the second of two classes;
+        The one class, or output of a regressor, to report. By default, the positive of two classes;
         otherwise all classes and outputs.
     grid_resolution : int, default=100
         The most points for a number or date. A column with fewer distinct values uses those, and

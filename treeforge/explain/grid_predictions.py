@@ -34,8 +34,11 @@ class GridPredictor:
         self._model, self._features, self._points = model, features, points
         self._outputs, self._is_individual = outputs, is_individual
         forest = model.forest
+        # A finish needs each row's whole mean at each point, even if only an average is wanted.
+        self._walks_rows = is_individual or model.finish is not None
+        self._walked = walked = outputs if model.finish is None else list(range(forest.width))
         axes, slots = np.full(forest.n_features, -1), np.full(forest.width, -1)
-        axes[features], slots[outputs] = np.arange(len(features)), np.arange(len(outputs))
+        axes[features], slots[walked] = np.arange(len(features)), np.arange(len(walked))
         table, value_of_node = tabulate_values(forest, model.hard_voting)
         self._largest_tree = largest_tree(forest)
         self._grid = Grid(
@@ -45,14 +48,15 @@ class GridPredictor:
             axis_of_feature=axes,
             points=points,
             slot_of_output=slots,
-            is_individual=is_individual,
+            is_individual=self._walks_rows,
         )
 
     def _shape(self, n_rows: int) -> tuple[int, int, int]:
         return len(self._outputs), n_rows if self._is_individual else 1, self._points.shape[1]
 
     def _walk_together(self, cells: Floats, weights: Floats, trees: range) -> Floats:
-        totals = np.zeros(self._shape(cells.shape[1]))
+        n_lines = cells.shape[1] if self._walks_rows else 1
+        totals = np.zeros((len(self._walked), n_lines, self._points.shape[1]))
         block = Block(
             cells=np.ascontiguousarray(cells),
             weights=weights,
@@ -62,25 +66,33 @@ class GridPredictor:
             totals=totals,
         )
         add_dependence(self._grid, block, trees.start, trees.stop)
-        return totals
+        totals /= len(self._model.forest)
+        if self._model.finish is None:
+            return totals
+        answers = self._model.finish(np.moveaxis(totals, 0, -1))[..., self._outputs]
+        return self._over_rows(np.moveaxis(answers, -1, 0), weights)
+
+    def _over_rows(self, answers: Floats, weights: Floats) -> Floats:
+        """Answers by output, row and point; for an average, their weighted sum over the rows."""
+        if self._is_individual:
+            return answers
+        return (answers * weights[:, None] if len(weights) else answers).sum(axis=1, keepdims=True)
 
     def _walk_each_point(self, cells: Floats, weights: Floats, trees: range) -> Floats:
         """For C4.5's one tree, whose rows go down several branches in parts."""
         totals, rows = np.empty(self._shape(cells.shape[1])), cells.T.copy()
         for index, point in enumerate(self._points.T):
             rows[:, self._features] = point
-            means = predictor_of(self._model).means(encoded_source(rows), 1).T[self._outputs]
-            if not self._is_individual:
-                means = (means * weights if len(weights) else means).sum(axis=1, keepdims=True)
-            totals[:, :, index] = means * len(trees)
+            answers = predictor_of(self._model).answers(encoded_source(rows), 1).T[self._outputs]
+            totals[:, :, index] = self._over_rows(answers[..., None], weights)[..., 0]
         return totals
 
     def _tasks(self, n_rows: int) -> list[tuple[slice, range]]:
         """Curves add their trees in order, as `predict` does. A mean gains from many rows."""
         trees = range(len(self._model.forest))
-        if self._is_individual or self._model.forest.fractional:
-            size = max(_FEWEST_ROWS, _CACHED_TOTALS // int(np.prod(self._shape(1))))
-            size = size if self._is_individual else n_rows
+        if self._walks_rows or self._model.forest.fractional:
+            size = max(_FEWEST_ROWS, _CACHED_TOTALS // (len(self._walked) * self._points.shape[1]))
+            size = size if self._walks_rows else n_rows
             return [(slice(at, min(at + size, n_rows)), trees) for at in range(0, n_rows, size)]
         return [(slice(0, n_rows), trees[at : at + _TASK_TREES]) for at in trees[::_TASK_TREES]]
 
@@ -89,10 +101,10 @@ class GridPredictor:
         walk = self._walk_each_point if forest.fractional else self._walk_together
         n_threads = min(n_threads, 1 + cells.shape[1] * len(forest) // _EFFORT_PER_THREAD)
         parts = ordered_map(
-            lambda task: walk(cells[:, task[0]], weights, task[1]), tasks, n_threads
+            lambda task: walk(cells[:, task[0]], weights[task[0]], task[1]), tasks, n_threads
         )
         for (rows, _), part in zip(tasks, parts, strict=True):
-            totals[:, rows] += part
+            totals[:, rows if self._is_individual else slice(None)] += part
 
     def predict(
         self, source: Source, weights: Floats | None, n_threads: int, verbose: Verbose
@@ -109,5 +121,4 @@ class GridPredictor:
             self._add_block(cells, np.ascontiguousarray(weights[start:stop]), own, n_threads)
 
         run_on_rows(add, n_rows, size, 1, verbose)  # the threads work within a block
-        totals /= len(self._model.forest)
         return totals if self._is_individual else totals / (weights.sum() or n_rows)

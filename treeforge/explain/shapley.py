@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
 from treeforge.explain.arguments import encoded_source, threads_for
+from treeforge.explain.grids import Floats
 from treeforge.explain.quadrature import gauss_legendre
 from treeforge.kernels.analysis.shapley import (
     EDGE_SIZE,
@@ -21,7 +22,9 @@ from treeforge.kernels.analysis.shapley import (
     weigh_nodes,
 )
 from treeforge.lazy import require
+from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model, model_of
+from treeforge.predict.predictor import predictor_of
 from treeforge.predict.shapes import largest_tree
 from treeforge.predict.values import tabulate_values
 from treeforge.progress import Verbose, run_on_rows
@@ -29,6 +32,7 @@ from treeforge.progress import Verbose, run_on_rows
 _TASK_VISITS = 1 << 24  # (node, row) pairs: short enough for Ctrl-C and the progress bar
 _VISITS_PER_THREAD = 1 << 18  # fewer do not repay starting a thread
 _TASK_CELLS = 1 << 20
+_FINISH_POINTS, _NUDGE = 8, 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +44,8 @@ class ShapValues:
     values : ndarray
         (rows, columns) for one regression target; else (rows, columns, classes or targets).
     base_values : ndarray
-        The mean prediction over the training rows, repeated for each row.
+        The mean prediction over the training rows, repeated for each row. With a finish, such as
+        calibration, it is the finish of the trees' mean over those rows.
     data : ndarray of shape (rows, columns)
         The rows as the model reads them: a category is its code, and a date its microseconds.
     schema : Schema
@@ -91,6 +96,7 @@ class Explainer:
 
     def __init__(self, model: Model) -> None:
         self.forest = forest = model.forest
+        self._finish, self._predictor = model.finish, predictor_of(model)
         outputs, value_of_node = tabulate_values(forest, model.hard_voting)
         self.game = game = Game(
             trees=forest.native,
@@ -104,6 +110,7 @@ class Explainer:
         self.expected = np.zeros(forest.width)
         self.depth = weigh_nodes(game, np.empty(size), np.empty(size, np.int32), self.expected)
         self.expected /= len(forest)
+        self.base_value = model.finished(self.expected)
 
         # n points are exact for a path with up to 2n different columns.
         game.n_points = max(1, -(-min(self.depth, forest.n_features) // 2))
@@ -132,7 +139,7 @@ class Explainer:
         return trail
 
     def _explain(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The values of encoded rows, of shape (rows, columns, `forest.width`)."""
+        """The values of encoded rows, of shape (rows, columns, `Model.width`)."""
         forest, n_blocks = self.forest, -(-len(rows) // LANES)
         padded = np.resize(rows, (n_blocks, LANES, forest.n_features))
         cells = np.ascontiguousarray(padded.transpose(0, 2, 1))
@@ -141,7 +148,11 @@ class Explainer:
         values = np.moveaxis(sums, -1, 1).reshape(-1, forest.n_features, forest.width)[: len(rows)]
         if forest.fractional:  # knowing that a value is missing changes nothing
             values[np.isnan(rows)] = 0.0
-        return values / len(forest)
+        values = values / len(forest)
+        if self._finish is None:
+            return values
+        changes = self._predictor.answers(encoded_source(rows), 1) - self.base_value
+        return _through_finish(self._finish, self.expected, values, changes)
 
     def explain_blocks(
         self,
@@ -161,6 +172,26 @@ class Explainer:
             receive(slice(start, stop), self._explain(source.dense(start, stop)))
 
         run_on_rows(explain, n_rows, size, n_threads, verbose)
+
+
+def _through_finish(finish: Finish, start: Floats, values: Floats, changes: Floats) -> Floats:
+    """Share out the `changes` of the rows' answers, given the SHAP `values` of their means.
+
+    A column gets its value times the finish's average slope, on the straight way from the expected
+    mean `start` to the row's: the Aumann–Shapley value. What quadrature misses is shared in
+    proportion, so that the values add up.
+    """
+    way, nudges = values.sum(axis=1, keepdims=True), _NUDGE * values
+    shares = np.zeros((*values.shape[:2], finish.width))
+    with np.errstate(all="ignore"):  # a nudge may leave the finish's domain
+        for point, weight in zip(*gauss_legendre(_FINISH_POINTS), strict=True):
+            mean = start + (point + 1) / 2 * way
+            slopes = (finish(mean + nudges) - finish(mean - nudges)) / (2 * _NUDGE)
+            shares += np.where(np.isfinite(slopes), slopes * (weight / 2), 0.0)
+        is_flat = ~shares.any(axis=1, keepdims=True)
+        sizes = np.where(is_flat, np.abs(values).sum(axis=2, keepdims=True), np.abs(shares))
+        parts = np.where(sizes > 0, sizes / sizes.sum(axis=1, keepdims=True), 0.0)
+        return shares + parts * (changes - shares.sum(axis=1))[:, None]
 
 
 def _aligned_zeros(*shape: int) -> NDArray[np.float64]:
@@ -216,13 +247,13 @@ def shap_values(
     fitted = model_of(model)
     rows = bind(fitted.schema, X, type(model).__name__).dense().copy()
     explainer = Explainer(fitted)
-    values = np.empty((*rows.shape, fitted.forest.width))
+    values = np.empty((*rows.shape, fitted.width))
 
     def keep(block: slice, found: NDArray[np.float64]) -> None:
         values[block] = found
 
     explainer.explain_blocks(encoded_source(rows), keep, threads_for(model, n_jobs), verbose)
-    names, base_values = _output_names(fitted), np.tile(explainer.expected, (len(rows), 1))
+    names, base_values = _output_names(fitted), np.tile(explainer.base_value, (len(rows), 1))
     if names is None:
         values, base_values = values[..., 0], base_values[:, 0]
     return ShapValues(values, base_values, rows, fitted.schema, names)

@@ -71,21 +71,23 @@ class Shuffler:
         run_all(run, range(0, n_rows, _TASK_ROWS), self._n_threads)
         return totals
 
-    def _means(self, totals: Floats) -> Floats:
+    def _answers(self, totals: Floats) -> Floats:
         means = totals / self._votes[self.rows, None]
-        return means if self._model.classes is None else np.abs(means.round(_SHARE_DIGITS))
+        if self._model.classes is not None:
+            means = means.round(_SHARE_DIGITS) + 0.0  # and no -0.0
+        return self._model.finished(means)
 
     def plain(self) -> Floats:
-        """The predictions with nothing shuffled, of shape (rows, `forest.width`)."""
+        """The predictions with nothing shuffled, of shape (rows, `Model.width`)."""
         nothing = np.full(self._model.forest.n_features, -1, np.int32)
-        return self._means(self._totals(nothing)[self.rows, 0])
+        return self._answers(self._totals(nothing)[self.rows, 0])
 
     def used(self, group_of_column: NDArray[np.intp]) -> NDArray[np.intp]:
         """The groups that some node tests. Shuffling another changes nothing."""
         return np.unique(group_of_column[used_features(self._model.forest)])
 
     def shuffled(self, group_of_column: NDArray[np.intp], groups: NDArray[Any]) -> Iterator[Floats]:
-        """For each of `groups` in turn, predictions of shape (repeats, rows, `forest.width`)."""
+        """For each of `groups` in turn, predictions of shape (repeats, rows, `Model.width`)."""
         n_repeats = self._n_repeats
         size = max(1, _HELD_CELLS // (len(self._votes) * n_repeats * self._model.forest.width))
         for start in range(0, len(groups), size):
@@ -96,4 +98,4 @@ class Shuffler:
             plain = totals[self.rows, 0]
             for first in range(1, totals.shape[1], n_repeats):
                 changes = totals[self.rows, first : first + n_repeats].transpose(1, 0, 2)
-                yield self._means(np.add(plain, changes, order="C"))
+                yield self._answers(np.add(plain, changes, order="C"))

@@ -1,8 +1,9 @@
 """The colours of classes and values, the same in every picture."""
 
 import colorsys
+import math
 
-from treeforge.export.view import TreeView
+from treeforge.export.view import TreeView, finite_range
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _FEW = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
@@ -32,12 +33,13 @@ class NodeColours:
 
     def __init__(self, view: TreeView) -> None:
         self._view = view
-        self._low, self._high = float(view.shares[0].min()), float(view.shares[0].max())
+        self._low, self._high = finite_range(view.shares[0])
 
     def position(self, node: int) -> float:
         """Where a regression node's value lies among the tree's, from 0 to 1."""
         span = self._high / 2 - self._low / 2  # halves cannot overflow
-        return (float(self._view.shares[0][node, 0]) / 2 - self._low / 2) / span if span else 0.5
+        value = self._view.shares[0].item(node, 0)
+        return (value / 2 - self._low / 2) / span if span and math.isfinite(value) else 0.5
 
     def fill(self, node: int) -> str:
         """The winning class's colour, stronger when it is surer; in regression, when larger."""

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from treeforge.data.scalars import plain
-from treeforge.export.view import TreeView
+from treeforge.export.view import TreeView, finite_range
 from treeforge.export.wording import Wording, counted, printable
+from treeforge.lazy import cached_property
 
 _FRACTIONAL = "A row with a missing value goes down every branch."
 _MONOTONIC = "Figures are the model's predictions: monotonic_cst can move them off the rows' own."
 _SMOOTHED = "Figures are the model's predictions: tuning has shrunk or scaled the rows' own."
+_FINISHED = "Figures are what the model would answer if this were its only tree."
 _WEIGHTED = "Weighted figures count a row by its weight or, in a forest, as often as it was drawn."
 _ESTIMATED = "Unweighted shares are estimates: the class weights are divided out of the draws."
 _UNKNOWN = "to_rules(model, X, y) gives the unweighted figures."
@@ -45,8 +47,8 @@ class Figures:
         """For each output, how a prediction is spelled, and each node's value or class position."""
         view = self._view
         if view.model.classes is None:
-            columns = [values.tolist() for values in view.predictions]
-            return [(partial(quantity, spread=max(c) - min(c)), c) for c in columns]
+            ranges = zip(view.predictions, map(finite_range, view.predictions), strict=True)
+            return [(partial(quantity, spread=high - low), c.tolist()) for c, (low, high) in ranges]
         names = [[printable(plain(label)) for label in labels] for labels in view.model.classes]
         return [(own.__getitem__, w.tolist()) for own, w in zip(names, view.winners, strict=True)]
 
@@ -90,6 +92,8 @@ class Figures:
             notes.append(_MONOTONIC)
         if model.smoothed:
             notes.append(_SMOOTHED)
+        if model.finish is not None:
+            notes.append(_FINISHED)
         if view.is_weighted:
             notes.append(_WEIGHTED)
             if view.unweighted is None:
@@ -97,7 +101,7 @@ class Figures:
             elif not view.unweighted.is_exact:
                 notes.append(_ESTIMATED)
         if model.classes and model.decision_threshold is not None and not model.hard_voting:
-            label = printable(plain(model.classes[0][1]))
+            label = printable(plain(model.classes[0][model.shown_class]))
             notes.append(
                 f"The prediction is {label} from a probability of {model.decision_threshold:.6g} "
                 "up (decision_threshold)."

@@ -22,16 +22,30 @@ from treeforge.export.onnx_columns import (
 from treeforge.export.onnx_trees import Ensemble
 from treeforge.export.view import TreeView, require_single_paths
 from treeforge.lazy import require
+from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model, model_of
 
 MAX_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB
 _BYTES_PER_NODE = 30
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "minimum": "Min",
+    "maximum": "Max",
+    "exp": "Exp",
+    "log": "Log",
+    "sqrt": "Sqrt",
+}
 _ML, _IR_VERSION = "ai.onnx.ml", 12
 """ONNX Runtime before 1.24 misroutes some rows and hangs on sets. It refuses this IR version."""
 
 
 def to_onnx(model: Any, *, missing_text: str = "") -> Any:
     """An ONNX model whose outputs equal the model's, bit for bit.
+
+    Only an exponential or a logarithm in the model's finish may differ, in its last bits.
 
     Parameters
     ----------
@@ -77,8 +91,9 @@ def to_onnx(model: Any, *, missing_text: str = "") -> Any:
     for index, table in enumerate(tables):
         value = graph.add("Gather", table, graph.column(found, index))
         total = graph.add("Add", total, value) if total else value
-    _outputs(graph, model, graph.add("Div", total, graph.constant(np.float64(len(tables)))))
-    return graph.finish()
+    means = graph.add("Div", total, graph.constant(np.float64(len(tables))))
+    _outputs(graph, model, means if model.finish is None else _finished(graph, model.finish, means))
+    return graph.to_model()
 
 
 class _Graph:
@@ -138,7 +153,7 @@ class _Graph:
     def column(self, matrix: str, index: Any) -> str:
         return self.add("Gather", matrix, self.constant(np.asarray(index, np.int64)), axis=1)
 
-    def finish(self) -> Any:
+    def to_model(self) -> Any:
         opsets = [self.onnx.helper.make_opsetid("", 21), self.onnx.helper.make_opsetid(_ML, 5)]
         graph = self.onnx.helper.make_graph(name="treeforge", **self._parts)
         return self.onnx.helper.make_model(
@@ -184,14 +199,36 @@ def _encoded(
     return graph.add("Gather", graph.constant(np.append(codes, column.unseen)), places)
 
 
-def _outputs(graph: _Graph, model: Model, means: str) -> None:
+def _finished(graph: _Graph, finish: Finish, means: str) -> str:
+    """The answers. Each step's result is a matrix with a row for each input row."""
+    results, across = [means], graph.constant(np.int64(1))
+    rows = graph.add("Shape", graph.column(means, [0]))
+    for operation, operands, numbers in finish.steps:
+        own = [results[operand] for operand in operands]
+        if operation == "constant":
+            result = graph.add("Expand", graph.constant([numbers]), rows)
+        elif operation == "slice":
+            result = graph.column(own[0], range(*numbers))
+        elif operation == "join":
+            result = graph.add("Concat", *own, axis=1)
+        elif operation == "sum":  # ReduceSum adds in an order of its own
+            result = graph.column(graph.add("CumSum", own[0], across), [-1])
+        elif operation == "max":
+            result = graph.add("ReduceMax", own[0], graph.constant(np.array([1], np.int64)))
+        else:
+            result = graph.add(_OPERATORS[operation], *own)
+        results.append(result)
+    return results[-1]
+
+
+def _outputs(graph: _Graph, model: Model, answers: str) -> None:
     first = 0
-    for output, width in enumerate(model.forest.n_classes):
+    for output, width in enumerate(model.output_widths):
         suffix = f"_{output}" if model.n_outputs > 1 else ""
         if model.classes is None:
-            graph.output("prediction" + suffix, graph.column(means, first), np.float64)
+            graph.output("prediction" + suffix, graph.column(answers, first), np.float64)
         else:
-            shares = graph.column(means, range(first, first + width))
+            shares = graph.column(answers, range(first, first + width))
             labels = _labels(model.classes[output])
             chosen = graph.add("Gather", graph.constant(labels), _winners(graph, model, shares))
             graph.output("prediction" + suffix, chosen, labels.dtype)
@@ -203,7 +240,8 @@ def _winners(graph: _Graph, model: Model, shares: str) -> str:
     if model.decision_threshold is None:
         return graph.add("ArgMax", shares, axis=1, keepdims=0)
     threshold = graph.constant(np.float64(model.decision_threshold))
-    is_second = graph.add("GreaterOrEqual", graph.column(shares, 1), threshold)
+    is_positive = graph.add("GreaterOrEqual", graph.column(shares, model.shown_class), threshold)
+    is_second = is_positive if model.shown_class else graph.add("Not", is_positive)
     return graph.add("Cast", is_second, to=graph.onnx.TensorProto.INT64)
 
 

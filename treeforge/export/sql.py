@@ -1,6 +1,8 @@
 """A tree or a forest as one SQL expression."""
 
 from collections.abc import Mapping
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -40,7 +42,7 @@ def to_sql(
     result : {"prediction", "probability", "leaf"}, default "prediction"
         What `predict`, `predict_proba` or `apply` gives.
     label : optional
-        The class whose probability is wanted; of two classes, by default the second.
+        The class whose probability is wanted; of two classes, by default the positive one.
     output : int, optional
         Which target of a model with several, counted from 0.
     tree : int, optional
@@ -122,23 +124,27 @@ def _result(
             f"An expression gives one value, and this model has {model.n_outputs} output(s): "
             f"output must be a number from 0 to {model.n_outputs - 1}, not {output!r}."
         )
-    first = sum(model.forest.n_classes[:output])
+    first = sum(model.output_widths[:output])
     if model.classes is None:
         if result == "probability":
             raise ValueError("A regressor has no probabilities; use result='prediction'.")
-        return writer.mean(views, first)
+        return writer.answer(views, [first], itemgetter(0))
     classes = [plain(value) for value in model.classes[output]]
     if result == "probability":
-        return writer.mean(views, first + _position(label, classes))
+        if label is None and len(classes) == 2:
+            label = classes[model.shown_class if model.n_outputs == 1 else 1]
+        return writer.answer(views, [first + _position(label, classes)], itemgetter(0))
     if len(set(map(family, classes))) > 1:
         raise ValueError("The classes are of mixed types, and an SQL expression has one type.")
     labels = [writer.dialect.literal(value) for value in classes]
     if len(views) == 1 or len(labels) == 1:
         return writer.cases(views[0], views[0].winners[output], labels.__getitem__)
-    if model.decision_threshold is not None:
-        test = f"{writer.mean(views, 1)}\n>= {writer.number(model.decision_threshold)}"
-        return f"CASE WHEN {test} THEN {labels[1]} ELSE {labels[0]} END"
-    return writer.winner([writer.mean(views, first + k) for k in range(len(labels))], labels)
+    if model.decision_threshold is None:
+        columns = range(first, first + len(labels))
+        return writer.answer(views, columns, partial(writer.winner, labels=labels))
+    positive, threshold = model.shown_class, writer.number(model.decision_threshold)
+    test = f"{writer.answer(views, [positive], itemgetter(0))}\n>= {threshold}"
+    return f"CASE WHEN {test} THEN {labels[positive]} ELSE {labels[1 - positive]} END"
 
 
 def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
@@ -147,8 +153,8 @@ def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
 
 
 def _position(label: Any, classes: list[Any]) -> int:
-    if label is None and len(classes) <= 2:
-        return len(classes) - 1
+    if label is None and len(classes) == 1:
+        return 0
     keys, key = list(map(match_key, classes)), match_key(plain(label))
     if key not in keys:
         shown = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)

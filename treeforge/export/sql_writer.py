@@ -1,24 +1,23 @@
 """Trees as CASE expressions."""
 
 import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.aliases import EXACT_INTEGERS
-from treeforge.data.scalars import whole_microseconds
+from treeforge.data.scalars import EXACT_INTEGERS, whole_microseconds
 from treeforge.data.schema import Column
 from treeforge.export.conditions import Condition, Interval
 from treeforge.export.dialects import Dialect
 from treeforge.export.sql_cells import Cells
+from treeforge.export.sql_finish import finished
 from treeforge.export.stored import TIMES
 from treeforge.export.view import TreeView
 
 MAX_CHARACTERS = 200_000_000
-_MAX_ARGUMENTS = 100  # of one function call
 
 
 def _last_microsecond(cut: float) -> int:
@@ -44,22 +43,22 @@ class Writer:
             return terms[0]
         return f"({self.dialect.total(terms)} / {self.number(float(len(terms)))})"
 
+    def answer(
+        self, views: list[TreeView], columns: Sequence[int], conclude: Callable[[list[str]], str]
+    ) -> str:
+        """`conclude` of the expressions for these columns of the trees' answer."""
+        finish, mean = views[0].model.finish, partial(self.mean, views)
+        if finish is None:
+            return conclude(list(map(mean, columns)))
+        return finished(finish, self.dialect, mean, columns, conclude)
+
     def winner(self, means: list[str], labels: list[str]) -> str:
         """The label of the first largest mean."""
         if len(means) == 2:
             return f"CASE WHEN {means[0]}\n>= {means[1]}\nTHEN {labels[0]} ELSE {labels[1]} END"
-        self._count(sum(map(len, means)), self.n_tests)
-        largest = means
-        while len(largest) > 1:
-            groups = (
-                largest[i : i + _MAX_ARGUMENTS] for i in range(0, len(largest), _MAX_ARGUMENTS)
-            )
-            largest = [
-                f"{self.dialect.greatest}({', '.join(group)})" if len(group) > 1 else group[0]
-                for group in groups
-            ]
+        self._count(sum(map(len, means)), sum(mean.count("WHEN ") for mean in means))
         whens = (f"WHEN {m} THEN {label}" for m, label in zip(means[:-1], labels, strict=False))
-        return "\n".join([f"CASE {largest[0]}", *whens, f"ELSE {labels[-1]} END"])
+        return "\n".join([f"CASE {self.dialect.largest(means)}", *whens, f"ELSE {labels[-1]} END"])
 
     def cases(self, view: TreeView, values: NDArray[Any], spell: Callable[[Any], str]) -> str:
         """The entry of `values` for the node where a row ends.

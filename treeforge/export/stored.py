@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from treeforge.data.aliases import EXACT_INTEGERS
-from treeforge.data.scalars import to_microseconds
+from treeforge.data.scalars import EXACT_INTEGERS, to_microseconds
 from treeforge.data.schema import Column
 
 TIMES = ("datetime", "zoned datetime", "duration")

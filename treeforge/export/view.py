@@ -1,7 +1,6 @@
 """One tree of a model, with its branches and what its nodes predict."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from treeforge.data.schema import Column
 from treeforge.export.conditions import Branch, Condition, branches_of
 from treeforge.kernels.trees import sum_subtrees
+from treeforge.lazy import cached_property
 from treeforge.model.fitted import Model, model_of
 
 
@@ -33,6 +33,12 @@ class Unweighted(NamedTuple):
 def is_index(value: Any, limit: float) -> bool:
     """Whether `value` is a whole number from 0 up to, and not including, `limit`."""
     return isinstance(value, Integral) and not isinstance(value, bool) and 0 <= int(value) < limit
+
+
+def finite_range(values: NDArray[np.float64]) -> tuple[float, float]:
+    """The least and the greatest of the finite values. A finish can give a node others."""
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
 
 
 class TreeView:
@@ -79,21 +85,28 @@ class TreeView:
     @cached_property
     def shares(self) -> list[NDArray[np.float64]]:
         """For each output, every node's class shares, or its value as one column."""
-        return np.split(self.tree.flat_value, np.cumsum(self.tree.n_classes[:-1]), axis=1)
+        values = self.tree.flat_value if self.model.finish is None else self.answers
+        return np.split(values, np.cumsum(self.model.output_widths[:-1], dtype=int), axis=1)
 
     @cached_property
     def votes(self) -> NDArray[np.float64]:
         """What each node adds to the model's sum over trees."""
         if not self.model.hard_voting:
             return self.tree.flat_value
-        winners = [np.arange(s.shape[1]) == s.argmax(axis=1)[:, None] for s in self.shares]
+        outputs = np.split(self.tree.flat_value, np.cumsum(self.tree.n_classes[:-1]), axis=1)
+        winners = [np.arange(s.shape[1]) == s.argmax(axis=1)[:, None] for s in outputs]
         return np.hstack(winners).astype(np.float64)
+
+    @cached_property
+    def answers(self) -> NDArray[np.float64]:
+        """What the model would answer at each node, if this were its only tree."""
+        return self.model.finished(self.votes)
 
     @cached_property
     def winners(self) -> list[NDArray[Any]]:
         """For each output of a classifier, the position of every node's predicted class."""
         if self.model.n_outputs == 1:
-            return [self.model.winners(self.votes)]
+            return [self.model.winners(self.answers)]
         return [shares.argmax(axis=1) for shares in self.shares]
 
     @cached_property
@@ -112,7 +125,7 @@ class TreeView:
     @property
     def shows_own_figures(self) -> bool:
         """Whether the nodes' shares and values are those of their rows, as they were counted."""
-        return not (self.model.monotonic or self.model.smoothed)
+        return not (self.model.monotonic or self.model.smoothed or self.model.finish)
 
     @cached_property
     def is_weighted(self) -> bool:

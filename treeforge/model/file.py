@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from tokenize import TokenError
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, is_zipfile
@@ -15,11 +16,14 @@ from numpy.typing import NDArray
 
 from treeforge.data.atomic import FilePath
 from treeforge.data.schema import Schema
+from treeforge.kernels.criteria import CRITERIA
 from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE
 from treeforge.model.archive import Archive, write_archive
+from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
-from treeforge.model.upgrading import upgrade_saved
+from treeforge.model.packing import pack
+from treeforge.model.upgrading import upgrade_header, upgrade_saved
 from treeforge.model.validation import require, validate
 from treeforge.model.values import value_from_json, value_to_json
 from treeforge.model.weighting import Weighting
@@ -38,12 +42,6 @@ _AT_LEAVES = {"feature": NO_FEATURE, "threshold": NO_FEATURE, "left": NO_CHILD}
 _NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
 _SAMPLE = 1024
 _SWITCHES = ("fractional", "hard_voting", "monotonic", "smoothed")
-_ABSENT_FROM_VERSION_1 = {
-    "decision_threshold": None,
-    "weighting": None,
-    "monotonic": False,
-    "smoothed": False,
-}
 
 # All that zipfile, json, NumPy's header parser and our own readers raise on wrong content.
 _DAMAGE = (
@@ -101,17 +99,29 @@ def model_header(model: Model, members: dict[str, Any]) -> dict[str, Any]:
         "fractional": bool(forest.fractional),
         "hard_voting": bool(model.hard_voting),
         "decision_threshold": model.decision_threshold,
+        "positive_class": model.positive_class,
         "weighting": model.weighting and model.weighting._asdict(),
         "monotonic": bool(model.monotonic),
         "smoothed": bool(model.smoothed),
+        "finish": model.finish and value_to_json(model.finish.to_lists(), members),
         "classes": value_to_json(model.classes and list(model.classes), members),
     }
+
+
+def _self_contained(model: Model) -> Model:
+    """`model` with a record for every node, if a user's own criterion would have to derive some."""
+    forest = model.forest
+    is_ours = type(CRITERIA.get(forest.criterion)).__module__.startswith("treeforge.")
+    if is_ours or len(forest.arrays["entry_count"]) == forest.node_count:
+        return model
+    trees = map(model.tree, range(len(forest)))
+    return replace(model, forest=pack(trees, forest.criterion, forest.fractional))
 
 
 def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
     """Write the file whole or not at all. `estimator` may nest dicts, lists, scalars and arrays."""
     try:
-        validate(model)
+        validate(model := _self_contained(model))
     except ValueError as error:
         raise ValueError(f"This model cannot be saved: {error}.") from None
     forest = model.forest
@@ -143,16 +153,24 @@ def model_from_header(
     header: dict[str, Any], trees: Arrays, array_of: Callable[[str], Any]
 ) -> Model:
     """The inverse of `model_header`. The trees' arrays are not checked."""
-    header = _ABSENT_FROM_VERSION_1 | header if header["version"] == 1 else header
+    header = upgrade_header(header)
     schema = Schema.from_json(header["schema"])
-    fractional, hard_voting, *traits = switches = [header[name] for name in _SWITCHES]
-    require(set(map(type, switches)) == {bool}, "a switch is neither true nor false")
+    switches = {name: header[name] for name in _SWITCHES}
+    require(set(map(type, switches.values())) == {bool}, "a switch is neither true nor false")
+    fractional = switches.pop("fractional")
     task = len(schema.columns), tuple(header["n_classes"]), header["criterion"], fractional
     forest, classes = Forest(trees, *task), value_from_json(header["classes"], array_of)
-    classes = None if classes is None else tuple(classes)
-    threshold = header["decision_threshold"]
-    weighting = _read_weighting(header["weighting"], forest)
-    return Model(schema, forest, classes, hard_voting, threshold, weighting, *traits)
+    steps = value_from_json(header["finish"], array_of)
+    return Model(
+        schema,
+        forest,
+        None if classes is None else tuple(classes),
+        decision_threshold=header["decision_threshold"],
+        positive_class=header["positive_class"],
+        weighting=_read_weighting(header["weighting"], classes),
+        finish=None if steps is None else Finish.from_lists(forest.width, steps),
+        **switches,
+    )
 
 
 def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
@@ -162,14 +180,14 @@ def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
     return Saved(upgrade_saved(model, estimator) if header["version"] == 1 else model, estimator)
 
 
-def _read_weighting(data: Any, forest: Forest) -> Weighting | None:
+def _read_weighting(data: Any, classes: Any) -> Weighting | None:
     if data is None:
         return None
     if data["by_class"] is None:
         return Weighting()
     by_class = tuple(map(float, data["by_class"]))
     is_sound = all(0 < weight < np.inf for weight in by_class)
-    require(is_sound and len(by_class) == forest.width, "the class weights are wrong")
+    require(is_sound and len(by_class) == len(classes[0]), "the class weights are wrong")
     return Weighting(by_class)
 
 

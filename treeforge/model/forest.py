@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from math import ceil
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.trees import TreeArrays
+from treeforge.lazy import cached_property
 from treeforge.model.narrowing import NarrowArrays
 
 # Arrays that grow together, with their types, under the array that says where each tree starts.

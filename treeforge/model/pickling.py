@@ -3,6 +3,7 @@
 They name `make_model` and `make_public`, which must therefore stay here.
 """
 
+import copyreg
 from typing import Any
 
 import treeforge
@@ -11,10 +12,13 @@ from treeforge.model.fitted import Model
 from treeforge.model.forest import Arrays
 
 
-def reduce_model(model: Model) -> tuple[Any, ...]:
-    """A model's `__reduce__`. The trees' arrays are neither narrowed nor zipped, which is quick."""
+def _reduce_model(model: Model) -> tuple[Any, ...]:
+    """The trees' arrays are neither narrowed nor zipped, which is quick."""
     members: dict[str, Any] = {}
     return make_model, (model_header(model, members), members, model.forest.arrays)
+
+
+copyreg.pickle(Model, _reduce_model)
 
 
 def make_model(header: dict[str, Any], members: dict[str, Any], trees: Arrays) -> Model:

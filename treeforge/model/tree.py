@@ -1,13 +1,13 @@
 """One tree as flat parallel arrays that people can read."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.trees import LEAF, node_depths
+from treeforge.lazy import cached_property
 
 
 def parents_of(left: NDArray[np.int32], right: NDArray[np.int32]) -> NDArray[np.int32]:

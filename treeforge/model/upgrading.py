@@ -9,6 +9,20 @@ import numpy as np
 from treeforge.model.fitted import Model
 from treeforge.model.weighting import Weighting
 
+# The keys that each version of the format added to the header, as they were before it.
+_ADDED_KEYS: dict[int, dict[str, Any]] = {
+    2: {"decision_threshold": None, "weighting": None, "monotonic": False, "smoothed": False},
+    3: {"finish": None, "positive_class": 1},
+}
+
+
+def upgrade_header(header: dict[str, Any]) -> dict[str, Any]:
+    """The header of any version of the format, with today's keys."""
+    for version, added in _ADDED_KEYS.items():
+        if header["version"] < version:
+            header = added | header
+    return header
+
 
 def upgrade(model: Model, parameters: Mapping[str, Any], state: Mapping[str, Any]) -> Model:
     """`model` with its `weighting` and `monotonic`, by tree parameters and fitted state."""

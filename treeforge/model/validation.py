@@ -36,7 +36,11 @@ def _check_shapes(forest: Forest) -> None:
 
 def _check_task(model: Model) -> None:
     forest, classes = model.forest, model.classes
-    require(forest.criterion in CRITERIA, f"the criterion {forest.criterion!r:.40} is unknown")
+    is_summed = len(forest.arrays["entry_count"]) < forest.node_count
+    require(
+        type(forest.criterion) is str and (forest.criterion in CRITERIA or not is_summed),
+        f"the criterion {forest.criterion!r:.40} is unknown, and some nodes' impurity needs it",
+    )
     require(forest.n_features == len(model.schema.columns), "the columns do not match the trees")
     is_counted = all(type(count) is int and count > 0 for count in forest.n_classes)
     require(is_counted and 0 < forest.width <= MAX_WIDTH, "the number of classes is out of range")
@@ -47,8 +51,9 @@ def _check_task(model: Model) -> None:
     if classes is None:
         require(max(forest.n_classes) == 1 and not model.hard_voting, "a regressor has classes")
     else:
+        widths = model.output_widths if model.finish else forest.n_classes
         shapes = [labels.shape for labels in classes]
-        require(shapes == [(n,) for n in forest.n_classes], "the classes do not match the trees")
+        require(shapes == [(n,) for n in widths], "the classes do not match the trees")
         require(not any(any(map(is_missing, labels)) for labels in classes), "a class is missing")
 
 
@@ -66,7 +71,7 @@ def validate(model: Model) -> None:
         n_categories=n_categories,
         is_unordered=np.array([column.kind == "category" for column in columns], np.uint8),
         width=forest.width,
-        share_total=0 if model.classes is None else model.n_outputs,
+        share_total=0 if model.classes is None or model.finish else model.n_outputs,
         fractional=forest.fractional,
         has_parent=np.zeros(forest.node_count, np.uint8),
         is_listed=np.zeros(len(levels), np.uint8),

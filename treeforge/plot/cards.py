@@ -10,7 +10,7 @@ from treeforge.export.conditions import Condition
 from treeforge.export.figures import Figures, percent
 from treeforge.export.view import TreeView
 from treeforge.export.wording import Wording, counted, name_of
-from treeforge.kernels.criteria import NumberCriterion, criterion_named
+from treeforge.kernels.criteria import CRITERIA, NumberCriterion
 from treeforge.plot.lettering import one_line, wrapped
 
 MAX_CARDS, MAX_DEPTH = 1000, 100
@@ -58,10 +58,9 @@ def _edge(condition: Condition) -> list[str]:
 
 def _average(view: TreeView) -> str:
     """What a regression node's value is."""
-    if not view.shows_own_figures:
+    criterion = CRITERIA.get(view.model.forest.criterion)  # a user's own may be absent
+    if not (view.shows_own_figures and isinstance(criterion, NumberCriterion)):
         return "predicted"
-    criterion = criterion_named(view.model.forest.criterion)
-    assert isinstance(criterion, NumberCriterion)
     return "weighted " * view.is_weighted + criterion.centre_name
 
 

@@ -108,8 +108,8 @@ def _grid_predictions(model: Model, encoded: NDArray[np.float64], across: _Axis,
         rows = np.tile(typical, (len(xs[start : start + step]), 1))
         rows[:, across.feature], rows[:, up.feature] = xs[start:][:step], ys[start:][:step]
         source, predictor = bind(numbers, rows), predictor_of(model)
-        means = predictor.means(source)
-        predicted.append(model.winners(means) if model.classes else means)
+        answers = predictor.answers(source)
+        predicted.append(model.winners(answers) if model.classes else answers)
     return np.concatenate(predicted).reshape(len(up.probes), -1)
 
 

@@ -1,8 +1,7 @@
 """Choose the walker for a batch. A faster one is built once enough rows have come to repay it."""
 
-from functools import cached_property
-
 from treeforge.data.source import Source
+from treeforge.lazy import cached_property
 from treeforge.model.forest import Forest
 from treeforge.model.narrowing import return_free_memory
 from treeforge.predict.crowns import build_crown

@@ -11,6 +11,7 @@ from treeforge.data.source import Source
 from treeforge.kernels.predict.lowered import BLOCK, Lowered
 from treeforge.kernels.predict.outputs import Outputs
 from treeforge.model import decisions
+from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
 from treeforge.predict.crowns import CACHED_NODES
@@ -33,9 +34,12 @@ class Predictor:
     """Predicts batches with a forest. Safe to share between threads."""
 
     decision_threshold: float | None = None
+    positive_class: int | None = 1
 
-    def __init__(self, forest: Forest, hard_voting: bool = False) -> None:
-        self.forest, self.layouts = forest, Layouts(forest, hard_voting)
+    def __init__(
+        self, forest: Forest, hard_voting: bool = False, finish: Finish | None = None
+    ) -> None:
+        self.forest, self.layouts, self._finish = forest, Layouts(forest, hard_voting), finish
         self._n_trees, self._width = len(forest), forest.width
         self._tree_size = forest.node_count // len(forest)
         levels = max(1, self._tree_size.bit_length() - _CROWN_LEVELS)
@@ -78,6 +82,9 @@ class Predictor:
         verbose: Verbose,
     ) -> None:
         """Call `work(rows, cells)` on every tile. It makes `n_results` numbers for each row."""
+        if self._is_tiny(source, walker):
+            work(slice(0, source.n_rows), as_one_tile(source, walker.reads_float32))
+            return
         tile_rows = self._tile_rows(source)
 
         def work_on_range(start: int, stop: int) -> None:
@@ -93,40 +100,55 @@ class Predictor:
         row_cells = max(n_results, n_cells, self._row_effort // _EFFORT_PER_CELL)
         for_row_ranges(work_on_range, source.n_rows, row_cells, n_threads, verbose)
 
-    def means(
-        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
+    def _averages(
+        self, source: Source, finish: Finish | None, n_jobs: int | None, verbose: Verbose
     ) -> NDArray[np.float64]:
-        """The mean of the trees' values for each row, of shape (rows, `forest.width`)."""
-        means = np.empty((source.n_rows, self._width))
+        results = np.empty((source.n_rows, self._width if finish is None else finish.width))
         walker = self.layouts.for_values(source, n_jobs)
-        if self._is_tiny(source, walker):
-            walker.average(as_one_tile(source, walker.reads_float32), means, _NO_WINNERS)
-            return means
 
         def work(rows: slice, cells: Any) -> None:
-            walker.average(cells, means[rows], _NO_WINNERS)
+            if finish is None:
+                walker.average(cells, results[rows], _NO_WINNERS)
+            else:
+                means = np.empty((rows.stop - rows.start, self._width))
+                walker.average(cells, means, _NO_WINNERS)
+                results[rows] = finish(means)
 
         self._for_tiles(source, walker, work, self._width, n_jobs, verbose)
-        return means
+        return results
+
+    def answers(
+        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
+    ) -> NDArray[np.float64]:
+        """Each row's values or probabilities, of shape (rows, `Model.width`)."""
+        return self._averages(source, self._finish, n_jobs, verbose)
+
+    means = answers
+
+    def raw_means(
+        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
+    ) -> NDArray[np.float64]:
+        """The mean of each row's leaves, before `Model.finished`: (rows, `Forest.width`)."""
+        return self._averages(source, None, n_jobs, verbose)
 
     def winners(
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
     ) -> NDArray[np.int32]:
-        """As `Model.winners` of `means`, without holding all of those."""
+        """As `Model.winners` of `answers`, without holding all of those."""
         winners, walker = np.empty(source.n_rows, np.int32), self.layouts.for_values(source, n_jobs)
 
         def work(rows: slice, cells: Any) -> None:
             means = np.empty((rows.stop - rows.start, self._width))
-            if self.decision_threshold is None:
+            if self.decision_threshold is None and self._finish is None:
                 walker.average(cells, means, winners[rows])
             else:
                 walker.average(cells, means, _NO_WINNERS)
-                winners[rows] = decisions.winners(means, self.decision_threshold)
+                answers = means if self._finish is None else self._finish(means)
+                winners[rows] = decisions.winners(
+                    answers, self.decision_threshold, self.positive_class
+                )
 
-        if self._is_tiny(source, walker):
-            work(slice(0, source.n_rows), as_one_tile(source, walker.reads_float32))
-        else:
-            self._for_tiles(source, walker, work, self._width, n_jobs, verbose)
+        self._for_tiles(source, walker, work, self._width, n_jobs, verbose)
         return winners
 
     def leaves(
@@ -145,10 +167,7 @@ class Predictor:
             walker.find_leaves(cells, found)
             leaves[:, rows] = found
 
-        if self._is_tiny(source, walker):
-            work(slice(0, source.n_rows), as_one_tile(source, walker.reads_float32))
-        else:
-            self._for_tiles(source, walker, work, self._n_trees, n_jobs, verbose)
+        self._for_tiles(source, walker, work, self._n_trees, n_jobs, verbose)
         return leaves.T
 
 
@@ -156,11 +175,12 @@ def predictor_of(model: Model) -> Predictor:
     """The model's predictor, made on first use."""
     derived = model.derived
     if "predictor" not in derived:
-        derived["predictor"] = Predictor(model.forest, model.hard_voting)
+        derived["predictor"] = Predictor(model.forest, model.hard_voting, model.finish)
     if model.decision_threshold is None:
         return derived["predictor"]
     predictor = copy.copy(derived["predictor"])  # models with other thresholds share the layouts
     predictor.decision_threshold = model.decision_threshold
+    predictor.positive_class = model.positive_class
     return predictor
 
 
@@ -171,4 +191,4 @@ def predict_source(
     predictor = predictor_of(model)
     if model.classes is not None and model.n_outputs == 1:
         return model.classes[0].take(predictor.winners(source, n_jobs, verbose))
-    return model.decide(predictor.means(source, n_jobs, verbose))
+    return model.decide(predictor.answers(source, n_jobs, verbose))

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from treeforge._jit.cpython import NULL
 from treeforge.data.atomic import FilePath
-from treeforge.data.rows import row_values
+from treeforge.data.names import row_values
 from treeforge.data.scalars import plain
+from treeforge.kernels.predict.finish import PADDING, finish_rows
 from treeforge.kernels.predict.fractional import add_fractional_values
-from treeforge.kernels.predict.score import LABEL, MEANS, VALUE, Known, Plan, score_row
+from treeforge.kernels.predict.score import ANSWER, LABEL, VALUE, Known, Plan, score_row
 from treeforge.model.file import read_model
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.narrowing import return_free_memory
@@ -20,7 +21,7 @@ from treeforge.predict.layouts import LARGE_FOREST
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.skeleton import restore, strip
 
-_REHEARSALS = 16  # CPython specialises a function after its first few calls
+_WARM_UP_CALLS = 16  # CPython specialises a function after its first few calls
 
 _KNOWN = Known(
     none=id(None),
@@ -70,8 +71,8 @@ class Scorer:
         self._model = model if model.forest.fractional else strip(model)
         self._address, self._score = self._plan.address, score_row.unchecked
         self._has_probabilities = len(self._labels) == 1
-        self._prediction = MEANS if model.n_outputs > 1 else LABEL if self._labels else VALUE
-        for _ in range(_REHEARSALS):
+        self._prediction = ANSWER if model.n_outputs > 1 else LABEL if self._labels else VALUE
+        for _ in range(_WARM_UP_CALLS):
             self.predict_one(all_missing := dict.fromkeys(model.schema.names))
             if self._labels:
                 self.predict_proba_one(all_missing)
@@ -147,7 +148,7 @@ class Scorer:
         result = self._score(self._address, row, self._prediction)
         if result is None:
             result = self._score_any(row, self._prediction)
-        return self._model.decide(result[None])[0] if self._prediction == MEANS else result
+        return self._model.decide(result[None])[0] if self._prediction == ANSWER else result
 
     def predict_proba_one(self, row: Any) -> Any:
         """Give one row's class probabilities. A regressor raises a TypeError.
@@ -169,14 +170,14 @@ class Scorer:
         >>> scorer.predict_proba_one([1])
         array([0.5, 0.5])
         """
-        means = self._score(self._address, row, MEANS)
-        if means is None:
-            means = self._score_any(row, MEANS)
+        answer = self._score(self._address, row, ANSWER)
+        if answer is None:
+            answer = self._score_any(row, ANSWER)
         if self._has_probabilities:
-            return means
+            return answer
         if not self._labels:
             raise TypeError("A regressor has no probabilities; use predict_one.")
-        return [shares[0] for shares in self._model.by_output(means[None])]
+        return [shares[0] for shares in self._model.by_output(answer[None])]
 
     def _score_any(self, row: Any, wanted: int) -> Any:
         return self._score(self._address, row_values(self._model.schema, row), wanted)
@@ -188,7 +189,7 @@ class Scorer:
 
     def _make_plan(self, model: Model) -> Plan:
         schema, columns = model.schema, model.schema.columns
-        new_array, array_size = self._addresses([np.empty, model.forest.width])
+        new_array, array_size = self._addresses([np.empty, model.width])
         threshold = model.decision_threshold
         plan = Plan(
             known=_KNOWN,
@@ -200,7 +201,9 @@ class Scorer:
             labels=self._addresses(self._labels[0] if self._labels else ()),
             new_array=new_array,
             array_size=array_size,
+            width=model.width,
             threshold=np.nan if threshold is None else threshold,
+            positive=model.positive_class or 0,
         )
         layouts = predictor_of(model).layouts
         if model.forest.fractional:
@@ -209,5 +212,7 @@ class Scorer:
             plan.outputs, plan.stack_size = walker.outputs, walker.stack_size
         else:
             plan.lowered, plan.outputs = layouts.lowered().lowered, layouts.lowered().outputs
-            plan.allocate({"rounded": len(columns)}, padding=8)
+        if model.finish is not None:
+            plan.finish, plan.finish_rows = model.finish.program, finish_rows
+            plan.finish_size = plan.finish.n_columns + PADDING
         return plan

@@ -1,6 +1,5 @@
 """The ways to take a tile of rows through a forest. All give the same bits."""
 
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +17,7 @@ from treeforge.kernels.predict.stored import (
     find_stored_leaves,
 )
 from treeforge.kernels.predict.walk import average_values, find_leaves
+from treeforge.lazy import cached_property
 from treeforge.model.forest import Forest
 from treeforge.predict.crowns import make_pass
 from treeforge.predict.shapes import largest_tree

@@ -7,6 +7,7 @@ from typing import Any
 from treeforge.data.scalars import family, match_key
 
 _FEW_NODES = 200
+_MAX_ARGUMENTS = 100  # of one function call
 
 
 def quoted(text: str, mark: str) -> str:
@@ -30,7 +31,11 @@ class Dialect:
     max_nesting = 40
     max_trees = 900
     """A sum is as deep as it is long, and regrouping it would change how ties round."""
+    max_columns = 900
+    """Of one stage in `with_stages`, whose columns may be summed."""
     max_tests = math.inf
+    barrier = "OFFSET 0"
+    """Ends a subquery, so that the planner does not copy its columns into each of their uses."""
     folds_any_letter = True
 
     def __init__(self, n_nodes: int, duration_unit: str | None) -> None:
@@ -65,6 +70,13 @@ class Dialect:
         """The sum, added from first to last."""
         return "(" + "\n+ ".join(terms) + ")"
 
+    def largest(self, terms: list[str]) -> str:
+        """The greatest of any number of terms."""
+        while len(terms) > 1:
+            groups = (terms[i : i + _MAX_ARGUMENTS] for i in range(0, len(terms), _MAX_ARGUMENTS))
+            terms = [f"{self.greatest}({', '.join(g)})" if len(g) > 1 else g[0] for g in groups]
+        return terms[0]
+
     def cell(self, column: str, sort: str, time_only: bool) -> str:
         """A column's value, ready to compare. NaN becomes NULL; an enum becomes plain text."""
         if sort == "number":
@@ -95,6 +107,19 @@ class Dialect:
     def with_cells(self, expression: str, cells: dict[str, str]) -> str:
         """An expression that computes each of `cells` once for a row, and then `expression`."""
         return f"(SELECT {expression}\nFROM (SELECT\n  {named(cells)}) AS cells)"
+
+    def staged(self, name: str) -> str:
+        """How an expression in `with_stages` refers to a value of the stage before it."""
+        return name
+
+    def with_stages(self, expression: str, stages: list[dict[str, str]]) -> str:
+        """`expression` of the last stage's values. Each stage reads those of the one before."""
+        sources = ["", *(f" FROM _stage{k}" for k in range(len(stages)))]
+        tables = ",\n".join(
+            f"_stage{k} AS (SELECT\n  {named(stage)}{sources[k]} {self.barrier})"
+            for k, stage in enumerate(stages)
+        )
+        return f"(WITH {tables}\nSELECT {expression}{sources[-1]})"
 
     def time(self, microseconds: int, sort: str) -> str:
         """What the `cell` of a time is compared with."""

@@ -7,6 +7,11 @@ from treeforge.export.dialects.base import Dialect
 _ENDLESS = 2**63 - 1
 
 
+def _struct(values: dict[str, str]) -> str:
+    fields = ",\n  ".join(f"{name} := {value}" for name, value in values.items())
+    return f"struct_pack(\n  {fields})"
+
+
 class DuckDB(Dialect):
     """Reads `0.1` as a decimal, but `0.1e0` as a double."""
 
@@ -47,5 +52,13 @@ class DuckDB(Dialect):
 
     def with_cells(self, expression: str, cells: dict[str, str]) -> str:
         # A subquery would become a join, which loses the order of the rows.
-        fields = ",\n  ".join(f"{alias} := {cell}" for alias, cell in cells.items())
-        return f"[{expression}\nFOR _cells IN [struct_pack(\n  {fields})]][1]"
+        return f"[{expression}\nFOR _cells IN [{_struct(cells)}]][1]"
+
+    def staged(self, name: str) -> str:
+        return f"_stage.{name}"
+
+    def with_stages(self, expression: str, stages: list[dict[str, str]]) -> str:
+        rows = f"[{_struct(stages[0])}]"
+        for stage in stages[1:]:
+            rows = f"[{_struct(stage)}\nFOR _stage IN {rows}]"
+        return f"[{expression}\nFOR _stage IN {rows}][1]"

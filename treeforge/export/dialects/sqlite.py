@@ -13,7 +13,7 @@ class SQLite(Dialect):
     """Has no types for times, and before version 3.46 a parser stack of 100 entries."""
 
     name, greatest, max_nesting = "SQLite", "max", 6
-    folds_any_letter = False
+    barrier, folds_any_letter = "LIMIT -1 OFFSET 0", False
 
     def identifier(self, name: str) -> str:
         # In double quotes, the name of an absent column would silently be read as a string.

@@ -1,6 +1,6 @@
 """Score one row, from the caller's own dict, list, tuple or array to the object that they get back.
 
-Threads share a plan freely.
+Threads share a plan freely: each call has its own scratch.
 """
 
 import math
@@ -12,13 +12,14 @@ from treeforge._jit import cpython as py
 from treeforge._jit.compile import brief_kernel, inline
 from treeforge._jit.cpython import NULL, Object, peek
 from treeforge._jit.memory import ARRAY_DATA, F32s, F64s, I64s, Struct
+from treeforge.kernels.predict.finish import Program
 from treeforge.kernels.predict.fractional import FractionalTrees
 from treeforge.kernels.predict.lowered import Lowered
 from treeforge.kernels.predict.outputs import Outputs, first_largest
 from treeforge.kernels.predict.rounding import round_to_odd
 from treeforge.kernels.predict.walk_row import add_row
 
-MEANS, LABEL, VALUE = range(3)
+ANSWER, LABEL, VALUE = range(3)
 _READ, _DECLINED, _RAISED = range(3)
 _FLOAT64, _FLOAT32, _SWAPPED = map(ord, ("d", "f", np.dtype(float).newbyteorder().byteorder))
 
@@ -52,11 +53,15 @@ class Plan(Struct):
     array_size: int
     lowered: Lowered
     outputs: Outputs
-    rounded: F32s  # shared scratch: no Python code runs while it is in use, so no other thread does
+    width: int  # of an answer
     threshold: float  # `Model.decision_threshold`, or NaN
+    positive: int  # the class whose probability it is compared with
     stack_size: int  # 0 unless the trees are fractional, as the next two are then
     fractional: FractionalTrees
     add_fractional: Callable[[FractionalTrees, F64s, int, int, F64s, F64s], None]
+    finish_size: int  # of its scratch; 0 unless the model has a finish, as the next two are then
+    finish: Program
+    finish_rows: Callable[[Program, F64s, F64s, F64s], None]
 
 
 _plan_at = py.struct_finder(Plan)
@@ -136,53 +141,59 @@ def _read(plan: Plan, row: int, cells: F64s) -> int:
 
 
 @inline
-def _add_trees(plan: Plan, cells: F64s, totals: F64s, stack: F64s) -> None:
+def _add_trees(plan: Plan, cells: F64s, singles: F32s, totals: F64s, stack: F64s) -> None:
     for column in range(len(totals)):
         totals[column] = 0.0
     if plan.stack_size:
         plan.add_fractional(plan.fractional, cells, 0, 1, totals, stack)
     else:
-        round_to_odd(cells, len(plan.names), plan.rounded)
-        add_row(plan.lowered, plan.outputs, (plan.rounded, 0, 1, cells, 0, 1), totals)
+        round_to_odd(cells, len(plan.names), singles)
+        add_row(plan.lowered, plan.outputs, (singles, 0, 1, cells, 0, 1), totals)
 
 
 @inline
-def _result(plan: Plan, totals: F64s, wanted: int) -> int:
-    outputs = plan.outputs
-    means, result = totals[0 : outputs.width], NULL
-    if wanted == MEANS:
-        result = py.call_one(plan.new_array, plan.array_size)
-        if not result:
-            return NULL
-        means = py.floats_at(peek(result + ARRAY_DATA, np.int64), outputs.width)
-    for column in range(outputs.width):
-        means[column] = totals[column] / len(outputs.first_row)
+def _result(plan: Plan, totals: F64s, room: F64s, wanted: int) -> int:
+    answer = totals[0 : plan.outputs.width]
+    for column in range(len(answer)):
+        answer[column] /= len(plan.outputs.first_row)
+    if plan.finish_size:
+        plan.finish_rows(plan.finish, answer, room[plan.width :], room)
+        answer = room[0 : plan.width]
+    if wanted == VALUE:
+        return py.new_float(answer[0])
     if wanted == LABEL:
-        by_threshold = plan.threshold == plan.threshold
-        result = plan.labels[
-            int(means[1] >= plan.threshold) if by_threshold else first_largest(means)
-        ]
-        py.retain(result)
-    return py.new_float(means[0]) if wanted == VALUE else result
+        if plan.threshold != plan.threshold:
+            place = first_largest(answer)
+        else:
+            place = plan.positive if answer[plan.positive] >= plan.threshold else 1 - plan.positive
+        py.retain(plan.labels[place])
+        return plan.labels[place]
+    result = py.call_one(plan.new_array, plan.array_size)
+    if result:
+        array = py.floats_at(peek(result + ARRAY_DATA, np.int64), len(answer))
+        for column in range(len(answer)):
+            array[column] = answer[column]
+    return result
 
 
 @brief_kernel
 def score_row(plan_address: int, row: Object, wanted: int) -> Object:
-    """The mean values, the winning label or the one value; None if `row` is of another form."""
+    """The whole answer, the winning label or the one value; None if `row` is of another form."""
     plan = _plan_at(plan_address)
-    n_cells, stride = len(plan.names) + 7 & -8, plan.outputs.stride  # whole vectors of cells
-    size = n_cells + stride + plan.stack_size
-    memory = py.allocate(8 * size)
+    n_cells = len(plan.names) + 7 & -8  # whole vectors
+    totals_end = n_cells + plan.outputs.stride
+    size = totals_end + plan.stack_size + (plan.width + plan.finish_size if plan.finish_size else 0)
+    memory = py.allocate(8 * size + 4 * n_cells)
     if not memory:
         return py.as_object(py.raise_no_memory())
-    scratch, result = py.floats_at(memory, size), NULL
-    cells, totals = scratch[0:n_cells], scratch[n_cells : n_cells + stride]
+    scratch, singles = py.floats_at(memory, size), py.singles_at(memory + 8 * size, n_cells)
+    cells, totals, result = scratch[0:n_cells], scratch[n_cells:totals_end], NULL
     status = _read(plan, py.address_of(row), cells[: len(plan.names)])
     if status == _READ:
         for spare in range(len(plan.names), n_cells):
             cells[spare] = 0.0
-        _add_trees(plan, cells, totals, scratch[n_cells + stride :])
-        result = _result(plan, totals, wanted)
+        _add_trees(plan, cells, singles, totals, scratch[totals_end:])
+        result = _result(plan, totals, scratch[totals_end + plan.stack_size :], wanted)
     elif status == _DECLINED:
         result = plan.known.none
         py.retain(result)
