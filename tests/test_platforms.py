@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 
 from treeforge.data.atomic import write_atomically
 from treeforge.data.files.writing import refuse_overwrite
+from treeforge.lazy import require
 from treeforge.model.archive import write_archive
 
 ROOT = Path(__file__).parents[1]
@@ -101,6 +102,15 @@ def test_an_intel_mac_gets_a_numba_that_has_wheels(system, machine, has_newer_wh
         if each.name == "numba" and (each.marker is None or each.marker.evaluate(platform)):
             versions = list(each.specifier.filter(versions))
     assert versions == ["0.62.1", "0.63.0"][: 1 + has_newer_wheels]
+
+
+def test_advice_to_install_has_quotes_that_every_shell_knows():
+    with pytest.raises(ModuleNotFoundError) as caught:
+        require("not_installed", "plot")
+    assert 'pip install ".[plot]" ' in str(caught.value)
+    assert 'pip install "treeforge[plot] @ git+URL" ' in str(caught.value)
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    assert [page.name for page in pages if "pip install '" in page.read_text("utf-8")] == []
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")

@@ -53,9 +53,9 @@ def require(module: str, extra: str | None = None) -> Any:
     except ModuleNotFoundError as error:
         library = module.partition(".")[0]
         advice = f"Run: pip install {library}"
-        if extra:
+        if extra:  # cmd.exe knows no single quotes
             advice = (
-                f"Run pip install '.[{extra}]' in a clone of treeforge, or "
-                f"pip install 'treeforge[{extra}] @ git+URL' with the repository's URL."
+                f'Run pip install ".[{extra}]" in a clone of treeforge, or '
+                f'pip install "treeforge[{extra}] @ git+URL" with the repository\'s URL.'
             )
         raise ModuleNotFoundError(f"This needs {library}. {advice}", name=error.name) from error

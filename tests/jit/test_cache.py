@@ -59,12 +59,12 @@ def test_a_second_process_compiles_nothing_until_an_imported_file_changes(instal
     how, number = outcome(start(install))
     assert how == "compiled"
     unrelated = install / "treeforge" / "_jit" / "cpython.py"
-    unrelated.write_text(unrelated.read_text() + "# edited\n")
+    unrelated.write_bytes(unrelated.read_bytes() + b"# edited\n")
     assert outcome(start(install)) == ["cached", number]
 
     helper_file = install / "treeforge" / "_jit" / "scalars.py"
-    helper_file.write_text(
-        helper_file.read_text().replace("0x9E3779B97F4A7C15", "0x1E3779B97F4A7C15")
+    helper_file.write_bytes(
+        helper_file.read_bytes().replace(b"0x9E3779B97F4A7C15", b"0x1E3779B97F4A7C15")
     )
     how, changed = outcome(start(install))
     assert how == "compiled"
