@@ -1,4 +1,4 @@
-# Other CPUs and other versions: see docs/platforms.md. All that is installed goes under $(OTHER).
+# Other CPUs, systems and versions: see docs/platforms.md. All that is installed goes under $(OTHER).
 OTHER := $(VENV)/platforms
 UV := $(BIN)/uv --quiet
 LEVELS := sve neon avx2 sse2
@@ -7,11 +7,14 @@ OLDER_NUMBAS := 0.62 0.63 0.64 0.65 0.66 0.67
 # These test treeforge's own arithmetic, for which the cross-check stands in.
 LIBRARY_TESTS := --ignore tests/bench --ignore tests/learn --ignore tests/test_stress.py \
 	--ignore tests/estimators/test_classic.py --ignore tests/tuning/test_search.py
-SAME_BITS = -m tests.cross_check | diff $(OTHER)/digests.txt -
+WINDOWS_TESTS := tests/test_platforms.py tests/data/test_files.py tests/model/test_file.py \
+	tests/model/test_frozen.py tests/cli --ignore tests/cli/test_cluster.py
+WINE := .ci/wine $(OTHER)/windows
+SAME_BITS = -m tests.cross_check | diff --strip-trailing-cr $(OTHER)/digests.txt -
 
-.PHONY: environments cross-check test-newest test-lowest test-numbas
+.PHONY: environments cross-check test-newest test-lowest test-numbas test-windows
 
-environments: $(OTHER)/has-arm $(OTHER)/has-newest $(OTHER)/has-lowest
+environments: $(OTHER)/has-arm $(OTHER)/has-newest $(OTHER)/has-lowest $(OTHER)/has-windows
 
 cross-check: $(LEVELS:%=cross-check-%)
 
@@ -21,6 +24,10 @@ cross-check-%: $(OTHER)/has-arm $(OTHER)/digests.txt
 test-newest test-lowest: test-%: $(OTHER)/has-% $(OTHER)/digests.txt
 	$(OTHER)/$*/bin/python $(PYTEST) $(LIBRARY_TESTS)
 	$(OTHER)/$*/bin/python $(SAME_BITS)
+
+test-windows: $(OTHER)/has-windows $(OTHER)/digests.txt
+	$(WINE) python $(SAME_BITS)
+	$(WINE) python -m pytest -q -p no:cacheprovider $(WINDOWS_TESTS)
 
 test-numbas: $(OLDER_NUMBAS:%=test-numba-%)
 
@@ -37,6 +44,10 @@ $(OTHER)/digests.txt: $(VENV)/has-test tests/cross_check.py $(shell find treefor
 
 $(OTHER)/has-arm: $(VENV)/has-test .ci/arm-python
 	.ci/arm-python $(VENV) $(OTHER)/arm
+	touch $@
+
+$(OTHER)/has-windows: $(VENV)/has-test .ci/windows-python
+	.ci/windows-python $(VENV) $(OTHER)/windows
 	touch $@
 
 $(OTHER)/has-newest: $(VENV)/has-test
