@@ -56,20 +56,30 @@ def resolve_draws(max_samples: Any, n_rows: int, weights: Any) -> int:
     return max(1, int(n_draws))
 
 
+def _count_usable(n_rows: int, weights: Any, groups: Any) -> tuple[int, str]:
+    """How many rows or groups have any weight, and which of the two they are."""
+    totals = weights if groups is None else np.bincount(groups, weights)
+    count = n_rows if totals is None else int(np.count_nonzero(totals))
+    return count, "rows" if groups is None else "groups"
+
+
+def _as_equal_chances(weights: Any) -> NDArray[np.float64] | None:
+    return None if weights is None or weights.all() else (weights > 0).astype(np.float64)
+
+
 def _count_draws(ensemble: Any, n_rows: int, weights: Any, groups: Any) -> int | None:
     """None if every member gets all rows."""
     size = ensemble.max_samples
     if ensemble.bootstrap and groups is None:
         return resolve_draws(size, n_rows, weights)
-    totals = weights if groups is None else np.bincount(groups, weights)
-    n_usable = n_rows if totals is None else int(np.count_nonzero(totals))
+    n_usable, units = _count_usable(n_rows, weights, groups)
     n_draws = resolve_draws(size, n_usable, None)
     if ensemble.bootstrap or n_draws < n_usable:
         return n_draws
     if n_draws > n_usable:
         raise ValueError(
-            f"max_samples={size} must be <= the {n_usable} {'rows' if groups is None else 'groups'}"
-            " that have weight, to sample without replacement."
+            f"max_samples={size} must be <= the {n_usable} {units} that have weight, to sample "
+            "without replacement."
         )
     return None
 
@@ -93,6 +103,41 @@ def plan_sampling(
         groups = None
     elif weights is not None and not (draws_by_weight and groups is None):
         fields["factors"] = weights
-        weights = None if weights.all() else (weights > 0).astype(np.float64)
+        weights = _as_equal_chances(weights)
     seed, repeats = resolve_seed(ensemble.random_state), bool(ensemble.bootstrap)
     return Sampling(seed, n_rows, n_draws, weights, repeats_rows=repeats, groups=groups, **fields)
+
+
+def plan_little_bags(
+    ensemble: Any, n_rows: int, weights: Any, groups: Any, bag_size: int = 2
+) -> Sampling:
+    """How honest trees draw rows: `bag_size` at a time from one half of the rows or groups.
+
+    Each draws `ensemble.max_samples` without replacement, by default the whole half. All rows or
+    groups that have any weight are equally likely, and count by their weights once they are drawn.
+    """
+    groups, size = encode_groups(groups, n_rows), ensemble.max_samples
+    n_usable, units = _count_usable(n_rows, weights, groups)
+    if n_usable < 4:
+        raise ValueError(
+            f"Honest trees need at least 4 {units} that have weight, but n_samples={n_usable}."
+        )
+    half = n_usable // 2
+    n_draws = half if size is None else resolve_draws(size, n_usable, None)
+    if not 2 <= n_draws <= half:
+        raise ValueError(
+            f"max_samples={size} asks for {n_draws:,} {units}, but an honest tree draws from 2 to "
+            f"{half:,}: at most half of those that have weight."
+        )
+    return Sampling(
+        resolve_seed(ensemble.random_state),
+        n_rows,
+        n_draws,
+        _as_equal_chances(weights),
+        repeats_rows=False,
+        factors=weights,
+        groups=groups,
+        is_honest=True,
+        bag_size=bag_size,
+        sample_weight=weights,
+    )

@@ -1,4 +1,4 @@
-"""Draw rows with replacement, as a count for each row."""
+"""Draw rows, as a count for each row."""
 
 import numpy as np
 
@@ -118,3 +118,15 @@ def list_drawn(counts: F64s, rows: I32s) -> None:
         for first in range(0, max(int(counts[row]), 1), 8):
             store(rows, at + first, splat(np.int32(row), 8))
         at += int(counts[row])
+
+
+@kernel
+def keep_at_random(seed: int, n_kept: int, counts: F64s) -> None:
+    """Zero all but `n_kept` of the positive `counts`. Every choice of them is equally likely."""
+    n_left = 0
+    for row in range(len(counts)):
+        n_left += counts[row] > 0.0
+    for row in range(len(counts)):
+        is_kept = (below(random_bits(seed, row), n_left) < n_kept) & (counts[row] > 0.0)
+        n_left, n_kept = n_left - (counts[row] > 0.0), n_kept - is_kept
+        counts[row] = pick(is_kept, counts[row], 0.0)

@@ -1,4 +1,4 @@
-"""The record by which the rows that an ensemble's members drew can be drawn again."""
+"""What a fitted ensemble keeps of its sampling, so that it can draw each member's rows again."""
 
 import zlib
 from collections.abc import Mapping
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from treeforge.learn.sampling import Sampling
+from treeforge.learn.sampling import BY_ROW, Sampling
 from treeforge.learn.training import Training
 
-_RULE = ("seed", "n_rows", "n_draws", "repeats_rows")
-_BY_ROW = ("weights", "factors", "groups")
+_RULE = ("seed", "n_rows", "n_draws", "repeats_rows", "is_honest", "bag_size")
+_IN_EARLIER_RELEASES = {"sets_aside": False, "is_honest": False, "bag_size": 1}
 
 
 def _checksum(training: Training) -> int:
@@ -20,9 +20,9 @@ def _checksum(training: Training) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """A sampling, and checksums by which to know its X and y again.
+    """A sampling, and checksums by which to recognise its X and y.
 
-    After a model file the sampling lacks its weights and groups; the flags tell that it had them.
+    A model file does not hold the weights and groups, but the flags say that there were some.
     """
 
     sampling: Sampling
@@ -62,16 +62,16 @@ class Draws:
 
     def to_state(self, with_weights: bool) -> dict[str, Any]:
         """The record as plain values."""
-        names = (*_RULE, "sets_aside", *(_BY_ROW if with_weights else ()))
+        names = (*_RULE, "sets_aside", *(BY_ROW if with_weights else ()))
         own = {name: value for name, value in vars(self).items() if name != "sampling"}
         return own | {name: getattr(self.sampling, name) for name in names}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Draws":
         """The inverse of `to_state`. Release 0.2.0 had no groups, and set no rows aside."""
-        fields: dict[str, Any] = {name: state.get(name) for name in _BY_ROW}
-        fields |= {name: state[name] for name in _RULE}
-        sampling = Sampling(sets_aside=state.get("sets_aside", False), **fields)
+        fields: dict[str, Any] = {name: state.get(name) for name in BY_ROW}
+        state = {**_IN_EARLIER_RELEASES, **state}
+        sampling = Sampling(**fields, **{name: state[name] for name in (*_RULE, "sets_aside")})
         if sampling.n_rows < 1:  # a damaged file must not reach the kernel
             raise ValueError("the record of the rows that were drawn is wrong")
         flags = state["is_weighted"], state.get("is_grouped", False)

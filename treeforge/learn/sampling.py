@@ -1,7 +1,7 @@
 """Which rows each tree of an ensemble sees. Tree number k's draw depends only on the seed and k."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from treeforge.kernels.bootstrap import (
     draw_counts,
     draw_few_counts,
     draw_many_counts,
+    keep_at_random,
     list_drawn,
 )
 from treeforge.lazy import cached_property
@@ -20,6 +21,10 @@ from treeforge.lazy import cached_property
 ROWS, SPLITS, FEATURES, MEMBER = range(4)
 """The uses of a tree's seeds."""
 
+BY_ROW = ("weights", "factors", "groups", "sample_weight")
+"""The fields of a `Sampling` that have a value for each row."""
+
+_BAG, _TREE_OF_BAG, _HONEST_HALF = range(3)
 _FEW_ROWS, _MANY_ROWS = 25_000, 300_000
 _WORD = 2**64
 
@@ -51,7 +56,16 @@ class Sampling:
     groups: NDArray[np.int32] | None = None
     """Each row's group, numbered from 0. Then whole groups are drawn, and `n_draws` counts them."""
     sets_aside: bool = True
-    """Whether heavy rows sit out some trees. Without that they would never be out of bag."""
+    """Whether some trees leave heavy rows out, which otherwise would never be out of bag."""
+    is_honest: bool = False
+    """Whether half of the rows or groups that a tree draws shape it, and the others fill it."""
+    bag_size: int = 1
+    """If above 1, so many trees in a row draw from one half of the rows or groups: a little bag.
+
+    They draw without replacement, and all rows or groups with any weight are equally likely.
+    """
+    sample_weight: NDArray[np.float64] | None = None
+    """The user's own weights, without class weights. Scores count rows by them; draws do not."""
 
     @property
     def given_weights(self) -> NDArray[np.float64] | None:
@@ -69,7 +83,7 @@ class Sampling:
 
     @cached_property
     def _units(self) -> tuple[int, NDArray[np.float64] | None]:
-        """The number of rows or groups, and their chances. Groups with any weight are alike."""
+        """The number of rows or groups, and their chances: equal for all groups with weight."""
         if self.groups is None:
             return self.n_rows, self.weights
         has_weight = np.bincount(self.groups, self.weights) > 0
@@ -82,6 +96,7 @@ class Sampling:
             counts[:] = 1.0 if self.weights is None else self.weights
             return counts
         draw = self._draw_repeating if self.repeats_rows else self._draw_distinct
+        draw = self._draw_from_bag if self.bag_size > 1 else draw
         if self.groups is None:
             draw(tree, self.n_draws, counts)
         else:
@@ -112,11 +127,48 @@ class Sampling:
         counts[:] = 0.0
         counts[generator.choice(size, n_draws, False, chances)] = 1.0
 
+    def _draw_from_bag(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
+        chances = self._units[1]
+        counts[:] = 1.0 if chances is None else chances > 0
+        half = int(counts.sum()) // 2
+        keep_at_random(self._step_seed(tree // self.bag_size, _BAG), half, counts)
+        if n_draws < half:
+            keep_at_random(self._step_seed(tree, _TREE_OF_BAG), n_draws, counts)
+
+    def _step_seed(self, number: int, step: int) -> int:
+        return derive_seed(derive_seed(self.seed, number, ROWS), step, ROWS)
+
+    def _shaping_half(self, tree: int, counts: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which of the drawn rows shape an honest tree. A group or a repeated row stays whole."""
+        units = counts.copy() if self.groups is None else np.bincount(self.groups, counts)
+        half = (np.count_nonzero(units > 0) + 1) // 2
+        keep_at_random(self._step_seed(tree, _HONEST_HALF), half, units)
+        return units > 0 if self.groups is None else (units > 0)[self.groups]
+
+    def filling_counts(self, tree: int) -> NDArray[np.float64]:
+        """`counts` of the rows that fill the tree's leaves."""
+        counts = self.counts(tree)
+        if self.is_honest:
+            counts *= ~self._shaping_half(tree, counts)
+        return counts
+
     def row_weights(
         self, tree: int, y: NDArray[Any], out: NDArray[np.float64] | None = None
     ) -> NDArray[np.float64]:
-        """Each row's weight in the tree."""
-        weights = self.counts(tree, out)
+        """Each row's weight in shaping the tree."""
+        counts = self.counts(tree, out)
+        if self.is_honest:
+            counts *= self._shaping_half(tree, counts)
+        return self._weigh(tree, y, counts)
+
+    def filling_weights(self, tree: int, y: NDArray[Any]) -> NDArray[np.float64]:
+        """Each row's weight in the tree's leaves. Unless it is honest, these are `row_weights`."""
+        return self._weigh(tree, y, self.filling_counts(tree))
+
+    def _weigh(
+        self, tree: int, y: NDArray[Any], weights: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """Turn counts into weights, in place."""
         if self.balances_classes:
             counts = weights.copy()
             for codes in y.T:
@@ -131,10 +183,29 @@ class Sampling:
         """The tree's rows in rising order, each as often as it was drawn."""
         if self.n_draws is None:
             return np.arange(self.n_rows, dtype=np.int32)
+        if not (self.repeats_rows or self.bag_size > 1) and self.weights is self.groups is None:
+            # As `_draw_distinct`. NumPy draws a few of many rows without a pass over them all.
+            rows = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False)
+            return np.sort(rows).astype(np.int32)
         counts = self.counts(tree)
         rows = np.empty(int(counts.sum()) + 8, np.int32)
         list_drawn(counts, rows)
         return rows[:-8]
+
+    def on_drawn_rows(self, n_trees: int) -> tuple[NDArray[np.int32], "Sampling"]:
+        """The rows that any of the first trees draws, and the same draws from a table of only them.
+
+        Trees of a few rows each then grow in a time that does not depend on the table's size.
+        """
+        if self.n_draws is None or self.is_honest:
+            return np.arange(self.n_rows, dtype=np.int32), self
+        drawn = [self.drawn(tree) for tree in range(n_trees)]
+        rows, places = np.unique(np.concatenate(drawn), return_inverse=True)
+        by_row = {name: getattr(self, name) for name in BY_ROW}
+        own = {field.name: getattr(self, field.name) for field in fields(Sampling)}
+        own |= {name: array[rows] for name, array in by_row.items() if array is not None}
+        listed = np.split(places.astype(np.int32), np.cumsum([*map(len, drawn[:-1])], dtype=int))
+        return rows, _ListedSampling(**own | {"n_rows": len(rows)}, listed=tuple(listed))
 
     def left_out(self, tree: int) -> NDArray[np.int64]:
         """The rows that the tree never drew."""
@@ -159,6 +230,22 @@ class Sampling:
         """The columns that the tree may split on."""
         drawn = self.drawn_features(tree, n_features)
         return np.unique(drawn) if self.repeats_features else drawn
+
+
+@dataclass(frozen=True, eq=False)
+class _ListedSampling(Sampling):
+    """Draws that were made beforehand."""
+
+    listed: tuple[NDArray[np.int32], ...] = ()
+
+    def drawn(self, tree: int) -> NDArray[np.int32]:
+        return self.listed[tree]
+
+    def counts(self, tree: int, out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        counts = np.empty(self.n_rows) if out is None else out
+        counts[:] = 0.0
+        np.add.at(counts, self.listed[tree], 1.0)
+        return counts
 
 
 def balancing_weights(codes: NDArray[Any], weights: NDArray[Any] | None) -> NDArray[np.float64]:
