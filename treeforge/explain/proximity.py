@@ -7,20 +7,14 @@ from numpy.typing import NDArray
 
 from treeforge.data.source import bind
 from treeforge.explain.arguments import require_count, threads_for
-from treeforge.kernels.analysis.proximity import (
-    LAST_ROW,
-    ROW_BITS,
-    Residents,
-    find_nearest,
-    list_residents,
-)
+from treeforge.kernels.analysis.neighbours import LAST_ROW, ROW_BITS, Mixture, find_nearest
+from treeforge.learn.neighbours import members_of, new_mixture
 from treeforge.model.fitted import model_of
-from treeforge.model.forest import Forest
 from treeforge.predict.predictor import predictor_of
 from treeforge.progress import Verbose, run_on_rows
 from treeforge.threads import Spares
 
-_TASK_MEETINGS = 1 << 24  # short enough for Ctrl-C and the progress bar
+_TASK_PAIRS = 1 << 24  # short enough for Ctrl-C and the progress bar
 _TASK_ROWS = 4096
 
 
@@ -37,16 +31,6 @@ class SimilarRows(NamedTuple):
 
     rows: NDArray[np.intp]
     shares: NDArray[np.float64]
-
-
-def _residents(forest: Forest, leaves: NDArray[np.int32]) -> Residents:
-    residents = Residents(
-        node_start=forest.arrays["node_start"],
-        start=np.zeros(forest.node_count + 2, np.int64),
-        rows=np.empty(leaves.size, np.int32),
-    )
-    list_residents(residents, np.ascontiguousarray(leaves.T, np.int32))
-    return residents
 
 
 def similar_rows(
@@ -105,20 +89,19 @@ def similar_rows(
         )
     predictor, n_trees = predictor_of(fitted), len(fitted.forest)
     leaves = predictor.leaves(known, n_threads)
-    residents = _residents(fitted.forest, leaves)
+    members = members_of(fitted.forest, {"leaves": leaves.T}, shares_weight=False)
     leaves = leaves if is_own else predictor.leaves(source, n_threads)
 
-    sizes = np.diff(residents.start[:-1]).astype(np.float64)
-    meetings_per_row = int(sizes @ sizes / known.n_rows)
-    size = max(1, min(_TASK_ROWS, _TASK_MEETINGS // meetings_per_row))
-    matches, spares = np.full((source.n_rows, k), -1), Spares[NDArray[np.int32]]()
+    sizes = np.diff(members.start).astype(np.float64)
+    pairs_per_row = int(sizes @ sizes / known.n_rows)
+    size = max(1, min(_TASK_ROWS, _TASK_PAIRS // pairs_per_row))
+    matches, spares = np.full((source.n_rows, k), -1), Spares[Mixture]()
 
     def match(start: int, stop: int) -> None:
         own = np.ascontiguousarray(leaves[start:stop], np.int32)
-        room, found = spares.take(np.zeros, 2 * known.n_rows + 1, np.int32), matches[start:stop]
-        counts, met = room[: known.n_rows], room[known.n_rows :]
-        find_nearest(residents, own, start if is_own else -1, counts, met, found)
-        spares.give_back(room)
+        mixture = spares.take(new_mixture, Mixture, n_trees, known.n_rows)
+        find_nearest(members, mixture, own, start if is_own else -1, found := matches[start:stop])
+        spares.give_back(mixture)
         found.sort(axis=1)
 
     run_on_rows(match, source.n_rows, size, n_threads, verbose)

@@ -1,0 +1,134 @@
+"""What leaves hold: the means of the rows that fill them. And the variance of a forest's mean."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+from treeforge.kernels.analysis.neighbours import NO_LEAF
+from treeforge.kernels.leaves import fill_tree
+from treeforge.kernels.trees import RECORDED, TreeArrays
+from treeforge.learn.neighbours import Query
+from treeforge.model.fitted import Model
+from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Arrays, Forest, join_arrays
+from treeforge.model.nodes import empty_nodes, summarise
+from treeforge.model.packing import unpack
+from treeforge.predict.predictor import Predictor
+from treeforge.threads import ordered_map
+
+Floats = NDArray[np.float64]
+
+_TASK_CELLS = 1 << 20  # rows × trees, and nodes × columns
+_FEWEST_TASK_TREES = 4  # so that a table's cells are read once for several trees
+
+
+def _fill(
+    forest: Forest, source: Source, values: Floats, weights_of: Callable[[int], Floats], first: int
+) -> Arrays:
+    """`forest` holds the trees from number `first` on."""
+    size, width = forest.node_count, values.shape[1]
+    ends = np.ascontiguousarray(Predictor(forest).leaves(source, 1).T)
+    nodes = empty_nodes(forest, width, width, zeroed=True)
+    scratch = np.empty(max(size, source.n_rows), np.int32)
+    # Lists of categories stay where they are, also those of splits that are pruned.
+    arrays = {name: forest.arrays[name] for name in ("level_start", "levels")}
+    sizes = {"node_start": size, "record_start": size, "entry_start": size * width}
+    for start, room in sizes.items():
+        arrays[start] = np.zeros(len(forest) + 1, np.int64)
+        arrays |= {name: np.empty(room, dtype) for name, dtype in ARRAY_GROUPS[start].items()}
+    filled = TreeArrays(**arrays)
+    for tree in range(len(forest)):
+        weights = np.ascontiguousarray(weights_of(first + tree), np.float64)
+        if weights.shape != (source.n_rows,) or not weights.max() > 0:
+            raise ValueError(f"Tree {first + tree} has no rows with weight to fill its leaves.")
+        fill_tree(nodes, tree, ends[tree], weights, values, scratch, filled)
+    return forest.with_arrays(arrays).select(0, len(forest)).arrays
+
+
+def fill_leaves(
+    forest: Forest,
+    source: Source,
+    values: Floats,
+    weights_of: Callable[[int], Floats],
+    n_threads: int = 1,
+) -> Forest:
+    """The trees with leaves that hold the weighted means of `values[row, :]`, as a regression's.
+
+    `weights_of(tree)` gives each row's weight in that tree: 0 if it does not fill it. A split with
+    no such row on one side gives way to its other side, so every leaf has rows. Only an empty
+    branch of a multiway split stays, with its parent's means. Rows, weights and impurities (the
+    columns' mean variance) become those of the filling rows.
+    """
+    values = np.ascontiguousarray(values, np.float64)
+    n_trees, (n_rows, width) = len(forest), values.shape
+    if n_rows != source.n_rows or not 0 < width <= MAX_WIDTH or not np.isfinite(values).all():
+        raise ValueError(f"Each row needs from 1 to {MAX_WIDTH:,} finite values to fill a leaf.")
+    tree_cells = n_rows + forest.node_count // n_trees * width
+    size = min(max(_FEWEST_TASK_TREES, _TASK_CELLS // tree_cells), -(-n_trees // n_threads))
+
+    def fill(first: int) -> Arrays:
+        return _fill(forest.select(first, first + size), source, values, weights_of, first)
+
+    arrays = join_arrays(ordered_map(fill, range(0, n_trees, size), n_threads), n_trees)
+    return Forest(arrays, forest.n_features, (1,) * width, "squared_error")
+
+
+def record_depths(forest: Forest) -> NDArray[np.int32]:
+    """The depth of each recorded node, for values that depend on it, such as path lengths."""
+    depths = np.concatenate([unpack(forest, tree).depth for tree in range(len(forest))])
+    return depths[forest.arrays["flags"] & RECORDED != 0]
+
+
+def _variance_of_bags(outputs: Floats) -> Floats:
+    """From `outputs[row, bag, tree]`. Bags with a NaN are left out."""
+    from scipy.special import erfcx
+
+    bag_means, bag_size = outputs.mean(axis=2), outputs.shape[2]
+    is_whole = ~np.isnan(bag_means)
+    n_bags = is_whole.sum(axis=1, dtype=np.float64)
+    n_bags[n_bags < 2] = np.nan
+    centre = bag_means.sum(axis=1, where=is_whole) / n_bags
+    between = np.square(bag_means - centre[:, None]).sum(axis=1, where=is_whole) / (n_bags - 1)
+    within = np.square(outputs - bag_means[..., None]).sum(axis=2).sum(axis=1, where=is_whole)
+    noise = within / (n_bags * bag_size * (bag_size - 1))
+    # The difference may be negative. Its posterior mean under a flat prior on [0, inf) is not.
+    estimate, error = between - noise, np.maximum(between, noise) * np.sqrt(2 / n_bags)
+    ratio = estimate / np.where(error > 0, error, 1.0)
+    estimate += error * np.sqrt(2 / np.pi) / erfcx(-ratio / np.sqrt(2))
+    return estimate + between / n_bags
+
+
+def variance_of_mean(
+    model: Model,
+    query: Query,
+    bag_size: int,
+    coefficients: Floats | None = None,
+    n_threads: int = 1,
+) -> Floats:
+    """For each row, the variance of the trees' mean of `coefficients[row] · leaf's values`.
+
+    This is the bootstrap of little bags (Athey, Tibshirani and Wager, 2019). Each `bag_size` trees
+    drew from one half of the rows, so the variance between bags, less the part that the variance
+    within them explains, is that over training sets. The Monte Carlo error of a finite forest is
+    added. `coefficients` default to 1. A row with fewer than two whole bags gets NaN.
+    """
+    forest = model.forest
+    if bag_size < 2 or (n_trees := len(forest) // bag_size * bag_size) < 2 * bag_size:
+        raise ValueError("A variance needs at least two little bags, each of two trees or more.")
+    if "node_values" not in model.derived:
+        model.derived["node_values"] = summarise(forest).value.reshape(-1, forest.width).copy()
+    table, roots = model.derived["node_values"], forest.arrays["node_start"][:n_trees]
+    factors = np.broadcast_to(
+        1.0 if coefficients is None else coefficients, (query.n_rows, forest.width)
+    )
+    variances = np.empty(query.n_rows)
+
+    def work(rows: slice, leaves: NDArray[np.int32], _: object) -> None:
+        leaves = np.ascontiguousarray(leaves[:, :n_trees])
+        outputs = np.einsum("rtc,rc->rt", table.take(leaves + roots, axis=0), factors[rows])
+        outputs[leaves == NO_LEAF] = np.nan
+        variances[rows] = _variance_of_bags(outputs.reshape(len(leaves), -1, bag_size))
+
+    query.run(work, len(forest) * forest.width, n_threads)
+    return variances

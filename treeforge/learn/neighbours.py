@@ -1,0 +1,171 @@
+"""The weights that a forest gives its training rows: each tree shares 1 among a leaf's rows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treeforge.data.source import Source
+from treeforge.kernels.analysis.neighbours import (
+    NO_GROUP,
+    NO_LEAF,
+    Members,
+    Mixture,
+    list_members,
+    sum_by_bin,
+)
+from treeforge.learn.sampling import Sampling
+from treeforge.model.fitted import Model
+from treeforge.model.forest import Forest
+from treeforge.predict.predictor import predictor_of
+from treeforge.threads import run_all
+
+AnyMixture = TypeVar("AnyMixture", bound=Mixture)
+Kept = Mapping[str, NDArray[Any]]
+"""What a model keeps of its training rows: `leaves[tree, row]`, the rows' `weights` (empty if all
+are 1) and optionally `counts[tree, row]`, how often each fills its leaf."""
+
+_TASK_CELLS = 1 << 17, 1 << 21
+_NO_INTEGERS = np.empty(0, np.int32)
+
+
+class Query(NamedTuple):
+    """Rows whose neighbours are wanted."""
+
+    n_rows: int
+    leaves: Callable[[int, int], NDArray[np.int32]]
+    """For rows `start` to `stop`, the leaves by row and tree; `NO_LEAF` leaves a tree out."""
+    groups: NDArray[np.int32] | None = None
+    """For training rows, each one's group. No row is then a neighbour of its own group."""
+
+    @classmethod
+    def of(cls, model: Model, source: Source) -> "Query":
+        """New rows, in all trees."""
+        predictor = predictor_of(model)
+        return cls(source.n_rows, lambda start, stop: predictor.leaves(source.part(start, stop), 1))
+
+    @classmethod
+    def out_of_bag(
+        cls, leaves: NDArray[Any], sampling: Sampling, rows: NDArray[np.intp] | None = None
+    ) -> "Query":
+        """The training rows, or these `rows` of them, in the trees that did not draw them.
+
+        `leaves[tree, row]` has only those rows.
+        """
+        chosen = slice(None) if rows is None else rows
+        unseen = np.array(leaves, np.int32)
+        for tree, own in enumerate(unseen):
+            own[sampling.counts(tree)[chosen] > 0] = NO_LEAF
+        groups = np.arange(sampling.n_rows) if sampling.groups is None else sampling.groups
+        groups = groups[chosen].astype(np.int32)
+        return cls(len(groups), lambda start, stop: unseen[:, start:stop].T, groups)
+
+    def run(
+        self,
+        work: Callable[[slice, NDArray[np.int32], NDArray[np.int32]], None],
+        n_trees: int,
+        n_threads: int,
+    ) -> None:
+        """Call `work(rows, their leaves, the group that each leaves out)` on ranges of the rows."""
+        fewest, most = (max(256, cells // n_trees) for cells in _TASK_CELLS)
+        size = min(max(-(-self.n_rows // (2 * n_threads)), fewest), most)
+
+        def work_from(start: int) -> None:
+            stop = min(start + size, self.n_rows)
+            no_groups = np.full(stop - start, NO_GROUP, np.int32)
+            left_out = no_groups if self.groups is None else self.groups[start:stop]
+            work(slice(start, stop), self.leaves(start, stop), left_out)
+
+        run_all(work_from, range(0, self.n_rows, size), n_threads)
+
+
+def keep_filling_rows(
+    model: Model, source: Source, sampling: Sampling, n_threads: int
+) -> dict[str, NDArray[Any]]:
+    """The rows that filled each tree's leaves. Their weights reproduce the forest's means."""
+    leaves = predictor_of(model).leaves(source, n_threads).T
+    weights = sampling.given_weights if sampling.n_draws is None else sampling.factors
+    counts = np.empty(leaves.shape, np.int32)
+    for tree, own in enumerate(counts):
+        drawn = sampling.filling_counts(tree)
+        own[:] = drawn > 0 if sampling.n_draws is None else drawn
+    return {
+        "leaves": leaves.astype(np.min_scalar_type(leaves.max())),
+        "counts": counts.astype(np.min_scalar_type(counts.max())),
+        "weights": np.empty(0) if weights is None else weights,
+    }
+
+
+def members_of(forest: Forest, kept: Kept, shares_weight: bool = True) -> Members:
+    """The kept rows by leaf. They may come from a file, so they are checked.
+
+    Without `shares_weight`, a tree gives 1 to every row of a leaf.
+    """
+    node_start, leaves, counts = forest.arrays["node_start"], kept["leaves"], kept.get("counts")
+    weights = np.array(kept.get("weights", ()), np.float64)
+    if not (
+        leaves.ndim == 2
+        and len(leaves) == len(forest)
+        and leaves.dtype.kind in "iu"
+        and leaves.min() >= 0
+        and (leaves.max(axis=1) < np.diff(node_start)).all()
+        and weights.shape in ((0,), leaves.shape[1:])
+        and ((weights >= 0) & (weights < np.inf)).all()
+        and (counts is None or counts.shape == leaves.shape)
+    ):
+        raise ValueError("The training rows that were kept do not belong to this model's trees.")
+    size = leaves.size if counts is None else np.count_nonzero(counts)
+    members = Members(
+        node_start=node_start,
+        start=np.zeros(forest.node_count + 2, np.int64),
+        rows=np.empty(size, np.int32),
+        counts=_NO_INTEGERS if counts is None else np.empty(size, np.int32),
+        weights=weights,
+        node_weight=np.zeros(forest.node_count + 1 if shares_weight else 0),
+    )
+    for tree in range(len(forest)):
+        own = _NO_INTEGERS if counts is None else np.ascontiguousarray(counts[tree], np.int32)
+        list_members(members, tree, np.ascontiguousarray(leaves[tree], np.int32), own)
+    members.start[-1] = members.start[-2]
+    return members
+
+
+def new_mixture(
+    kind: type[AnyMixture], n_trees: int, n_members: int, groups: NDArray[np.int32] | None = None
+) -> AnyMixture:
+    """One thread's room for a row's weights on `n_members` rows."""
+    mixture = kind(mass=np.zeros(n_members), groups=_NO_INTEGERS if groups is None else groups)
+    by_tree = dict.fromkeys(("nodes", "first", "stop"), n_trees)
+    mixture.allocate(by_tree | {"neighbours": n_members + 1})
+    return mixture
+
+
+def weighted_sums(
+    members: Members,
+    query: Query,
+    values: NDArray[np.float64],
+    bins: NDArray[Any],
+    n_bins: int,
+    n_threads: int,
+) -> NDArray[np.float64]:
+    """Sums of the kept rows' `values[row, :]` in their `bins[row]`, by each query row's weights.
+
+    The shape is (query rows, bins, columns). A row's weights add up to 1; a row without neighbours
+    gets NaN.
+    """
+    n_trees, values = len(members.node_start) - 1, np.ascontiguousarray(values, np.float64)
+    is_binned = bins.shape == values.shape[:1] and bins.min() >= 0 and bins.max() < n_bins
+    is_binned &= query.groups is None or len(query.groups) == len(bins)
+    if not is_binned or members.rows.max(initial=0) >= len(bins):
+        raise ValueError(f"Every kept row needs its values, and one of the {n_bins} bins.")
+    bins, sums = bins.astype(np.int32), np.zeros((query.n_rows, n_bins, values.shape[1]))
+
+    def work(rows: slice, leaves: NDArray[np.int32], left_out: NDArray[np.int32]) -> None:
+        mixture = new_mixture(Mixture, n_trees, len(bins), query.groups)
+        leaves, totals = np.ascontiguousarray(leaves), np.empty(len(leaves))
+        sum_by_bin(members, mixture, leaves, left_out, bins, values, sums[rows], totals)
+        sums[rows] /= np.where(totals > 0, totals, np.nan)[:, None, None]
+
+    query.run(work, n_trees, n_threads)
+    return sums
