@@ -96,7 +96,7 @@ def test_leaves_hold_the_means_of_the_rows_that_fill_them(draws, style, seed, mo
             passes[naive_end(tree, cells), row] = weights[row]
         ends = [naive_end(tree, cells, passes.any(axis=1))[-1] for cells in new.dense()]
         expected = passes[ends] @ values / passes[ends].sum(axis=1, keepdims=True)
-        found = predictor_of(replace(model, forest=forest)).means(new)
+        found = predictor_of(replace(model, forest=forest)).answers(new)
         assert_allclose(found, expected, atol=1e-12)
         assert (found[:, 2] == 0.1).all()
         root, mean = model.tree(number), np.average(values, 0, weights)
@@ -132,7 +132,7 @@ def test_leaves_can_hold_path_lengths():
     model = replace(fit.grown, forest=with_values(forest, record_depths(forest)[:, None] * 1.0))
     trees = [fit.grown.tree(number) for number in range(3)]
     expected = [[len(naive_end(tree, cells)) - 1 for tree in trees] for cells in source.dense()]
-    assert_allclose(predictor_of(model).means(source)[:, 0], np.mean(expected, axis=1))
+    assert_allclose(predictor_of(model).answers(source)[:, 0], np.mean(expected, axis=1))
 
 
 def naive_weights(leaves, known, by_tree, may_count=True):
@@ -165,7 +165,7 @@ def test_weighted_sums_follow_the_forests_weights(draws, is_honest, seed):
         weights = naive_weights(leaves, known, by_tree)
         found = weighted_sums(members, query, values, bins, 7, 2)
         assert_allclose(found, np.einsum("rm,mb,mc->rbc", weights, np.eye(7)[bins], values))
-    assert_allclose(found[:, :, 0].sum(axis=1), predictor_of(model).means(new)[:, 0])
+    assert_allclose(found[:, :, 0].sum(axis=1), predictor_of(model).answers(new)[:, 0])
     with pytest.raises(ValueError, match="one of the 6 bins"):
         weighted_sums(members, query, values, bins, 6, 1)
     with pytest.raises(ValueError, match="do not belong"):
@@ -230,7 +230,7 @@ def test_standard_errors_cover_the_true_mean(copies):
         groups = np.arange(500).repeat(copies) if copies > 1 else None
         fit = grow(X, y, None, groups, n_trees=400, seed=seed, min_samples_leaf=5 * copies)
         model, source = fit.fill(y[:, None]), bind(fit.grown.schema, new)
-        errors = predictor_of(model).means(source)[:, 0] - new[:, 0]
+        errors = predictor_of(model).answers(source)[:, 0] - new[:, 0]
         scores.append(errors / variance_of_mean(model, Query.of(model, source), 2) ** 0.5)
     assert np.mean(np.abs(scores) < 1.96) > 0.9
     assert np.std(scores) > 0.7  # nor are the errors much overstated

@@ -102,7 +102,7 @@ def predict_quantiles(
     found = _quantiles(model, kept, Query.of(model, source), shares, n_threads)
     # A leaf grown from rows with missing values may hold none once all go one way.
     if (is_alone := np.isnan(found).any(axis=1)).any():
-        found[is_alone] = predictor_of(model).means(source, n_threads)[is_alone]
+        found[is_alone] = predictor_of(model).answers(source, n_threads)[is_alone]
     return found
 
 
