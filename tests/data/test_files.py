@@ -1,5 +1,6 @@
 import gzip
-from datetime import UTC, date, datetime, timedelta
+import weakref
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -102,6 +103,9 @@ def test_files_as_people_save_them(save, text):
         (["2024-01-01T01:00:00+01:00"], [datetime(2024, 1, 1, tzinfo=UTC)]),
         (["1 days 02:00:00", ""], [timedelta(hours=26), None]),
         (["3-Jan-1970", "3-Jan-2067"], [date(1970, 1, 3), date(2067, 1, 3)]),
+        (["1:15:00 PM", "12:00:00 AM"], [time(13, 15), time(0)]),
+        (["1/31/24", "2/1/24"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        (["1", "2", "3", "136A"], ["1", "2", "3", "136A"]),
         (["a", "b", "1"], ["a", "b", "1"]),
     ],
 )
@@ -114,7 +118,6 @@ def test_spellings(save, cells, expected):
     [
         (["1,234"], "--decimal", {"decimal": ","}, 1.234),
         (["1.234"], "--decimal", {"decimal": ","}, 1234),
-        (["1,5", "2.5"], "--categorical", {"categorical": ("x",)}, "1,5"),
         (["-", "1", "2"], "--na-values", {"na_values": ("-",)}, None),
         (["-"] * 9 + ["1", "2", "3"], "--na-values", {"na_values": ("-",)}, None),
         (["0x1F", "1", "2"], "--categorical", {"categorical": ("x",)}, "0x1F"),
@@ -143,7 +146,14 @@ def test_doubt_names_column_value_and_the_option_that_mends_it(
         ("1,2\n3,4\n", "no header"),
         ("x,ys\n1,2\n", "Did you mean 'ys'"),
         ("id,x,y\na,1,u\nb,2,v\nTotal,3,\n", "row of totals"),
-        ("x,y\n$5,a\n6,b\n€5,a\n", r"'x' holds amounts in both \$ and €"),
+        ("x,y\n$5,a\n6,b\n€5,a\n", r"'x' holds '€5', but its other amounts are in \$"),
+        ('x,y\n2.5,a\n"1,5",b\n', "'1,5', but the decimal mark is '.'"),
+        ("x   z    y\n1   2.5  a\n10  3    b\n", "aligned with runs of spaces"),
+        ("  1.0  2.0\n 11.0  3.5\n", "aligned with runs of spaces"),
+        ('"x,z,y"\n"1,2,a"\n"3,4,b"\n', "each line in quotes"),
+        ("id,x,y\n,Response,Response\n" + "1,u,a\n2,v,b\n" * 3, "second header.* line 2"),
+        ("x,z,y\nkg,m2,\n1,2,a\n3,4,b\n", "row of units, in line 2: 'kg,m2,'"),
+        ("x,y\n1,2,a\n2,3,b\n", "row 2 has 3 field"),
         ("x,y\n3-Jan-70,a\n3-Jan-67,b\n", "1967 or 2067"),
         ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
         ("x,y\n1,a\n1,5,b\n", "row 3 has 3 field"),
@@ -297,7 +307,7 @@ def test_an_interrupted_write_leaves_the_old_file(save, name):
 
 def test_the_input_is_never_written_over(save, tmp_path):
     source = save(CLEAN)
-    (tmp_path / "link.csv").symlink_to(source)
+    (tmp_path / "link.csv").hardlink_to(source)
     for path, protected in [(source, source), ("link.csv", source), ("new.csv", tmp_path)]:
         with (
             pytest.raises(ValueError, match="the input"),
@@ -325,3 +335,77 @@ def test_a_fit_in_python_remembers_how_its_file_was_read(tmp_path):
     assert model.model_.schema.conventions == Conventions(("-9",), ",", "dmy")
     rows = pd.DataFrame({"price": [-9, -8], "day": date(2024, 1, 31)})
     assert model.predict(rows).tolist() == ["b", "a"]
+
+
+@pytest.mark.parametrize("separator", " ,\t")
+def test_the_row_names_of_r_are_left_out(save, separator):
+    path = save('"a" "b" "y"\n"1" 2.5 3 "no"\n"2" NA 4 "yes"\n'.replace(" ", separator))
+    data = read_training(path, "y")
+    assert data.features.to_pydict() == {"a": [2.5, None], "b": [3, 4]}
+    assert data.target.to_pylist() == ["no", "yes"]
+    assert_array_equal(streamed(path, infer_schema(data.features)), [[2.5, 3], [np.nan, 4]])
+
+
+def test_a_row_like_a_second_header_can_be_declared_data(save):
+    path = save("x,y\nrare,rare\n" + "u,a\nv,b\n" * 3)
+    with pytest.raises(ValueError, match="--skip-rows 0 if it is data"):
+        read_training(path, "y")
+    assert read_training(path, "y", ReadOptions(skip_rows=0)).target[0].as_py() == "rare"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_arrow_holds_no_python_object_once_a_file_is_refused(save, monkeypatch, encoding):
+    """One that its threads drop while the interpreter exits aborts the process."""
+    handlers, parse_options = [], delimited.arrow_csv.ParseOptions
+
+    def watched(**options):
+        handlers.append(weakref.ref(options["invalid_row_handler"]))
+        return parse_options(**options)
+
+    monkeypatch.setattr(delimited.arrow_csv, "ParseOptions", watched)
+    path = save("x,y\n" + "1,2,a\n" * 8000)
+    for _ in range(20):
+        with pytest.raises(ValueError, match="has 3 field"):
+            read_training(path, "y", ReadOptions(encoding=encoding))
+        assert handlers[-1]() is None
+
+
+def test_parquet_parts_with_more_categories_than_their_codes_hold(tmp_path):
+    words = [f"w{k:03}" for k in range(200)]
+    for part in range(2):
+        cells = (
+            pa.array(words[part::2]).dictionary_encode().cast(pa.dictionary(pa.int8(), pa.string()))
+        )
+        pq.write_table(pa.table({"x": cells, "y": [part] * 100}), tmp_path / f"{part}.parquet")
+    data = read_training(tmp_path, "y")
+    for X in data.features, pq.read_table(tmp_path).drop_columns("y"):
+        schema, source = encode_training(X)
+        assert schema.columns[0].categories == tuple(words)
+        assert source.dense()[:, 0].tolist() == [*range(0, 200, 2), *range(1, 200, 2)]
+    assert_array_equal(streamed(tmp_path, schema), source.dense())
+
+
+def test_dictionaries_with_nulls_and_string_views():
+    chunks = [["b", None], [None, "a", "b"]]
+    coded = [pa.array(chunk).dictionary_encode(null_encoding="encode") for chunk in chunks]
+    views = pa.chunked_array(chunks, pa.string_view())
+    for X in (
+        pa.table({"x": pa.chunked_array(coded)}),
+        pa.table({"x": views}),
+        pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(views)}),
+    ):
+        schema, source = encode_training(X)
+        assert_array_equal(source.dense()[:, 0], [1, np.nan, np.nan, 0, 1])
+        assert_array_equal(bind(schema, X).dense(2, 4)[:, 0], [np.nan, 0])
+
+
+def test_parquet_text_is_read_as_a_frame_is_but_with_the_options(tmp_path):
+    days = [date(2000 + k, k % 12 + 1, 5) for k in range(30)]
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"x": [f"{day:%d/%m/%Y}" for day in days], "y": range(30)}), path)
+    with pytest.raises(ValueError, match="--date-order"):
+        read_training(path, "y")
+    features = read_training(path, "y", ReadOptions(date_order="dmy")).features
+    assert features["x"].to_pylist() == days
+    schema, source = encode_training(features)
+    assert_array_equal(streamed(path, schema), source.dense())

@@ -101,7 +101,7 @@ def test_iso_text_is_read_for_dates_and_times():
     assert_reads(schema_of([time(1)]), ["12:00", "06:00:00"], [day / 2, day / 4])
     holidays = schema_of([date(2024, 1, 1), date(2024, 5, 1)], categorical_features=["a"])
     assert_reads(holidays, ["2024-05-01", "2024-05-02"], [1, -1])
-    for text in "01/02/2024", "2024-01-01":
+    for text in "31/01/2024", "2024-01-01":
         with pytest.raises(ValueError, match="Column 'a' was fitted on zoned datetime"):
             zoned.columns[0].encode_value(text)
 

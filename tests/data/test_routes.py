@@ -38,13 +38,16 @@ COLUMNS = {
     "durations": lambda ks: ([timedelta(hours=5 * k) for k in ks], "m8[us]"),
     "times": lambda ks: ([time(k % 24, k) for k in ks], object),
     "months": lambda ks: ([pd.Period("2023-01") + k for k in ks], "period[M]"),
+    "text dates": lambda ks: ([f"{k + 1}/03/2024" for k in ks], "str"),
+    "text times": lambda ks: ([f"{k % 12 + 1}:{k:02}:00 {'AP'[k % 2]}M" for k in ks], object),
+    "amounts": lambda ks: ([f"${k * 99.5:,.2f}" for k in ks], "str"),
     "bins": lambda ks: (pd.cut(ks, [-1, 9, 18, 30]).rename_categories(str), "category"),
     "big ids": lambda ks: ([2**60 + k % 5 for k in ks], "Int64"),
     "unsigned ids": lambda ks: ([2**63 + k % 5 for k in ks], "UInt64"),
     "float32 codes": lambda ks: ([k % 5 / 10 for k in ks], "float32"),
 }
 CODES = {"big ids", "unsigned ids", "float32 codes"}
-LOST_IN_CSV = {"months", *CODES}
+LOST_IN_CSV = CODES
 """A fit on CSV sees these as text. Nor can CSV tell a blank category from a missing one."""
 
 

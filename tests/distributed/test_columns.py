@@ -1,4 +1,6 @@
 import dask.dataframe as dd
+import numpy as np
+import pandas as pd
 import pytest
 
 from treeforge import RandomForestClassifier, distributed
@@ -12,7 +14,17 @@ def test_a_model_remembers_all_partitions(client, table, options):
     assert forest.model_.schema.to_json() == local.to_json()
 
 
-def test_numbers_as_text_are_refused(client, table):
-    frame = dd.from_pandas(table.assign(a=table["a"].round(2).astype(str)), 4)
-    with pytest.raises(ValueError, match="Column 'a' holds numbers as text"):
-        distributed.fit(RandomForestClassifier(2), frame, "label")
+def test_quantities_as_text_are_read_as_in_one_frame(client):
+    """Only the last partition shows the order of the dates."""
+    days = pd.to_datetime([f"{2000 + k}-03-{k // 4 + 1}" for k in range(60)])
+    prices = [f"${k * 99.5:,.2f}" if k % 7 else "?" for k in range(60)]
+    X, y = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "price": prices}), np.arange(60) // 30
+    forest = RandomForestClassifier(2, random_state=0)
+    local = forest.fit(X, y).model_.schema
+    distributed.fit(forest, dd.from_pandas(X.assign(y=y), 4), "y")
+    schema = forest.model_.schema
+    assert [column.kind for column in schema.columns] == ["datetime", "number"]
+    assert schema.to_json()["columns"] == local.to_json()["columns"]
+    np.testing.assert_array_equal(schema.summary.figures, local.summary.figures)
+    scores = distributed.predict(forest, dd.from_pandas(X, 4)).compute()
+    np.testing.assert_array_equal(scores, forest.predict(X.assign(day=days)))

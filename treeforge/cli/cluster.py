@@ -22,6 +22,7 @@ from treeforge.data.files import write_table
 from treeforge.data.files.opening import open_file
 from treeforge.data.files.parquet import ParquetFiles
 from treeforge.data.files.slices import Slice, require_parquet, slice_training
+from treeforge.data.notation import UnreadableText
 from treeforge.distributed.scoring import share
 from treeforge.progress import Progress
 
@@ -79,7 +80,12 @@ def fit_on_cluster(request: fitting.Request, address: str) -> fitting.Fitted:
             [pa.table({target: part}) for part in values if len(part)], promote_options="permissive"
         )
         task, reason = choose_task(wish, target, seen[target], n_rows)
-        estimator = on_dask.fit(make_estimator(wish, task, None), frame, target, client=client)
+        estimator = make_estimator(wish, task, None)
+        try:
+            on_dask.fit(estimator, frame, target, client=client)
+        except UnreadableText as error:
+            error.advice = f'Store it as numbers or dates, or pass --categorical "{error.column}".'
+            raise
     notes += unlabelled
     if estimator.sampling_rate_ < 1:
         notes.append(f"Each tree drew {estimator.sampling_rate_ * n_rows:,.0f} of the rows.")

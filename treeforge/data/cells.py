@@ -12,7 +12,7 @@ from treeforge.data.scalars import plain
 
 FEW_CELLS = 32
 """Up to this many cells, a Python loop beats the set-up of an Arrow kernel."""
-_NOT_ARROW = ("Interval", "Period")  # pandas stores these in Arrow as bare numbers
+_NOT_ARROW = ("IntervalDtype", "PeriodDtype")  # pandas stores these in Arrow as bare numbers
 _NUMBER_TYPES = {pa.float32(), pa.float64(), pa.bool_()} | {
     pa.type_for_alias(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -45,7 +45,7 @@ def cells_of(column: Any, start: int = 0, stop: int | None = None) -> Any:
     if isinstance(column, (pa.Array, pa.ChunkedArray)):
         return _from_arrow(column)
     if hasattr(column, "__arrow_array__"):
-        if column.dtype.type.__name__ in _NOT_ARROW:
+        if type(column.dtype).__name__ in _NOT_ARROW:
             codes, distinct = column.factorize()
             return Coded(codes, np.asarray(distinct))
         return _from_arrow(column.__arrow_array__())
@@ -77,14 +77,17 @@ def _from_arrow(column: Any) -> Any:
     if isinstance(column, pa.ChunkedArray):
         if column.num_chunks == 1:
             column = column.chunk(0)
-        else:  # this also gives the chunks of a dictionary one set of codes
-            column = (
-                column.cast(pa.large_string()) if is_text(column) else column
-            ).combine_chunks()
+        elif column.num_chunks and pa.types.is_dictionary(column.type):
+            return _from_dictionaries(column.chunks)
+        else:
+            is_any_text = is_text(column) or pa.types.is_string_view(column.type)
+            column = (column.cast(pa.large_string()) if is_any_text else column).combine_chunks()
     if type(column) is pa.LargeStringArray:  # pandas' text, the commonest case
         return column
     kind = column.type
     if pa.types.is_dictionary(kind):
+        if column.dictionary.null_count:
+            return _from_dictionaries([column])
         distinct = _flat(_from_arrow(column.dictionary))
         return Coded(_codes(column.indices), distinct, kind.ordered, declared=True)
     if getattr(kind, "extension_name", "") in ("pandas.interval", "pandas.period"):
@@ -94,6 +97,17 @@ def _from_arrow(column: Any) -> Any:
     if pa.types.is_float16(kind):
         return column.cast(pa.float32())
     return column
+
+
+def _from_dictionaries(chunks: list[Any]) -> Coded:
+    """One set of codes for all chunks. Arrow's own union fails on nulls and on narrow codes."""
+    joined = factorize(_from_arrow(pa.chunked_array([chunk.dictionary for chunk in chunks])))
+    ends = np.cumsum([len(chunk.dictionary) for chunk in chunks])
+    codes = [
+        np.append(new_codes, -1).take(_codes(chunk.indices))
+        for chunk, new_codes in zip(chunks, np.split(joined.codes, ends[:-1]), strict=True)
+    ]
+    return Coded(np.concatenate(codes), joined.distinct, chunks[0].type.ordered, declared=True)
 
 
 def _from_polars(column: Any) -> Any:

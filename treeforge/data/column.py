@@ -4,40 +4,47 @@ Numbers stay as they are, booleans are 0 and 1, datetimes are microseconds since
 when they have a zone), durations are microseconds, categories are their index, missing is NaN.
 """
 
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import date, time, timedelta
+from decimal import Decimal
 from math import nan
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from treeforge.data.aliases import (
-    EXACT_INTEGERS,
-    as_datetime,
-    as_time,
-    float_aliases,
-    interval_spellings,
-    with_float32_forms,
+from treeforge.data.notation import (
+    Notation,
+    UnreadableText,
+    read_datetime,
+    read_duration,
+    read_number,
 )
 from treeforge.data.scalars import (
     EPOCH,
     EPOCH_UTC,
+    EXACT_INTEGERS,
     NUMBER_TYPES,
     family,
     is_missing,
+    is_period,
     is_zoned,
     match_key,
     plain,
     to_microseconds,
 )
-from treeforge.data.spelling import fold
+from treeforge.data.spelling import MISSING_MARKERS, fold
 from treeforge.lazy import cached_property
 
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 UNSEEN = -1.0
 """The code of a value that a "category" column did not hold at the fit."""
+_END = r"(-?(?:inf|\d+(?:\.\d+)?))"
+_INTERVAL = re.compile(rf"([(\[]){_END}, {_END}([)\]])")
+_ANY_NOTATION = Notation()
 
 
 class Record:
@@ -55,7 +62,8 @@ class Column(Record):
     A "datetime" column has a `time_zone` if its values had one; `date_only` marks plain dates.
     A "duration" column with `time_only` holds times of day, as the time since midnight.
     `counts` are the training rows of each category, if known. `markers` are the texts and numbers
-    that meant "missing" in the training file. Neither makes two columns unequal.
+    that meant "missing" in the training file. `notation` says how text is read as numbers or times;
+    without one, numbers may not be text. These three never make two columns unequal.
     """
 
     name: Any
@@ -66,6 +74,7 @@ class Column(Record):
     time_only: bool = False
     counts: tuple[int, ...] = field(default=(), compare=False, repr=False)
     markers: tuple[str | float, ...] = field(default=(), compare=False, repr=False)
+    notation: Notation | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def is_coded(self) -> bool:
@@ -86,7 +95,7 @@ class Column(Record):
     def marker_numbers(self) -> tuple[float, ...]:
         """The numbers that mean "missing", such as -999; for dates, in microseconds."""
         numbers = [marker for marker in self.markers if not isinstance(marker, str)]
-        return tuple(with_float32_forms(numbers) if numbers and self.is_numeric else numbers)
+        return tuple(_with_float32_forms(numbers) if numbers and self.is_numeric else numbers)
 
     @cached_property
     def unseen(self) -> float:
@@ -109,7 +118,7 @@ class Column(Record):
         rarest_first = sorted(codes, key=self.counts.__getitem__) if self.counts else codes
         folded = {fold(text): nan for text in ("", *self.markers) if isinstance(text, str)}
         texts = [(v, float(k)) for k in rarest_first if type(v := self.categories[k]) is str]
-        folded.update((other, code) for text, code in texts for other in interval_spellings(text))
+        folded.update((other, code) for text, code in texts for other in _interval_spellings(text))
         folded.update((fold(text), code) for text, code in texts)
         return folded
 
@@ -147,6 +156,9 @@ class Column(Record):
             return value
         if is_missing(value):
             return nan
+        if isinstance(value, str):
+            number = self._encode_text(value)
+            return nan if number in self.marker_numbers else number
         if self.is_numeric:
             if isinstance(value, NUMBER_TYPES) and exact_type is not np.timedelta64:
                 with suppress(OverflowError):
@@ -155,8 +167,6 @@ class Column(Record):
         elif (moment := self._as_moment(value)) is not None:
             number = to_microseconds(moment)
             return nan if number in self.marker_numbers else number
-        if isinstance(value, str) and fold(value) in self.folded_codes:
-            return nan
         raise self._mismatch(self.plain(value))
 
     def decode_value(self, number: float) -> Any:
@@ -191,13 +201,35 @@ class Column(Record):
         except (TypeError, ValueError) as error:
             raise type(error)(f"Column {self.name!r}: {error}.") from None
 
+    def _encode_text(self, text: str) -> float:
+        """Text in a column of numbers, dates or durations."""
+        folded, notation = fold(text), self.notation or _ANY_NOTATION
+        if folded in self.folded_codes or (self.notation and folded in MISSING_MARKERS):
+            return nan
+        try:
+            if self.kind == "number" and self.notation:
+                return float(read_number(text, notation))
+            if self.is_numeric:
+                raise self._mismatch(text)
+            read = read_datetime if self.kind == "datetime" else read_duration
+            nanoseconds, sort = read(text, notation)
+        except UnreadableText as error:
+            if error.cause == "stray" and not self.notation:
+                raise self._mismatch(text) from None
+            error.column = self.name
+            if notation.example:
+                error.advice = f"The model was fitted on text such as {notation.example!r}."
+            raise
+        if (sort == "zoned datetime") != bool(self.time_zone):
+            raise self._mismatch(text, sort if sort != "date" else "datetime")
+        return nanoseconds // 1000 + nanoseconds % 1000 / 1000
+
     def _as_moment(self, value: Any) -> Any:
         """`value` as a date or duration that fits this column; else None."""
         if self.kind == "datetime":
-            value = as_datetime(value)
+            value = value.start_time if is_period(value) else value
             is_date = isinstance(value, (date, np.datetime64))
             return value if is_date and is_zoned(value) == bool(self.time_zone) else None
-        value = as_time(value)
         is_time = isinstance(value, time) and value.tzinfo is None
         return value if is_time or isinstance(value, (timedelta, np.timedelta64)) else None
 
@@ -224,9 +256,12 @@ class Column(Record):
         if type(value) is str:
             code = self.folded_codes.get(fold(value))
             if code is None and self.families in ({"datetime"}, {"zoned datetime"}):
-                moment = as_datetime(value)
-                if family(moment) in self.families:
-                    return self.codes.get(match_key(moment), self.unseen)
+                with suppress(UnreadableText):
+                    nanoseconds, sort = read_datetime(value, self.notation or _ANY_NOTATION)
+                    epoch = EPOCH_UTC if sort == "zoned datetime" else EPOCH
+                    if family(epoch) in self.families:
+                        moment = epoch + timedelta(microseconds=nanoseconds // 1000)
+                        return self.codes.get(moment, self.unseen)
             return code
         if type(value) is float:
             return self._float_aliases.get(value)
@@ -248,20 +283,54 @@ class Column(Record):
 
     @cached_property
     def _float_aliases(self) -> dict[float, float]:
-        return float_aliases(self.categories)
+        return _float_codes(self.categories)
 
     @cached_property
     def _spellings(self) -> frozenset[str]:
         return frozenset(map(str, self.categories))
 
-    def _mismatch(self, value: Any) -> ValueError:
+    def _mismatch(self, value: Any, sort: str | None = None) -> ValueError:
         if self.is_coded:
             fitted = " and ".join(sorted(self.families)) + " categories"
         else:
             fitted = f"{'zoned ' if self.time_zone else ''}{self.kind} values"
-            if self.kind == "datetime" and family(moment := as_datetime(value)) != "text":
-                value = moment
         return ValueError(
-            f"Column {self.name!r} was fitted on {fitted}, but holds the {family(value)} "
+            f"Column {self.name!r} was fitted on {fitted}, but holds the {sort or family(value)} "
             f"{value!r}. Convert it to the type it had at the fit."
         )
+
+
+def _with_float32_forms(numbers: list[float]) -> list[float]:
+    """`numbers`, and what float32 makes of them, unless that is just another whole number."""
+    with np.errstate(over="ignore"):
+        narrow = np.array(numbers, np.float32).tolist()
+    return numbers + [
+        rounded
+        for number, rounded in zip(numbers, narrow, strict=True)
+        if 0 < abs(rounded - number) < abs(number) and (number % 1 or abs(number) > EXACT_INTEGERS)
+    ]
+
+
+def _interval_spellings(text: str) -> Iterator[str]:
+    """A bin of `pd.cut` is "(0, 18]", or "(0.0, 18.0]" once a missing value stands beside it."""
+    if match := _INTERVAL.fullmatch(text):
+        opening, low, high, closing = match.groups()
+        yield f"{opening}{float(low)}, {float(high)}{closing}"
+        yield f"{opening}{low.removesuffix('.0')}, {high.removesuffix('.0')}{closing}"
+
+
+def _float_codes(categories: Sequence[Any]) -> dict[float, float]:
+    """The code of each float that stands for a category: 0.1 for its float32 or its Decimal."""
+    codes = [k for k, value in enumerate(categories) if isinstance(value, float | Decimal)]
+    wide = np.array([categories[code] for code in codes], np.float64)
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    printed = narrow.astype(str).astype(np.float64)
+    were_narrow = bool((narrow == wide).all())
+    aliases = {}
+    for code, *forms in zip(codes, wide.tolist(), narrow.tolist(), printed.tolist(), strict=True):
+        value = forms[0]
+        # A whole number that float32 rounds may be another identifier.
+        is_safe = value in forms[1:] and (were_narrow or not value.is_integer())
+        aliases.update(dict.fromkeys(forms if is_safe else [value], float(code)))
+    return aliases

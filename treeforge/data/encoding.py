@@ -1,4 +1,4 @@
-"""Encode many cells of one column at once: the batch twin of `Column.encode_value`.
+"""Encode many cells of one column at once: `Column.encode_value` for a batch.
 
 Only cells whose type fits the column take a vectorised route. All else, and so every error, goes
 through `encode_value`, once for each distinct value. Text that matches exactly is never folded.
@@ -24,6 +24,7 @@ from treeforge.data.cells import (
 )
 from treeforge.data.column import Column
 from treeforge.data.containers import is_kernel_ready, to_floats
+from treeforge.data.quantities import cast_plain, tidy, without_markers
 from treeforge.data.scalars import ticks_to_microseconds
 from treeforge.data.spelling import fold
 
@@ -40,9 +41,11 @@ def encode_cells(column: Column, cells: Any) -> np.ndarray:
     if isinstance(cells, Coded):
         return _encode_coded(column, cells)
     if not column.is_coded:
+        if is_text(cells) and len(cells) > FEW_CELLS:
+            cells = _cast_text(column, cells)
         values = _encode_native(column, cells)
         if values is not None:
-            return _without_markers(column, values) if column.marker_numbers else values
+            return _without_marked(column, values) if column.marker_numbers else values
     if len(cells) <= FEW_CELLS:
         return _encode_each(column, cells)
     if is_text(cells) and column.is_text:
@@ -71,7 +74,16 @@ def are_plain_numbers(cells: Any) -> bool:
     return all(set(map(type, part.tolist())) <= _PLAIN_NUMBERS for part in (cells[:8], cells))
 
 
-def _without_markers(column: Column, values: np.ndarray) -> np.ndarray:
+def _cast_text(column: Column, cells: Any) -> Any:
+    """Text as numbers or dates if Arrow can read all of it; else as it is."""
+    if not column.notation:
+        return cells
+    markers = tuple(marker for marker in column.markers if isinstance(marker, str))
+    values = cast_plain(without_markers(tidy(cells, markers)), column.kind, column.notation)
+    return cells if values is None else values
+
+
+def _without_marked(column: Column, values: np.ndarray) -> np.ndarray:
     return np.where(np.isin(values, column.marker_numbers), np.nan, values)
 
 

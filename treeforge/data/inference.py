@@ -1,9 +1,12 @@
 """Decide the kind and the categories of each training column."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +17,21 @@ from treeforge.data.cells import (
     distinct_values,
     factorize,
     native_array,
+    objects,
     time_zone,
 )
 from treeforge.data.containers import Table
-from treeforge.data.encoding import are_plain_numbers, code_dtype, encode_cells
+from treeforge.data.encoding import are_plain_numbers, code_dtype, encode_cells, spread
 from treeforge.data.names import refuse_other_order
-from treeforge.data.quantities import refuse_text_column
+from treeforge.data.notation import Notation, UnreadableText, amounts, is_datetime, is_duration
+from treeforge.data.quantities import learn_typed_text
 from treeforge.data.scalars import family, is_missing, is_period, match_key, sort_key
 from treeforge.data.schema import Column, Kind, numeric_column
+from treeforge.data.spelling import MISSING_MARKERS, fold
+
+_DIGIT = re.compile(r"\d")
+_FEW_MIXED = 5
+_ODD_SHOWN = 10
 
 
 def learn_columns(
@@ -29,16 +39,76 @@ def learn_columns(
 ) -> tuple[tuple[Column, ...], dict[int, np.ndarray]]:
     """Describe each column. Also return, by position, those that were encoded on the way."""
     chosen = categorical_positions(categorical_features, names)
-    columns, encoded = [], {}
+    columns, encoded, undeclared = [], {}, []
     for position, name in enumerate(names):
         data = table.column(position)
         column, values = learn_column(name, data, position in chosen, keep_declared)
         if column.is_coded and position not in chosen and not is_declared(data):
-            refuse_text_column(column)
+            undeclared.append(position)
         columns.append(column)
         if values is not None:
             encoded[position] = values
+    for position, (column, values) in read_quantities({k: columns[k] for k in undeclared}).items():
+        codes = np.nan_to_num(encoded[position], nan=-1).astype(np.intp)
+        columns[position], encoded[position] = column, spread(column, values, codes)
     return tuple(columns), encoded
+
+
+def read_quantities(columns: dict[int, Column]) -> dict[int, tuple[Column, np.ndarray]]:
+    """Of columns of categories, by position, those whose text is numbers, dates or times.
+
+    Each comes as a column of that kind, with the encoded value of each former category.
+    """
+    texts = {column.name: cells for column in columns.values() if (cells := _as_text(column))}
+    try:
+        typed = learn_typed_text(texts, Notation())
+    except UnreadableText as error:
+        error.advice = _advice(error, texts[error.column].to_pylist())
+        raise
+    found = {}
+    for position, coded in columns.items():
+        if coded.name in typed:
+            cells, notation = typed[coded.name]
+            column = replace(cast(Column, _from_dtype(coded.name, cells)), notation=notation)
+            values = cells if coded.is_text else objects(coded.categories)
+            found[position] = column, encode_cells(column, values)
+    return found
+
+
+def _as_text(column: Column) -> Any:
+    """The categories as Arrow text; None if they cannot be quantities."""
+    texts = column.categories
+    if not column.is_text:  # as a spreadsheet gives: numbers or dates, and text such as "?"
+        is_mixed = "text" in column.families and len(column.families) == 2
+        texts = tuple(map(str, texts)) if is_mixed and len(texts) > _FEW_MIXED else ()
+    if _DIGIT.search("".join(texts[:: len(texts) // 100 + 1])):
+        with suppress(UnicodeError):
+            return pa.array(texts, pa.large_string())
+    return None
+
+
+def _advice(error: UnreadableText, texts: list[str]) -> str:
+    """What the user of a frame can do about text that cannot be read."""
+    cells, mend = f"X[{error.column!r}]", "Convert the column"
+    if error.cause == "stray":
+        known = ("", *MISSING_MARKERS)
+        odd = [
+            t
+            for t in texts
+            if not (fold(t) in known or amounts(t) or is_datetime(t) or is_duration(t))
+        ]
+        odd = list(dict.fromkeys([error.text, *odd]))[:_ODD_SHOWN]
+        mend = f"If that means missing, use {cells}.replace({odd!r}, 'NA')"
+    elif error.cause == "date_order":
+        converted = f"pd.to_datetime({cells}, format='mixed', dayfirst=True, errors='coerce')"
+        mend = f"If the day comes first, use {converted}; if the month does, dayfirst=False"
+    elif error.cause == "decimal":
+        mark = "," if "," in error.text else "."
+        converted = f"{cells}.str.replace({mark!r}, '')"
+        if all(re.fullmatch(r"[-+\d., ]*|\D*", text) for text in texts):  # digits alone are codes
+            converted = f"pd.to_numeric({converted}, errors='coerce')"
+        mend = f"If {mark!r} groups thousands, use {converted}; else convert the column"
+    return f"{mend}. If the values are codes, name the column in categorical_features."
 
 
 def learn_column(
@@ -83,7 +153,7 @@ def _learn_categories(
     code_of = dict(zip(order, range(len(order)), strict=True))
     missing = len(order)
     codes = np.fromiter(map(code_of.get, [None, *keys], repeat(missing)), np.intp)
-    places = np.add(positions, 1, dtype=np.intp)  # both uses would cast them
+    places = np.add(positions, 1, dtype=np.intp)  # once, as bincount and take both need intp
     counts = np.zeros(missing + 1, np.int64)
     np.add.at(counts, codes, np.bincount(places, minlength=len(codes)))
     categories = tuple(order if is_text else map(value_of.get, order))

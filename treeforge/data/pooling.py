@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from treeforge.data.containers import open_table
-from treeforge.data.inference import learn_column
+from treeforge.data.inference import learn_column, read_quantities
 from treeforge.data.names import training_names
-from treeforge.data.quantities import refuse_text_column
 from treeforge.data.scalars import match_key
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import open_source
@@ -36,13 +35,17 @@ def pool(schema: Schema, parts: Sequence[Schema], settled: Collection[Any]) -> S
     summary = merge([part.summary for part in parts if part.summary])
     columns = list(schema.columns)
     for position, column in enumerate(columns):
-        if column.name not in settled:
-            refuse_text_column(column)
         if column.categories:
             counts = _counts(column, [part.columns[position] for part in parts])
             columns[position] = replace(column, counts=tuple(counts))
             present = np.flatnonzero(counts)  # each partition had codes of its own
             summary.figures[:2, position] = present[[0, -1]] if len(present) else np.nan
+    undeclared = {k: c for k, c in enumerate(columns) if c.is_coded and c.name not in settled}
+    for position, (column, values) in read_quantities(undeclared).items():
+        is_missing = np.isnan(values)
+        summary.figures[:2, position] = np.fmin.reduce(values), np.fmax.reduce(values)
+        summary.figures[2, position] += np.dot(is_missing, columns[position].counts)
+        columns[position] = column
     return replace(schema, columns=tuple(columns), summary=summary)
 
 

@@ -8,6 +8,7 @@ from math import isnan
 from typing import Any, get_args
 
 from treeforge.data.column import UNSEEN, Column, Kind, Record
+from treeforge.data.notation import Notation
 from treeforge.data.scalars import is_missing, scalar_from_json, scalar_to_json
 from treeforge.data.summary import Summary
 from treeforge.lazy import cached_property
@@ -58,9 +59,12 @@ class Conventions:
 _READING = b"treeforge.reading"
 
 
-def reading_note(conventions: Conventions, markers: Mapping[str, Any]) -> dict[bytes, str]:
+def reading_note(
+    conventions: Conventions, markers: Mapping[str, Any], notations: Mapping[str, Notation]
+) -> dict[bytes, str]:
     """Metadata by which an Arrow table tells a fit how its file was read."""
-    return {_READING: json.dumps([asdict(conventions), markers])}
+    own = {name: asdict(notation) for name, notation in notations.items()}
+    return {_READING: json.dumps([asdict(conventions), markers, own])}
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,15 @@ class Schema(Record):
         """With the conventions that `reading_note` left in an Arrow table's metadata, if it did."""
         if not metadata or _READING not in metadata:
             return self
-        conventions, markers = json.loads(metadata[_READING])
-        return self.with_conventions(Conventions(**conventions), markers)
+        conventions, markers, *rest = json.loads(metadata[_READING])
+        own = rest[0] if rest else {}  # a table may have been saved with the note of 0.3.0
+        columns = tuple(
+            replace(column, notation=Notation(**own[column.name]))
+            if column.name in own and not (column.is_coded or column.notation)
+            else column
+            for column in self.columns
+        )
+        return replace(self, columns=columns).with_conventions(Conventions(**conventions), markers)
 
     def to_json(self) -> dict[str, Any]:
         """The schema as data that `json.dumps` accepts."""
@@ -168,6 +179,8 @@ def _column_to_json(column: Column) -> dict[str, Any]:
         data.update(time_zone=column.time_zone, date_only=column.date_only)
     if column.time_only:
         data["time_only"] = True
+    if column.notation:
+        data["notation"] = {key: value for key, value in asdict(column.notation).items() if value}
     if column.counts:
         data["counts"] = list(column.counts)
     if column.markers:
@@ -188,6 +201,7 @@ def _column_from_json(data: Any) -> Column:
         data.get("time_only") is True,
         counts=tuple(data.get("counts", ())),
         markers=tuple(map(scalar_from_json, data.get("markers", ()))),
+        notation=Notation(**data["notation"]) if "notation" in data else None,
     )
     if column.kind not in get_args(Kind):
         raise ValueError(f"column {name!r} has the unknown kind {column.kind!r}")

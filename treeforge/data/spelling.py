@@ -11,7 +11,7 @@ TYPOGRAPHY = {
 }
 """The characters that editors put in unasked, each with its plain form."""
 MISSING_MARKERS = (
-    *("na", "n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "?"),
+    *("na", "n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "?", "."),
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!"),
 )
 """Common spellings of a missing value, folded. Among numbers and dates they mean nothing else."""

@@ -34,6 +34,13 @@ class Cells:
                 raise ValueError(f"columns holds {name!r}, which is no column of the model.")
         self._columns, self._dialect = schema.columns, dialect
         self._names = {k: str(renamed.get(schema.names[k], schema.names[k])) for k in features}
+        for column in (schema.columns[k] for k in self._names):
+            if column.notation and column.notation.example and column.name not in renamed:
+                raise ValueError(
+                    f"Column {column.name!r} was read from text such as "
+                    f"{column.notation.example!r}, which SQL cannot do. Store it as a "
+                    f"{column.kind}, and name that column with columns={{{column.name!r}: ...}}."
+                )
         self.sorts = {k: stored_as(schema.columns[k]) for k in self._names}
         self._folded = {k for k, sort in self.sorts.items() if sort == "text" and forgiving}
         self._shared = bool(self._folded) or dialect.is_large

@@ -12,9 +12,8 @@ Paths are local. Every complaint about a file is a ValueError or an OSError of o
 which names options by their command-line flags.
 """
 
-from treeforge.data.files.options import ReadOptions
+from treeforge.data.files.options import ReadOptions, skipped_note
 from treeforge.data.files.streaming import Batch, stream
-from treeforge.data.files.text import skipped_note
 from treeforge.data.files.training import TrainingData, read_training
 from treeforge.data.files.writing import refuse_overwrite, write_table
 

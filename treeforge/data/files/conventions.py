@@ -1,21 +1,48 @@
 """What holds for a whole file: its decimal mark, its date order and its missing-value markers."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treeforge.data import quantities
 from treeforge.data.cells import is_text
-from treeforge.data.files import dates, numbers
 from treeforge.data.files.options import ReadOptions
-from treeforge.data.files.text import blank, first_misfit, matches, misfit, without_markers
+from treeforge.data.notation import CURRENCY, Notation, UnreadableText, amounts, unclear_mark
+from treeforge.data.quantities import (
+    UNORDERED_DATE,
+    any_true,
+    blank,
+    first,
+    first_misfit,
+    matches,
+    without_markers,
+)
 from treeforge.data.schema import Conventions
 from treeforge.lazy import cached_property
 
 _TRUE, _FALSE = r"true|t|yes|y|1(?:[.,]0*)?", r"false|f|no|n|0(?:[.,]0*)?"
-_SAMPLE_CELLS = 2_000
+
+
+@contextmanager
+def advising(name: str | None = None, is_training: bool = False) -> Iterator[None]:
+    """Add the option that mends it to an `UnreadableText` that is raised within."""
+    try:
+        yield
+    except UnreadableText as error:
+        error.column = name or error.column
+        error.advice = {
+            "stray": f'If it means missing, pass --na-values "{error.text[:60]}".',
+            "decimal": "Say which mark is decimal: --decimal . or --decimal ,",
+            "date_order": "Pass --date-order dmy, mdy or ymd.",
+        }.get(error.cause, "")
+        if is_training:
+            flag = f'--categorical "{error.column}"'
+            error.advice += f"\nTo read the column as categories, pass {flag}."
+        raise
 
 
 class Parser:
@@ -37,56 +64,65 @@ class Parser:
 
     @cached_property
     def _own_decimal(self) -> str | None:
-        return self._options.decimal or self._first_proof("number", numbers.decimal_evidence)
-
-    @cached_property
-    def _decimal(self) -> str | None:
-        return self._own_decimal or self._remembered.decimal
+        return self._options.decimal or quantities.find_decimal(self._scan("number"))
 
     @cached_property
     def _order(self) -> str | None:
-        given, remembered = self._options.date_order, self._remembered.date_order
-        if own := given or self._first_proof("datetime", dates.order_evidence):
-            return own
-        if custom := self._first_proof("datetime", dates.customary_order):
-            return custom if remembered in (None, custom) else None
-        return remembered
-
-    def _first_proof(self, kind: str, evidence: Callable[[Any], set[str]]) -> str | None:
-        for cells in self._scan(kind):
-            if found := evidence(cells[:_SAMPLE_CELLS]) or evidence(cells):
-                return max(found)  # if they conflict, parsing names a cell that disagrees
-        return None
+        dates, remembered = self._scan("datetime"), self._remembered.date_order
+        return self._options.date_order or quantities.find_date_order(dates, remembered)
 
     def conventions(self) -> Conventions:
         """The options, and what the cells parsed so far have needed."""
         options, settled = self._options, vars(self)
-        decimal = (self._decimal or ".") if "_decimal" in settled else options.decimal
+        decimal = (self._own_decimal or ".") if "_own_decimal" in settled else options.decimal
         return Conventions(options.na_values, decimal, settled.get("_order", options.date_order))
 
-    def parse(self, name: str, cells: Any, kind: str) -> Any:
-        """Tidy text as a typed array. `kind` is a `Column` kind other than a category."""
-        if kind == "number":
-            return numbers.parse_numbers(name, cells, lambda: self._decimal, self._is_csv)
-        if kind == "datetime":
-            return dates.parse_datetimes(name, cells, lambda: self._order)
-        if kind == "duration":
-            return dates.parse_durations(name, cells)
-        cells = without_markers(cells)
-        stray = first_misfit(cells, f"{_TRUE}|{_FALSE}")
-        if stray is not None:
-            raise misfit(name, stray, "true or false")
-        return matches(cells, _TRUE)
+    def notation(self, cells: Any, kind: str, trained: Notation | None = None) -> Notation:
+        """How to read tidy text. A column that was text in a frame keeps the notation it had."""
+        notation = trained or Notation()
+        own = notation if notation.example else Notation()
+        if kind == "datetime" and any_true(matches(cells, UNORDERED_DATE)):
+            order = self._options.date_order or own.date_order or self._order
+            return replace(notation, date_order=order)
+        if kind == "number" and any(any_true(pc.match_substring(cells, mark)) for mark in ".,"):
+            mark = self._options.decimal or own.decimal or self._own_decimal
+            mark = mark or self._remembered.decimal
+            if not (mark or self._is_csv or notation.example):
+                _refuse_marks(cells)
+            return replace(notation, decimal=mark)
+        return notation
 
-    def parse_in_range(self, name: str, cells: Any, low: float, high: float) -> Any:
+    def parse(self, cells: Any, kind: str, trained: Notation | None = None) -> Any:
+        """Tidy text as a typed array. `kind` is a `Column` kind other than a category."""
+        if kind == "boolean":
+            cells = without_markers(cells)
+            if (stray := first_misfit(cells, f"{_TRUE}|{_FALSE}")) is not None:
+                raise UnreadableText(stray, "which is not true or false", "stray")
+            return matches(cells, _TRUE)
+        notation = self.notation(cells, kind, trained)
+        if (values := quantities.cast_plain(cells, kind, notation)) is not None:
+            return values
+        if kind == "number" and not notation.unit:  # any currency will do, but only one
+            unit = quantities.first_unit(cells)
+            notation = replace(notation, unit=unit if CURRENCY.fullmatch(unit or "") else None)
+        return quantities.parse(cells, kind, notation)
+
+    def parse_in_range(self, cells: Any, trained: Notation | None, low: float, high: float) -> Any:
         """Numbers for a model. The remembered mark is doubted if only the other fits the range."""
-        values = self.parse(name, cells, "number")
-        if vars(self).get("_decimal") and not self._own_decimal and _are_outside(values, low, high):
-            mark = "." if self._decimal == "," else ","
-            other = numbers.parse_numbers(name, cells, lambda: mark, self._is_csv)
-            if not _are_outside(other, low, high):
-                numbers.refuse_ambiguous(name, cells)
+        values, mark = self.parse(cells, "number", trained), self._remembered.decimal
+        is_remembered = mark and vars(self).get("_own_decimal", mark) is None
+        if is_remembered and _are_outside(values, low, high):
+            other = replace(trained or Notation(), decimal="." if mark == "," else ",")
+            if not _are_outside(quantities.parse(cells, "number", other), low, high):
+                _refuse_marks(cells)
         return values
+
+
+def _refuse_marks(cells: Any) -> None:
+    """Raise for the first number with a point or a comma."""
+    text = first(cells, pc.match_substring_regex(cells, r"\d[.,]\d"))
+    if text and amounts(text):
+        raise unclear_mark(text)
 
 
 def _are_outside(values: Any, low: float, high: float) -> bool:
@@ -127,4 +163,6 @@ def typed_markers(kind: pa.DataType, conventions: Conventions) -> list[pa.Scalar
 
 def _as_date(text: str, order: str | None) -> Any:
     cell = pa.array([text])
-    return dates.parse_datetimes("", cell, lambda: max(dates.order_evidence(cell), default=order))
+    return quantities.parse(
+        cell, "datetime", Notation(date_order=quantities.find_date_order([cell], order))
+    )

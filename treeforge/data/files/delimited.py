@@ -1,12 +1,15 @@
 """CSV and its kin, as batches of text. Arrow parses them."""
 
+import codecs
 import csv
 import io
 import lzma
 import re
 import time
+import weakref
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,13 +19,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from treeforge.data.files.header import find_header
-from treeforge.data.files.options import ReadOptions
-from treeforge.data.files.text import Block, any_true
+from treeforge.data.files.options import RawRows, ReadOptions
+from treeforge.data.quantities import any_true
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _HEAD_LINES = 200
 _BLOCK_BYTES = 1 << 20  # also the longest row
-_SETTLING_SECONDS = 0.2
+_RELEASE_SECONDS = 1.0
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _WORD = re.compile(r"(?!e[-+]?\d)[^\W\d]", re.IGNORECASE)
 
@@ -48,18 +51,14 @@ class DelimitedFile:
         header = find_header(lines, options, expected)
         if header is None:
             raise ValueError(f"{path} is empty.")
-        if header.looks_like_data:
-            raise ValueError(
-                f"{path} seems to have no header: {header.separator.join(header.names)[:60]!r} is "
-                "like the rows below it.\nPass --no-header, which names the columns x0, x1, ...; "
-                f"or --skip-rows {header.n_titles} if that is the header."
-            )
+        if header.fault:
+            raise ValueError(f"{path} {header.fault}")
         self.separator, self.names = header.separator, header.names
         self.untyped = set(self.names)
         self._n_titles, self._n_head_lines = skipped + header.n_titles, skipped + header.n_lines
         self._has_rows = len(lines) > header.n_lines
 
-    def batches(self, names: Sequence[str]) -> Generator[Block, None, None]:
+    def batches(self, names: Sequence[str]) -> Generator[RawRows, None, None]:
         """The named columns as text, without the empty rows. There is at least one block."""
         positions = [self.names.index(name) for name in names]
         size, n_skipped, are_quotes_sound = self._path.stat().st_size, self._n_titles, False
@@ -73,11 +72,13 @@ class DelimitedFile:
             latest = [*latest[-1:], rows] if rows.num_rows else latest
             share = 0.0 if self._compression else min(1.0, n_blocks * _BLOCK_BYTES / size)
             table = pa.table(rows).select(positions).rename_columns(list(names))
-            yield Block(table, share, n_skipped)
+            yield RawRows(table, share, n_skipped)
         if latest:
             self._refuse_total(pa.Table.from_batches(latest))
         else:
-            yield Block(pa.schema(dict.fromkeys(names, pa.string())).empty_table(), 1.0, n_skipped)
+            yield RawRows(
+                pa.schema(dict.fromkeys(names, pa.string())).empty_table(), 1.0, n_skipped
+            )
 
     def _parsed(self) -> Iterator[tuple[pa.RecordBatch, int]]:
         """Each block's cells, and the number of blank lines that Arrow has dropped from it."""
@@ -92,41 +93,46 @@ class DelimitedFile:
             ragged.append(row)
             return "error"
 
-        with self._explained(ragged), self._open() as content:
-            reader = arrow_csv.open_csv(
-                content,
-                arrow_csv.ReadOptions(
-                    use_threads=False,
-                    block_size=_BLOCK_BYTES,
-                    skip_rows=self._n_head_lines,
-                    column_names=labels,
-                    encoding=self._options.encoding,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_ragged_row,
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(labels, pa.string()),
-                    # In a lone column, null is an empty line, and "" a missing value.
-                    strings_can_be_null=len(labels) == 1,
-                    null_values=[""],
-                    quoted_strings_can_be_null=False,
-                ),
-            )
+        decoder = codecs.getincrementaldecoder(self._options.encoding)()
+        is_utf8 = codecs.lookup(self._options.encoding).name == "utf-8"
+        with self._explained(ragged):
+            lent: dict[str, Any] = {
+                "file": self._open(),
+                "handler": partial(on_ragged_row),
+                "recoder": lambda data: decoder.decode(data, not data).encode(),
+            }
             try:
-                for batch in reader:
+                for batch in arrow_csv.open_csv(
+                    lent["file"]
+                    if is_utf8
+                    else pa.TransformInputStream(
+                        pa.input_stream(lent["file"], None), lent["recoder"]
+                    ),
+                    arrow_csv.ReadOptions(
+                        use_threads=False,
+                        block_size=_BLOCK_BYTES,
+                        skip_rows=self._n_head_lines,
+                        column_names=labels,
+                    ),
+                    arrow_csv.ParseOptions(
+                        delimiter=self.separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=lent["handler"],
+                    ),
+                    arrow_csv.ConvertOptions(
+                        column_types=dict.fromkeys(labels, pa.string()),
+                        # In a lone column, null is an empty line, and "" a missing value.
+                        strings_can_be_null=len(labels) == 1,
+                        null_values=[""],
+                        quoted_strings_can_be_null=False,
+                    ),
+                ):
                     yield batch, len(blank)
                     blank.clear()
-            except BaseException:
-                # Arrow's thread reads ahead through Python's codecs. If it still does so when the
-                # interpreter exits, the process hangs or aborts, and it cannot be joined.
-                del reader
-                if self._compression == "xz" or self._options.encoding != "utf-8":
-                    time.sleep(_SETTLING_SECONDS)
-                raise
+            finally:
+                lent["file"].close()
+                _await_release(lent)
 
     def _open(self) -> Any:
         if self._compression == "xz":  # Arrow lacks it
@@ -197,6 +203,19 @@ class DelimitedFile:
             else:
                 problem = str(error).splitlines()[0]
             raise ValueError(f"{self._path}: {problem}") from None
+
+
+def _await_release(lent: dict[str, Any]) -> None:
+    """Drop the objects that were lent to Arrow, and wait until its threads have dropped them too.
+
+    Those threads cannot be joined, and one that touches a Python object while the interpreter
+    exits aborts the process.
+    """
+    watched = [weakref.ref(one) for one in lent.values() if not isinstance(one, pa.NativeFile)]
+    lent.clear()
+    deadline = time.monotonic() + _RELEASE_SECONDS  # an error's traceback may hold one for good
+    while any(one() is not None for one in watched) and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

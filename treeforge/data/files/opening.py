@@ -11,7 +11,6 @@ from treeforge.data.files.options import ReadOptions
 from treeforge.data.files.parquet import ParquetFiles, is_parquet
 
 File = DelimitedFile | ParquetFiles
-DEFAULTS = ReadOptions()
 _OTHER_FORMATS = {
     *(".xls", ".xlsx", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".orc", ".avro", ".npy"),
     *(".zip", ".7z", ".rar", ".tar", ".tgz"),

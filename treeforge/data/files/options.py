@@ -1,6 +1,7 @@
-"""What a user can say about a table file."""
+"""What the reader of any table file is told, and what it gives back."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -65,3 +66,19 @@ class ReadOptions:
             "a".encode(self.encoding)
         except LookupError:
             raise ValueError(f"--encoding {self.encoding!r} is not a text encoding.") from None
+
+
+DEFAULTS = ReadOptions()
+
+
+class RawRows(NamedTuple):
+    """Rows as a file holds them, the share of it read so far, and the rows skipped so far."""
+
+    table: Any
+    progress: float
+    n_skipped: int = 0
+
+
+def skipped_note(n_skipped: int) -> list[str]:
+    """What to tell the user of rows that were skipped, if any were."""
+    return [f"Skipped {n_skipped:,} row(s), empty or above the table."] if n_skipped else []

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from treeforge.data.files.text import Block
+from treeforge.data.files.options import RawRows
 
 _BATCH_CELLS = 1 << 22
 _MAX_BATCH_ROWS = 1 << 17
@@ -79,7 +79,7 @@ class ParquetFiles:
 
     def batches(
         self, names: Sequence[str], coded: Sequence[str] = ()
-    ) -> Generator[Block, None, None]:
+    ) -> Generator[RawRows, None, None]:
         """The named columns. There is at least one block.
 
         Text in the `coded` columns stays in the file's dictionaries, which spares hashing it.
@@ -109,7 +109,7 @@ class ParquetFiles:
                             run = index[name][n_read - start :][: batch.num_rows]
                             columns[name] = np.arange(run.start, run.stop, run.step, dtype=np.int64)
                     n_read += batch.num_rows
-                    yield Block(pa.table(columns), n_read / n_rows if n_rows else 1.0)
+                    yield RawRows(pa.table(columns), n_read / n_rows if n_rows else 1.0)
 
     def partition(self, file: Path) -> dict[str, str]:
         """The columns that the folders above `file` stand for, as text."""

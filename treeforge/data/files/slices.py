@@ -70,7 +70,7 @@ def slice_training(path: FilePath, target: str, options: ReadOptions) -> SlicedD
         raise ValueError(f"{path} has no rows.")
     folders = [files.partition(part) for part in files.files]
     texts = pa.table({key: [values.get(key, "") for values in folders] for key in keys})
-    constants, conventions, markers = type_table(texts, files, options, notes)
+    constants, conventions, markers, _ = type_table(texts, files, options, notes)
     types = pa.schema({name: files.types[name] for name in names if name in files.types})
     markers |= date_markers(types, conventions)
     slices = [

@@ -1,22 +1,23 @@
 """Read a table file in batches, by the schema of a model."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treeforge.data.atomic import FilePath
-from treeforge.data.cells import is_text
-from treeforge.data.files.conventions import Parser, without_marked
+from treeforge.data.cells import is_text, objects
+from treeforge.data.files.conventions import Parser, advising, without_marked
 from treeforge.data.files.delimited import DelimitedFile
-from treeforge.data.files.expected import expected_kind, read_for_column
-from treeforge.data.files.opening import DEFAULTS, File, open_file, require_columns
-from treeforge.data.files.options import ReadOptions
+from treeforge.data.files.opening import File, open_file, require_columns
+from treeforge.data.files.options import DEFAULTS, RawRows, ReadOptions
 from treeforge.data.files.parquet import ParquetFiles, batch_rows
-from treeforge.data.files.text import Block, tidy
+from treeforge.data.quantities import is_marker, tidy
+from treeforge.data.scalars import EXACT_INTEGERS
 from treeforge.data.schema import Column, Conventions, Schema
 
 _MAX_BATCH_BYTES = 1 << 25
@@ -124,7 +125,8 @@ def _batches(
     marked = replace(remembered, na_values=na_values, decimal=decimal)
 
     def scan(kind: str) -> Iterator[Any]:
-        names = list({name: 0 for name, column in wanted if expected_kind(column) == kind})
+        shared = [(name, c) for name, c in wanted if not (c.notation and c.notation.example)]
+        names = list({name: 0 for name, column in shared if _expected_kind(column) == kind})
         for block in file.batches(names) if names else ():
             for cells in filter(is_text, block.table.columns):
                 yield tidy(cells, na_values)
@@ -135,7 +137,8 @@ def _batches(
         cells = table[name]
         if name in file.untyped or (is_text(cells) and "text" not in column.families):
             text = cells.combine_chunks()
-            cells = read_for_column(column, text, parser, na_values, trained.get(name))
+            with advising(name):
+                cells = _read_for_column(column, text, parser, na_values, trained.get(name))
         return cells if isinstance(cells, np.ndarray) else without_marked(cells, marked)
 
     needed = list(dict.fromkeys([*dict(wanted), *keep]))
@@ -152,7 +155,7 @@ def _batches(
             yield Batch(frame, {name: table[name] for name in keep}, truth, progress, n_skipped)
 
 
-def _gathered(blocks: Generator[Block, None, None]) -> Generator[Block, None, None]:
+def _gathered(blocks: Generator[RawRows, None, None]) -> Generator[RawRows, None, None]:
     """Blocks of text joined into batches that are worth starting threads for."""
     waiting, n_rows, n_bytes = [], 0, 0
     with closing(blocks):
@@ -179,3 +182,88 @@ def _frame(names: list[Any], columns: list[Any]) -> Any:
             for name, cells, arrow in zip(names, columns, is_arrow, strict=True)
         }
     )
+
+
+def _expected_kind(column: Column) -> str:
+    """How text is parsed for a column of a model: as one of the `Parser` kinds, or as "text"."""
+    if not column.is_coded:
+        return column.kind
+    if column.categories and all(type(value) is bool for value in column.categories):
+        return "boolean"
+    sort = next(iter(column.families)).removeprefix("zoned ") if len(column.families) == 1 else ""
+    return sort if sort in ("number", "datetime", "duration") else "text"
+
+
+def _read_for_column(
+    column: Column, cells: Any, parser: Parser, na_values: tuple[str, ...], trained: Any
+) -> Any:
+    """Text as an Arrow array, or as objects if their types are mixed.
+
+    `trained` is the column's lowest and highest value and its number of missing ones, or None.
+    """
+    kind = _expected_kind(column)
+    if kind == "text":
+        return _read_categories(column, cells, na_values, trained)
+    cells = tidy(cells, na_values)
+    if column.kind == "boolean":
+        with suppress(ValueError):
+            return parser.parse(cells, "boolean")
+    if column.kind == "number" and trained is not None:
+        return parser.parse_in_range(cells, column.notation, *trained[:2])
+    values = parser.parse(cells, "number" if column.is_numeric else kind, column.notation)
+    if column.is_coded and kind == "number" and pa.types.is_floating(values.type):
+        return _with_exact_integers(cells, values)
+    return values
+
+
+def _with_exact_integers(cells: Any, values: Any) -> Any:
+    """One cell such as 1.0 makes floats of all, and those cannot tell huge codes apart."""
+    if (pc.max(pc.abs(values)).as_py() or 0) < EXACT_INTEGERS:
+        return values
+    pairs = zip(cells.to_pylist(), values.to_pylist(), strict=True)
+    return objects([int(t) if t and t.removeprefix("-").isdecimal() else x for t, x in pairs])
+
+
+def _read_categories(column: Column, cells: Any, na_values: tuple[str, ...], trained: Any) -> Any:
+    """A spelling that the model knows is that category, even if it is a marker such as "NA"."""
+    if "others" not in column.cache:
+        column.cache["others"] = {str(c): c for c in column.categories if type(c) is not str}
+    others, encoded = column.cache["others"], pc.dictionary_encode(cells)
+    texts = encoded.dictionary.to_pylist()
+    are_markers = is_marker(pc.utf8_trim_whitespace(encoded.dictionary)).to_pylist()
+    distinct: list[Any] = []
+    for text, is_a_marker in zip(texts, are_markers, strict=True):
+        if text.strip() in na_values or (not text and not _empty_is_category(column, trained)):
+            distinct.append(None)
+        elif text.strip() in others:
+            distinct.append(others[text.strip()])
+        else:
+            distinct.append(None if is_a_marker and column.find(text) is None else text)
+    if column.families <= {"text"}:
+        _refuse_stripped_zeros(column, distinct)
+        return pa.DictionaryArray.from_arrays(encoded.indices, pa.array(distinct, pa.string()))
+    return objects([*distinct, None])[encoded.indices.fill_null(-1).to_numpy()]
+
+
+def _empty_is_category(column: Column, trained: Any) -> bool:
+    if "" not in column.codes or trained is None:
+        return False
+    if trained[2]:
+        raise ValueError(
+            f"Column {column.name!r} has empty cells, which may be the category '' or missing: it "
+            'had both in training. Use Parquet, or pass --na-values "" if they are all missing.'
+        )
+    return True
+
+
+def _refuse_stripped_zeros(column: Column, texts: list[str | None]) -> None:
+    if "padded" not in column.cache:
+        padded = (value for value in column.categories if value.isdigit() and value[0] == "0")
+        column.cache["padded"] = {value.lstrip("0") or "0": value for value in padded}
+    padded_form = column.cache["padded"]
+    for text in texts:
+        if text in padded_form and text not in column.codes:
+            raise ValueError(
+                f"Column {column.name!r} holds {text!r} where the model knows "
+                f"{padded_form[text]!r}. Save the file with its leading zeros."
+            )
