@@ -6,7 +6,7 @@ import pytest
 from sklearn import ensemble, tree
 
 from treeforge import from_sklearn, load
-from treeforge.model import foreign_categories
+from treeforge.model import foreign
 
 pytestmark = pytest.mark.skipif(
     "categorical_features" not in tree.DecisionTreeRegressor().get_params(),
@@ -63,7 +63,7 @@ def test_hashed_splits_of_more_categories_than_a_bitset_holds(monkeypatch):
     converted = from_sklearn(original)
     np.testing.assert_array_equal(converted.predict(X), original.predict(X))
     assert (converted.categorical_features, converted.categorical_split) == (["town"], "subset")
-    monkeypatch.setattr(foreign_categories, "MAX_LISTED", 1000)
+    monkeypatch.setattr(foreign, "MAX_LISTED", 1000)
     with pytest.raises(ValueError, match="merge rare categories"):
         from_sklearn(original)
 

@@ -73,7 +73,8 @@ def test_a_function_is_left_out_and_a_new_fit_asks_for_it(path):
 
 def test_what_cannot_be_saved_writes_nothing(path):
     class Custom(DecisionTreeClassifier):
-        pass
+        def predict(self, X):
+            return super().predict(X)[::-1]
 
     with pytest.raises(NotFittedError):
         DecisionTreeClassifier().save(path)

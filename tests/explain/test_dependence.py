@@ -15,7 +15,7 @@ from treeforge import (
     RandomForestRegressor,
 )
 from treeforge.data.source import bind
-from treeforge.explain import dependence, grid_predictions, partial_dependence
+from treeforge.explain import dependence, partial_dependence
 from treeforge.predict.predictor import predictor_of
 
 X, LATE, RISK = loans()
@@ -121,7 +121,7 @@ def test_blocks_change_nothing_and_threads_no_bit(forest, kind, monkeypatch):
     options = {"kind": kind, "sample_weight": np.arange(len(X)) % 7}
     whole = partial_dependence(forest, X, "rate", **options)
     for name, value in {"_BLOCK_ROWS": 90, "_CACHED_TOTALS": 1, "_EFFORT_PER_THREAD": 1}.items():
-        monkeypatch.setattr(grid_predictions, name, value)
+        monkeypatch.setattr(dependence, name, value)
     one, three = (partial_dependence(forest, X, "rate", n_jobs=n, **options) for n in (1, 3))
     pd.testing.assert_frame_equal(one, whole, rtol=1e-13)
     pd.testing.assert_frame_equal(one, three, check_exact=True)

@@ -27,7 +27,7 @@ KINDS = [{}, {"n_classes": None}, {"hard_voting": True}, {"fractional": True}, {
 
 
 def means(model):
-    return predictor_of(model).means(bind(model.schema, FRAME))
+    return predictor_of(model).answers(bind(model.schema, FRAME))
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_whatever_passes_validation_walks_as_the_naive_walk_does(kind):
             continue
         accepted += 1
         leaves = predictor_of(altered).leaves(source)
-        predictor_of(altered).means(source)
+        predictor_of(altered).answers(source)
         for index in range(2):
             with np.errstate(all="ignore"):
                 tree = altered.tree(index)

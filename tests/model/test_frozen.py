@@ -11,7 +11,7 @@ from treeforge import Scorer, load
     "path", sorted(FOLDER.glob("v*/*.tforge")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_a_file_saved_in_the_past_scores_the_same(path):
-    expected, model = json.loads(path.with_suffix(".json").read_text()), load(path)
+    expected, model = json.loads(path.with_suffix(".json").read_text("utf-8")), load(path)
     assert type(model).__name__ == KINDS[path.stem][0]
     assert scores(model) == expected
     scorer, rows = Scorer.load(path), table(60, 84).to_dict("records")

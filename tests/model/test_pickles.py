@@ -30,7 +30,7 @@ def old(kind, release="pickles-0.2.0"):
 
 def assert_is_as_frozen(thing, kind, release="pickles-0.2.0"):
     found = pickles.facts(thing)
-    expected = json.loads((FOLDER / release / f"{kind}.json").read_text())
+    expected = json.loads((FOLDER / release / f"{kind}.json").read_text("utf-8"))
     if "feature_importances_" in expected:  # derived anew, by sums in any order
         shares = pytest.approx(expected.pop("feature_importances_"))
         assert found.pop("feature_importances_") == shares

@@ -1,7 +1,5 @@
 """Batches that go through the crowns, against walks that do not."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +8,7 @@ from numpy.testing import assert_array_equal
 from tests.random_trees import as_frame, naive_leaf, random_model, random_rows
 from treeforge import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.source import bind
-from treeforge.model.forest import join
-from treeforge.predict import layouts, row_sets
+from treeforge.predict import crowns, layouts
 from treeforge.predict.predictor import predict_source, predictor_of
 
 
@@ -26,7 +23,7 @@ def assert_crowned_like_leaves(model, X, leaves=None, n_jobs=1):
     leaves = predictor_of(model).leaves(source) if leaves is None else leaves
     trees = range(len(model.forest))
     expected = sum(model.tree(tree).flat_value[leaves[:, tree]] for tree in trees) / len(trees)
-    assert_array_equal(predictor_of(model).means(source, n_jobs), expected)
+    assert_array_equal(predictor_of(model).answers(source, n_jobs), expected)
     assert_array_equal(predict_source(model, source, n_jobs), model.decide(expected))
     return predictor_of(model).layouts.for_values(source, 1).crown
 
@@ -83,20 +80,6 @@ def test_crowns_shrink_when_two_digits_cannot_rank_their_thresholds(n_trees, is_
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 1))
     forest = ExtraTreesRegressor(n_trees).fit(X, rng.normal(size=1000))
-    assert (999 * n_trees <= row_sets.MAX_RANK) == is_whole
+    assert (999 * n_trees <= crowns.MAX_RANK) == is_whole
     crown = assert_crowned_like_leaves(forest.model_, near_thresholds(forest, X, rng))
     assert (not crown.n_rounded_columns) == is_whole
-
-
-@pytest.mark.parametrize(("n_trees", "n_classes"), [(17, 2), (32, 2), (48, 2), (40, 5)])
-def test_stopping_early_changes_no_label(n_trees, n_classes, seed):
-    """Rows range from unanimous to tied, and the last trees all lean one way."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(12_000, 2))
-    y = np.where(X[:, 0] > 0, n_classes - 1, rng.integers(n_classes, size=len(X)))
-    first, last = (
-        RandomForestClassifier(size).fit(X, labels).model_
-        for size, labels in [(n_trees - 8, y), (8, np.where(X[:, 1] > -1, 0, y))]
-    )
-    model = dataclasses.replace(first, forest=join([first.forest, last.forest]))
-    assert assert_crowned_like_leaves(model, rng.normal(size=(3000, 2))).n_rounded_columns

@@ -43,7 +43,7 @@ def assert_walks_naively(model, X, rows, walker):
     source, predictor = bind(model.schema, X), predictor_of(model)
     assert type(predictor.layouts.for_values(source, 1)) is walker
     assert_array_equal(predictor.leaves(source), leaves)
-    assert_array_equal(predictor.means(source), means)
+    assert_array_equal(predictor.answers(source), means)
     assert_array_equal(predict_source(model, source), model.decide(means))
     return means
 
@@ -142,7 +142,7 @@ def test_a_model_moves_to_faster_walkers_and_makes_room_without_changing(estimat
     kinds, results, predictor = [], [], predictor_of(model)
     for n_rows in (20, 1000, 6000, 20):
         source = bind(model.schema, X[:n_rows])
-        results.append(predictor.means(source)[:20])
+        results.append(predictor.answers(source)[:20])
         kinds.append(type(predictor.layouts.for_values(source, 1)))
     assert kinds == [StoredWalker, LoweredWalker, CrownWalker, LoweredWalker]
     assert_array_equal(results, [results[0]] * 4)

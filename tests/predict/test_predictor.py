@@ -29,7 +29,7 @@ def test_values_equal_a_naive_walk(n_classes, hard, n_rows):
     rows = random_rows(1, n_rows)
     source = bind(model.schema, as_frame(rows))
     expected = naive_means(model, rows)
-    np.testing.assert_array_equal(predictor_of(model).means(source), expected)
+    np.testing.assert_array_equal(predictor_of(model).answers(source), expected)
     np.testing.assert_array_equal(predict_source(model, source), model.decide(expected))
 
 
@@ -58,7 +58,7 @@ def test_fractional_descent_mixes_branches_by_weight():
         child = naive_child(tree, node, value)
         return tree.flat_value[node] if child == node else mixed(child, row)
 
-    means = predictor_of(model).means(bind(model.schema, as_frame(rows)))
+    means = predictor_of(model).answers(bind(model.schema, as_frame(rows)))
     np.testing.assert_allclose(means, [mixed(0, row) for row in rows], atol=1e-14)
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 from tests.random_trees import SCHEMA, as_frame, random_model, random_rows
+from treeforge import ExtraTreesRegressor
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind
 from treeforge.model.file import write_model
@@ -30,7 +31,7 @@ ROW = {"x": 3.0, "y": -1.0, "colour": "a", "shape": "O'Brien"}
 
 
 def batch(model, X):
-    return predictor_of(model).means(bind(model.schema, X))
+    return predictor_of(model).answers(bind(model.schema, X))
 
 
 def numeric_model(**options):
@@ -185,8 +186,11 @@ def test_references_are_balanced():
     assert sys.getallocatedblocks() - blocks < 500
 
 
-def test_threads_share_a_scorer():
-    model = random_model(0, n_trees=20)
+@pytest.mark.parametrize("kind", ["plain", "fractional", "finished"])
+def test_threads_share_a_scorer(kind):
+    model = random_model(0, n_trees=20, fractional=kind == "fractional")
+    if kind == "finished":
+        model = model.with_finish(lambda shares: np.exp(shares) / np.exp(shares).sum())
     scorer, interval = Scorer(model), sys.getswitchinterval()
     sys.setswitchinterval(1e-6)  # unseen categories run Python code in the middle of a row
     try:
@@ -195,6 +199,16 @@ def test_threads_share_a_scorer():
     finally:
         sys.setswitchinterval(interval)
     np.testing.assert_array_equal(runs, [batch(model, FRAME)] * 64)
+
+
+def test_threads_share_no_scratch_without_the_gil():
+    """Rows of plain numbers keep threads in the kernel, where only the GIL could part them."""
+    X = np.random.default_rng(0).normal(size=(2000, 30))
+    forest = ExtraTreesRegressor(60).fit(X, X.sum(axis=1))
+    scorer = forest.scorer()
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(lambda _: list(map(scorer.predict_one, X)), range(24)))
+    assert np.count_nonzero(runs != forest.predict(X)) == 0
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from scipy import sparse
 
 from treeforge import BaggingClassifier, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.source import bind
-from treeforge.predict import layouts
-from treeforge.predict import sparse as sparse_walking
+from treeforge.predict import layouts, walkers
 from treeforge.predict.predictor import predictor_of
 
 
@@ -25,12 +24,12 @@ def table(rng, n_rows, density):
 )
 def test_sparse_rows_predict_as_dense_ones(estimator, density, uses_chains, monkeypatch, seed):
     monkeypatch.setattr(layouts, "_ROWS_PER_NODE_TO_LOWER", 0)
-    monkeypatch.setattr(sparse_walking, "_WALKS", 5000)
+    monkeypatch.setattr(walkers, "_WALKS", 5000)
     rng = np.random.default_rng(seed)
     model = estimator(n_estimators=35).fit(table(rng, 399, density), rng.integers(5, size=400))
     X, predictor = table(rng, 300, density), predictor_of(model.model_)
     source, dense = bind(model.model_.schema, X), bind(model.model_.schema, X.toarray())
-    for method in (predictor.means, predictor.winners, predictor.leaves):
+    for method in (predictor.answers, predictor.winners, predictor.leaves):
         assert_array_equal(method(source), method(dense))
     walker = predictor.layouts.for_values(source, 1)
-    assert isinstance(walker, sparse_walking.SparseWalker) == uses_chains
+    assert isinstance(walker, walkers.SparseWalker) == uses_chains

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
+from functools import reduce
+from inspect import signature
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -11,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from treeforge.data.atomic import FilePath
 from treeforge.data.schema import Schema
 from treeforge.estimators.record import FitRecord
-from treeforge.model.file import read_model, reporting_damage, write_model
+from treeforge.model.archive import require
+from treeforge.model.file import read_model, reporting_damage, value_to_json, write_model
 from treeforge.model.pickling import is_public, public_class
-from treeforge.model.validation import require
-from treeforge.model.values import value_to_json
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,13 +81,26 @@ def _make_parameter(description: Mapping[str, Any]) -> Any:
     return description["value"]
 
 
-def _make(description: Mapping[str, Any]) -> Any:
+def _make(description: Mapping[str, Any], own_class: type | None = None) -> Any:
     name, parameters = description["class"], description["parameters"]
-    if (estimator_class := _estimator_class(name)) is None:
+    if (estimator_class := own_class or _estimator_class(name)) is None:
         raise _FromNewerRelease(f"the estimator {name!r}")
-    if unknown := set(parameters) - set(estimator_class().get_params(deep=False)):
+    if unknown := set(parameters) - set(signature(estimator_class).parameters):
         raise _FromNewerRelease(f"the parameter {min(unknown)!r} of {name}")
     return estimator_class(**{key: _make_parameter(value) for key, value in parameters.items()})
+
+
+def _keys_of(state: Mapping[str, Any]) -> list[list[Any]]:
+    """The way to each entry of the state, and to each entry of its dicts."""
+    dicts = {name: part for name, part in state.items() if isinstance(part, Mapping)}
+    return [[name] for name in state] + [[name, key] for name in dicts for key in dicts[name]]
+
+
+def _predicts_by_own_code(estimator: Any) -> bool:
+    """Whether a subclass has replaced a method that the model alone stands for in a file."""
+    methods = {"predict", "predict_proba"}
+    classes = (kind for kind in type(estimator).__mro__ if methods & vars(kind).keys())
+    return any(not kind.__module__.startswith(("treeforge.", "sklearn.")) for kind in classes)
 
 
 def save_estimator(estimator: Any, path: FilePath) -> None:
@@ -97,10 +112,16 @@ def save_estimator(estimator: Any, path: FilePath) -> None:
             f"This {name} is not made of treeforge trees, so a model file cannot hold it. "
             "Use joblib.dump."
         )
-    if not is_public(estimator):
-        raise TypeError(f"A model file cannot hold the code of the class {name}. Use joblib.dump.")
     state = estimator.fit_record_.to_state()
-    write_model(path, estimator.model_, _describe(estimator) | {"state": state})
+    description = _describe(estimator) | {"state": state, "state_keys": _keys_of(state)}
+    if not is_public(estimator):
+        if _predicts_by_own_code(estimator):
+            raise TypeError(
+                f"A model file cannot hold the code of the class {name}, which predicts in its "
+                "own way. Give its model a finish instead, or use joblib.dump."
+            )
+        description["is_users_class"] = True
+    write_model(path, estimator.model_, description)
 
 
 def prepare_to_ship(estimator: Any, target_name: Any, schema: Schema | None = None) -> None:
@@ -114,13 +135,15 @@ def prepare_to_ship(estimator: Any, target_name: Any, schema: Schema | None = No
     )
 
 
-def load(path: FilePath) -> Any:
+def load(path: FilePath, estimator_class: type | None = None) -> Any:
     """Read the estimator that `save` wrote, with this release or an earlier one.
 
     Parameters
     ----------
     path : str or path
         The model file. It holds no code, and is checked before it is used.
+    estimator_class : type, optional
+        Your own subclass, if one of its instances wrote the file.
 
     Returns
     -------
@@ -142,15 +165,26 @@ def load(path: FilePath) -> Any:
     [50.0]
     """
     model, description = read_model(path)
+    with reporting_damage(path):
+        require(description is not None, "it describes no estimator")
+        name, is_users = description["class"], description.get("is_users_class", False)
+    if estimator_class is None and is_users:
+        raise ValueError(
+            f"{path} was saved by your own class {name}: pass that as estimator_class. "
+            "Scorer.load and the command line score and export the file without it."
+        )
+    if estimator_class is not None and estimator_class.__name__ != name:
+        raise ValueError(f"{path} holds a {name}, not a {estimator_class.__name__}.")
     try:
         with reporting_damage(path):
-            require(description is not None, "it describes no estimator")
-            estimator, state = _make(description), description["state"]
+            estimator, state = _make(description, estimator_class), description["state"]
             is_same_task = is_classifier(estimator) == (model.classes is not None)
             require(is_same_task, "its estimator does not match its trees")
             # A pickle's record has these, and kernels take them on trust.
             by_row = {"weights", "factors", "groups"}.intersection(state.get("_draws", ()))
             require(not by_row, "its record of the rows that were drawn is wrong")
+            for keys in description["state_keys"]:
+                reduce(getitem, keys, state)  # a KeyError names what is absent
             estimator.adopt(FitRecord.from_state(model, state))
     except _FromNewerRelease as unknown:
         raise ValueError(

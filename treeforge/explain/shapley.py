@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind
 from treeforge.explain.arguments import encoded_source, threads_for
 from treeforge.explain.grids import Floats
-from treeforge.explain.quadrature import gauss_legendre
 from treeforge.kernels.analysis.shapley import (
     EDGE_SIZE,
     LANES,
@@ -33,6 +34,19 @@ _TASK_VISITS = 1 << 24  # (node, row) pairs: short enough for Ctrl-C and the pro
 _VISITS_PER_THREAD = 1 << 18  # fewer do not repay starting a thread
 _TASK_CELLS = 1 << 20
 _FINISH_POINTS, _NUDGE = 8, 1e-3
+
+
+@lru_cache(maxsize=16)  # it costs more than explaining a few rows
+def gauss_legendre(n_points: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """As `leggauss`. Its last bits come from LAPACK, so they are rounded off and found again."""
+    x = np.round(leggauss(n_points)[0] * 2.0**32) / 2.0**32
+    for _ in range(3):  # Newton's method, on the Legendre polynomial of degree `n_points`
+        before, value = np.ones_like(x), x
+        for n in range(2, n_points + 1):
+            before, value = value, ((2 * n - 1) * x * value - (n - 1) * before) / n
+        slope = n_points * (before - x * value) / (1 - x * x)
+        x = x - value / slope
+    return x, 2 / ((1 - x * x) * slope * slope)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

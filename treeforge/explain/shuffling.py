@@ -17,7 +17,7 @@ from treeforge.threads import run_all
 
 _HELD_CELLS = 1 << 24  # predictions held at once, unless one group alone has more
 _TASK_ROWS = 1024
-_SHARE_DIGITS = 12  # a sum of changes is rounded otherwise than a plain sum, which would break ties
+_SHARE_DIGITS = 12  # keeps tied shares tied, though one is summed from changes
 
 
 def _table(source: Source) -> dict[str, NDArray[Any]]:

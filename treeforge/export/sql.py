@@ -15,7 +15,7 @@ from treeforge.export.view import TreeView, is_index, require_single_paths
 from treeforge.model.fitted import Model, model_of
 
 MAX_NODES = 2_000_000
-_FREE_CLASSES = 20  # each class needs its own copy of the trees, so more lower the limit
+_FREE_CLASSES = 20  # each class repeats the trees, so with more the limit falls
 _RESULTS = ("prediction", "probability", "leaf")
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from tokenize import TokenError
@@ -15,17 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.atomic import FilePath
+from treeforge.data.scalars import scalar_from_json, scalar_to_json
 from treeforge.data.schema import Schema
 from treeforge.kernels.criteria import CRITERIA
 from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE
-from treeforge.model.archive import Archive, write_archive
+from treeforge.model.archive import ARRAY_KINDS, Archive, require, write_archive
 from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
+from treeforge.model.narrowing import narrowest
 from treeforge.model.packing import pack
 from treeforge.model.upgrading import upgrade_header, upgrade_saved
-from treeforge.model.validation import require, validate
-from treeforge.model.values import value_from_json, value_to_json
+from treeforge.model.validation import validate
 from treeforge.model.weighting import Weighting
 
 VERSION = 3
@@ -39,8 +40,6 @@ _DTYPES: dict[str, type] = dict.fromkeys(ARRAY_GROUPS, np.int64) | {
 }
 # The file holds these for inner nodes only.
 _AT_LEAVES = {"feature": NO_FEATURE, "threshold": NO_FEATURE, "left": NO_CHILD}
-_NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
-_SAMPLE = 1024
 _SWITCHES = ("fractional", "hard_voting", "monotonic", "smoothed")
 
 # All that zipfile, json, NumPy's header parser and our own readers raise on wrong content.
@@ -60,6 +59,41 @@ _DAMAGE = (
 )
 
 
+def value_to_json(value: Any, members: dict[str, Any]) -> Any:
+    """`value` as JSON data; its arrays are added to `members`. TypeError if it has no such form."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
+        name = f"values/{len(members)}.npy"
+        members[name] = value
+        return {"array": name}
+    if isinstance(value, np.ndarray):
+        return {"objects": [scalar_to_json(cell) for cell in value.flat], "shape": [*value.shape]}
+    if isinstance(value, Mapping):
+        items = value.items()
+        return {"dict": [[scalar_to_json(k), value_to_json(v, members)] for k, v in items]}
+    if isinstance(value, (list, tuple)):
+        parts = [value_to_json(part, members) for part in value]
+        return parts if isinstance(value, list) else {"tuple": parts}
+    if isinstance(value, (float, np.floating)) and value != value:
+        return {"float": "nan"}
+    return scalar_to_json(value)
+
+
+def value_from_json(data: Any, array_of: Callable[[str], Any]) -> Any:
+    """The inverse of `value_to_json`. NumPy's scalars come back as Python's."""
+    match data:
+        case {"array": str(name)}:
+            return array_of(name).copy()
+        case {"objects": list(cells), "shape": list(shape)}:
+            return np.fromiter(map(scalar_from_json, cells), object, len(cells)).reshape(shape)
+        case {"dict": list(items)}:
+            return {scalar_from_json(k): value_from_json(v, array_of) for k, v in items}
+        case {"tuple": list(parts)}:
+            return tuple(value_from_json(part, array_of) for part in parts)
+        case list(parts):
+            return [value_from_json(part, array_of) for part in parts]
+    return scalar_from_json(data)
+
+
 class Saved(NamedTuple):
     """A file's content: the model, and what its estimator stored beside it, if anything."""
 
@@ -71,21 +105,6 @@ class Saved(NamedTuple):
         """The name of the target's column, or None if the fit did not record it."""
         state = self.estimator.get("state") if isinstance(self.estimator, dict) else None
         return state.get("target_name_") if isinstance(state, dict) else None
-
-
-def _holds_exactly(dtype: np.dtype, array: NDArray[Any]) -> bool:
-    bits = f"u{array.itemsize}"
-    with np.errstate(all="ignore"):
-        return np.array_equal(array.astype(dtype).astype(array.dtype).view(bits), array.view(bits))
-
-
-def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    """`array` in the smallest type that keeps every bit. Quicker than deflating the padding."""
-    for dtype in _NARROW_DTYPES:
-        is_narrower = dtype.itemsize < array.itemsize and np.can_cast(dtype, array.dtype)
-        if is_narrower and _holds_exactly(dtype, array[:_SAMPLE]) and _holds_exactly(dtype, array):
-            return array.astype(dtype)
-    return array
 
 
 def model_header(model: Model, members: dict[str, Any]) -> dict[str, Any]:
@@ -130,7 +149,8 @@ def write_model(path: FilePath, model: Model, estimator: Any = None) -> None:
     inner = np.flatnonzero(forest.arrays["flags"] & KIND != LEAF)
     for name in _DTYPES:
         array = forest.arrays[name]
-        members[f"trees/{name}.npy"] = _narrowed(array[inner] if name in _AT_LEAVES else array)
+        # Narrowing is quicker than deflating the padding.
+        members[f"trees/{name}.npy"] = narrowest(array[inner] if name in _AT_LEAVES else array)
     write_archive(path, {_HEADER: json.dumps(header, allow_nan=False).encode(), **members})
 
 
@@ -177,7 +197,7 @@ def _read_content(header: dict[str, Any], archive: Archive) -> Saved:
     model = model_from_header(header, _read_arrays(archive), archive.array)
     validate(model)
     estimator = value_from_json(header["estimator"], archive.array)
-    return Saved(upgrade_saved(model, estimator) if header["version"] == 1 else model, estimator)
+    return Saved(*upgrade_saved(header["version"], model, estimator))
 
 
 def _read_weighting(data: Any, classes: Any) -> Weighting | None:

@@ -251,7 +251,8 @@ class _Traced(NDArrayOperatorsMixin):
         return self.step("join", *(self[place] for place in places))
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
-        raised = self if min is None else np.maximum(self, min)
+        raised: Any = self
+        raised = raised if min is None else np.maximum(raised, min)
         return raised if max is None else np.minimum(raised, max)
 
     def sum(self) -> "_Traced":

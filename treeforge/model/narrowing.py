@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _NARROW_DTYPES = tuple(map(np.dtype, (np.uint8, np.int8, np.uint16, np.int16, np.float32)))
-_FIRST_CHUNK, _CHUNK = 1 << 10, 1 << 16  # most types fail at once; the rest stays in the cache
+_FIRST_CHUNK, _CHUNK = 1 << 10, 1 << 16  # most types fail on the first, small chunk
 _SPARSE_SHARE = 0.25
 
 
@@ -49,13 +49,18 @@ def _exact_copy(array: NDArray[Any], dtype: np.dtype) -> NDArray[Any] | None:
     return copy
 
 
+def narrowest(array: NDArray[Any]) -> NDArray[Any]:
+    """`array` in the smallest type that keeps every bit."""
+    copies = (_exact_copy(array, dtype) for dtype in _NARROW_DTYPES)
+    return next((copy for copy in copies if copy is not None), array)
+
+
 def _narrowed(array: NDArray[Any]) -> NDArray[Any] | _Narrow:
     bits = _bits(array)
     if len(bits) and (bits[:_FIRST_CHUNK] == bits[0]).all() and bits.min() == bits.max():
         return _Narrow(array[:1].copy(), array.dtype, len(array))
-    for dtype in _NARROW_DTYPES:
-        if (copy := _exact_copy(array, dtype)) is not None:
-            return _Narrow(copy, array.dtype, len(array))
+    if (copy := narrowest(array)) is not array:
+        return _Narrow(copy, array.dtype, len(array))
     if array.dtype.kind == "f" and np.count_nonzero(bits) < _SPARSE_SHARE * len(array):
         places = np.flatnonzero(bits)
         return _Narrow(array[places], array.dtype, len(array), places)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.trees import LEAF, node_depths
 from treeforge.lazy import cached_property
+from treeforge.model.upgrading import upgrade_tree
 
 
 def parents_of(left: NDArray[np.int32], right: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -51,8 +52,7 @@ class Tree:
     n_features: int
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        renamed = {"answer": "flat_value"}  # as 0.2.0 pickled it
-        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
+        vars(self).update(upgrade_tree(state))
 
     def __repr__(self) -> str:
         return f"Tree(nodes={self.node_count}, leaves={self.n_leaves}, depth={self.max_depth})"

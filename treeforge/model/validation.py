@@ -5,18 +5,13 @@ import numpy as np
 from treeforge.data.scalars import is_missing
 from treeforge.kernels.analysis.validation import FAULTS, Audit, find_fault
 from treeforge.kernels.criteria import CRITERIA
+from treeforge.model.archive import require
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Forest
 
 MAX_LOWERED_NODES = 2**31 - 1
 MAX_TREES_TIMES_WIDTH = 2**27
 """The table of values has a row for each tree and column, however small the trees are."""
-
-
-def require(condition: object, fault: str) -> None:
-    """Raise `ValueError(fault)` unless `condition` holds."""
-    if not condition:
-        raise ValueError(fault)
 
 
 def _check_shapes(forest: Forest) -> None:

@@ -11,7 +11,7 @@ from treeforge.export.figures import Figures, percent
 from treeforge.export.view import TreeView
 from treeforge.export.wording import Wording, counted, name_of
 from treeforge.kernels.criteria import CRITERIA, NumberCriterion
-from treeforge.plot.lettering import one_line, wrapped
+from treeforge.plot.shapes import one_line, wrapped
 
 MAX_CARDS, MAX_DEPTH = 1000, 100
 FEW_CLASSES = 7  # more cannot be told apart by colour alone

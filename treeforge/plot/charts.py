@@ -12,8 +12,7 @@ from treeforge.export.view import is_index
 from treeforge.export.wording import counted
 from treeforge.model.fitted import model_of
 from treeforge.plot.canvas import LITERAL, chart_axes
-from treeforge.plot.lettering import wrapped
-from treeforge.plot.shapes import INK, MUTED
+from treeforge.plot.shapes import INK, MUTED, wrapped
 
 
 class _Bars(NamedTuple):

@@ -11,8 +11,7 @@ from treeforge.explain.dependence import Question, pose_question
 from treeforge.export.colours import ACCENT, class_colour
 from treeforge.plot.canvas import chart_axes
 from treeforge.plot.grid_axes import MAX_CURVES, GridAxis, draw_curves, draw_legend, draw_map
-from treeforge.plot.lettering import one_line
-from treeforge.plot.shapes import MUTED
+from treeforge.plot.shapes import MUTED, one_line
 
 
 def _prediction_label(question: Question) -> str:

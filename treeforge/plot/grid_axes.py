@@ -8,8 +8,7 @@ from treeforge.data.schema import Column
 from treeforge.explain.grids import Floats, decoded
 from treeforge.export.colours import GREY, WHITE
 from treeforge.plot.canvas import LITERAL, pyplot
-from treeforge.plot.lettering import one_line
-from treeforge.plot.shapes import MUTED
+from treeforge.plot.shapes import MUTED, one_line
 
 _MAX_CATEGORIES, _MAX_MARKED = 30, 20
 _FARTHEST = 1e300  # beyond this, an axis's own arithmetic overflows

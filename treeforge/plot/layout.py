@@ -14,8 +14,7 @@ from treeforge.export.figures import Figures
 from treeforge.export.view import TreeView
 from treeforge.export.wording import ShowMissing, Wording
 from treeforge.plot.cards import Card, cards_of
-from treeforge.plot.lettering import one_line
-from treeforge.plot.shapes import INK, MUTED, RULE, Box, Line, Scene, Text
+from treeforge.plot.shapes import INK, MUTED, RULE, Box, Line, Scene, Text, one_line
 
 Measure = Callable[[str, bool], float]
 """The width of a text, bold or not, at a size of one point."""

@@ -15,7 +15,7 @@ from treeforge.kernels.trees import KIND, THRESHOLD
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.truth import encode_truth
 from treeforge.plot.canvas import LITERAL, chart_axes, pyplot
-from treeforge.plot.lettering import one_line, wrapped
+from treeforge.plot.shapes import one_line, wrapped
 from treeforge.predict.predictor import predictor_of
 
 _MAX_CELLS = 300  # along one axis

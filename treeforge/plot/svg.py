@@ -7,8 +7,7 @@ from treeforge.export.colours import WHITE
 from treeforge.export.view import TreeView
 from treeforge.export.wording import ShowMissing
 from treeforge.plot.layout import tree_scene
-from treeforge.plot.lettering import is_wide
-from treeforge.plot.shapes import RULE, Box
+from treeforge.plot.shapes import RULE, Box, is_wide
 
 _FONTS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 _WIDTHS = dict.fromkeys(" .,:;!|'ijlI·", 0.32) | dict.fromkeys("ftr()[]{}-/", 0.4)

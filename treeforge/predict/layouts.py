@@ -6,19 +6,19 @@ from treeforge.model.forest import Forest
 from treeforge.model.narrowing import return_free_memory
 from treeforge.predict.crowns import build_crown
 from treeforge.predict.lowering import lower_forest
-from treeforge.predict.sparse import SparseWalker
 from treeforge.predict.walkers import (
     CrownWalker,
     FractionalWalker,
     LoweredWalker,
+    SparseWalker,
     StoredWalker,
     Walker,
 )
 from treeforge.threads import thread_count
 
-_SMALL_FOREST = 20_000  # nodes; lowering so few costs less than loading another kernel
-LARGE_FOREST = 500_000  # nodes; from here on, the forest's arrays make room for the layouts
-_ROWS_PER_CALL = 32  # a call counts as so many rows at least, so that single rows add up
+_SMALL_FOREST = 20_000  # nodes; lowering these is quicker than loading the stored walker
+LARGE_FOREST = 500_000  # nodes; a larger forest narrows its own arrays once it is lowered
+_ROWS_PER_CALL = 32  # the least that a call counts for, so that single rows add up
 _ROWS_PER_NODE_TO_LOWER = 0.1  # of one tree
 _ROWS_PER_NODE_TO_CROWN = 2
 _ROWS_TO_CROWN = 4096
@@ -61,9 +61,8 @@ class Layouts:
             return stored
         if not source.is_sparse:
             return self.lowered(n_jobs)
-        if (
-            self._may_try_sparse and source.n_rows >= _SAMPLE_ROWS
-        ):  # the first sizable batch decides
+        # The first sizable batch decides whether the sparse walker pays.
+        if self._may_try_sparse and source.n_rows >= _SAMPLE_ROWS:
             walker, self._may_try_sparse = SparseWalker(self._forest, self._hard_voting), False
             self._sparse = walker if walker.pays_for(source.block(0, _SAMPLE_ROWS)) else None
         return self._sparse or self.lowered(n_jobs)

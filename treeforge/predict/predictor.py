@@ -16,9 +16,8 @@ from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
 from treeforge.predict.crowns import CACHED_NODES
 from treeforge.predict.layouts import Layouts
-from treeforge.predict.sparse import SparseWalker
 from treeforge.predict.tiles import as_one_tile, for_row_ranges, tiles
-from treeforge.predict.walkers import StoredWalker, Walker
+from treeforge.predict.walkers import SparseWalker, StoredWalker, Walker
 from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 

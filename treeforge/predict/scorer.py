@@ -1,6 +1,7 @@
 """Score one row at a time, in microseconds, without pandas or scikit-learn."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +13,19 @@ from treeforge.data.names import row_values
 from treeforge.data.scalars import plain
 from treeforge.kernels.predict.finish import PADDING, finish_rows
 from treeforge.kernels.predict.fractional import add_fractional_values
+from treeforge.kernels.predict.lowered import FLAG_BITS, Lowered
 from treeforge.kernels.predict.score import ANSWER, LABEL, VALUE, Known, Plan, score_row
+from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE, SUBSET
 from treeforge.model.file import read_model
 from treeforge.model.fitted import Model, model_of
-from treeforge.model.narrowing import return_free_memory
+from treeforge.model.forest import ARRAY_GROUPS
+from treeforge.model.narrowing import NarrowArrays, return_free_memory
 from treeforge.model.pickling import reduce_public
 from treeforge.predict.layouts import LARGE_FOREST
 from treeforge.predict.predictor import predictor_of
-from treeforge.predict.skeleton import restore, strip
 
+_IN_LAYOUT = "feature", "threshold", "left"
+_STAND_INS = {"rows": 1, "weight": 1, "impurity": 0}  # for statistics that no prediction reads
 _WARM_UP_CALLS = 16  # CPython specialises a function after its first few calls
 
 _KNOWN = Known(
@@ -35,6 +40,38 @@ _KNOWN = Known(
     tuple_type=id(tuple),
     array_type=id(np.ndarray),
 )
+
+
+def _strip(model: Model) -> Model:
+    """`model` without the arrays that its layout repeats, and without its statistics."""
+    arrays = model.forest.arrays
+    kept = NarrowArrays(arrays, without=(*_IN_LAYOUT, *_STAND_INS))
+    if len(arrays["levels"]):
+        kept["list_positions"] = arrays["threshold"][arrays["flags"] & KIND >= SUBSET]
+    return replace(model, forest=model.forest.with_arrays(kept))  # type: ignore[arg-type]
+
+
+def _restore(stripped: Model, lowered: Lowered) -> Model:
+    """A model that predicts as the one that was stripped. Every record has a weight of 1."""
+    arrays = NarrowArrays(stripped.forest.arrays).widened()
+    kind, start = arrays["flags"] & KIND, lowered.start
+    inner = np.flatnonzero(kind != LEAF)
+    link = lowered.words[2 * inner + 1].view(np.uint32).astype(np.int64)
+    child = inner + (link >> lowered.step_shift)
+    in_links = link >> FLAG_BITS & lowered.feature_mask
+    for name, at_leaves, values in [
+        ("feature", NO_FEATURE, lowered.features[inner] if len(lowered.features) else in_links),
+        ("threshold", NO_FEATURE, lowered.thresholds[child >> 1]),
+        ("left", NO_CHILD, child - start[start.searchsorted(inner, "right") - 1]),
+    ]:
+        arrays[name] = np.full(len(kind), at_leaves, ARRAY_GROUPS["node_start"][name])
+        arrays[name][inner] = values
+    arrays["threshold"][kind >= SUBSET] = arrays.pop("list_positions", [])
+    for name, value in _STAND_INS.items():
+        arrays[name] = np.full(
+            len(arrays["entry_count"]), value, ARRAY_GROUPS["record_start"][name]
+        )
+    return replace(stripped, forest=stripped.forest.with_arrays(arrays))
 
 
 class Scorer:
@@ -68,7 +105,7 @@ class Scorer:
         self._labels = [[plain(label) for label in labels] for labels in model.classes or ()]
         self._kept: list[Any] = []
         self._plan = self._make_plan(model)
-        self._model = model if model.forest.fractional else strip(model)
+        self._model = model if model.forest.fractional else _strip(model)
         self._address, self._score = self._plan.address, score_row.unchecked
         self._has_probabilities = len(self._labels) == 1
         self._prediction = ANSWER if model.n_outputs > 1 else LABEL if self._labels else VALUE
@@ -109,7 +146,7 @@ class Scorer:
     def __reduce__(self) -> tuple[Any, ...]:
         is_whole = self._model.forest.fractional
         return reduce_public(
-            self, self._model if is_whole else restore(self._model, self._plan.lowered)
+            self, self._model if is_whole else _restore(self._model, self._plan.lowered)
         )
 
     def __repr__(self) -> str:

@@ -26,7 +26,7 @@ def tree_groups(forest: Forest) -> list[tuple[int, int]]:
 
 def used_features(forest: Forest) -> NDArray[np.bool_]:
     """Which features some node reads. Often the first few nodes already read all."""
-    is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # leaves mark a spare place
+    is_used = np.zeros(forest.n_features - NO_FEATURE, bool)  # a leaf's -2 indexes a spare place
     features, start, size = read_once(forest.arrays, "feature"), 0, _FIRST_NODES
     while start < len(features) and not is_used[:NO_FEATURE].all():
         is_used[features[start : start + size]] = True

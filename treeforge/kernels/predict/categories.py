@@ -127,7 +127,7 @@ def _branch_by_list(lowered: Lowered, table: I32s, node: int, link: int, value: 
 
 @kernel
 def follow_categories(
-    lowered: Lowered, cells: Cells, nodes: I32s, tickets: I32s, fetched: I32s, values: F32s
+    lowered: Lowered, cells: Cells, nodes: I32s, walk_ids: I32s, fetched: I32s, values: F32s
 ) -> None:
     """Add to each of `nodes` that is categorical the branch that its value takes.
 
@@ -166,5 +166,5 @@ def follow_categories(
     for index in range(n_by_list):
         at = by_list[index]
         table, own_link = tables[fetched[2 * at] & _CONTENT :], fetched[2 * at + 1]
-        in_full = cell_in_full(cells, tickets[at], feature_of(lowered, nodes[at], own_link))
+        in_full = cell_in_full(cells, walk_ids[at], feature_of(lowered, nodes[at], own_link))
         nodes[at] += _branch_by_list(lowered, table, nodes[at], own_link, in_full)

@@ -15,21 +15,15 @@ from treeforge._jit.memory import F32s, F64s, I32s, I64s, Struct, U16s, U32s
 from treeforge._jit.scalars import bit_length, on_stack, prefetch
 from treeforge._jit.simd import bits_mask, load, splat, store, vector_type, where
 from treeforge.kernels.predict.crown_layout import EXIT_BITS, MAX_EXITS
-from treeforge.kernels.predict.descent import WALK_PLACES, issue_tickets
+from treeforge.kernels.predict.descent import WALK_PLACES, number_walks
 from treeforge.kernels.predict.lowered import BLOCK, MAX_WALKS, Lowered
 from treeforge.kernels.predict.outputs import Outputs, add_outputs, average_totals
 from treeforge.kernels.predict.row_sets import SET_WORDS, Block, RowSets
-from treeforge.kernels.predict.settling import (
-    MAX_CLASSES,
-    issue_chosen_tickets,
-    list_open_rows,
-    spread_results,
-)
 
 GROUP = MAX_WALKS // BLOCK  # of trees that descend together
 TEST_WORDS = 6
 ROUND = 8  # tests that read before any writes, since a read may wait for the write before it
-_PREFETCHED_COLUMNS = 32  # of so few, most values will be needed
+_PREFETCHED_COLUMNS = 32  # in a table this narrow, the trees read most values
 _ONWARD_WORDS = (MAX_EXITS + 1) * SET_WORDS
 _ROUND_WORDS = ROUND * SET_WORDS
 _PLANE_WORDS = EXIT_BITS * SET_WORDS
@@ -62,7 +56,6 @@ class Pass(Struct):
     """One thread's room for the sets, rounded values and totals of some blocks of rows."""
 
     n_blocks: int
-    settles: bool  # see `settling`
     block: Block
     singles: F32s
     doubles: F64s
@@ -127,36 +120,23 @@ def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
 
 
 @inline
-def _add_group(
-    crown: Crown, outputs: Outputs, first_tree: int, block: Block, settles: bool, totals: F64s
-) -> None:
+def _add_group(crown: Crown, outputs: Outputs, first_tree: int, block: Block, totals: F64s) -> None:
     targets, found = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
-    exits, open_rows = on_stack(np.uint16, BLOCK), on_stack(np.int32, BLOCK)
-    n_left, n_rows = len(outputs.first_row) - first_tree, block.n_rows
-    n_trees, n_open = min(GROUP, n_left), n_rows
-    if settles and n_left < first_tree:
-        n_open = list_open_rows(outputs, totals, n_left, open_rows)
-    for tree in range(first_tree, first_tree + n_trees if n_open else 0):
+    exits, n_rows = on_stack(np.uint16, BLOCK), block.n_rows
+    n_trees = min(GROUP, len(outputs.first_row) - first_tree)
+    for tree in range(first_tree, first_tree + n_trees):
         _find_exits(crown, tree, block, exits)
         exit_target = crown.exit_target[crown.exit_start[tree] :]
-        own = targets[(tree - first_tree) * n_open :]
-        for index in range(n_open if n_open < n_rows else 0):
-            exits[index] = exits[open_rows[index]]
-        for first in range(0, n_open, 8):
+        own = targets[(tree - first_tree) * n_rows :]
+        for first in range(0, n_rows, 8):
             for lane in range(8):
                 own[first + lane] = exit_target[exits[first + lane]]
     if crown.n_rounded_columns:
-        tickets, n_walks = on_stack(np.int32, WALK_PLACES), n_trees * n_open
-        if n_open == n_rows:
-            issue_tickets(tickets, n_walks, n_rows)
-        else:
-            issue_chosen_tickets(tickets, n_trees, open_rows[:n_open])
+        walk_ids, n_walks = on_stack(np.int32, WALK_PLACES), n_trees * n_rows
+        number_walks(walk_ids, n_walks, n_rows)
         cells = block.rounded, 1, BLOCK, block.doubles, block.row_step, block.column_step
-        crown.lowered.descend(crown.lowered, cells, targets, tickets, False, found[:n_walks])
-        if n_open == n_rows:
-            targets = found
-        else:
-            spread_results(found, n_trees, open_rows[:n_open], targets[: n_trees * n_rows])
+        crown.lowered.descend(crown.lowered, cells, targets, walk_ids, False, found[:n_walks])
+        targets = found
     add_outputs(outputs, first_tree, n_trees, targets, totals)
 
 
@@ -180,7 +160,7 @@ def _run_pass(crown: Crown, outputs: Outputs, room: Pass, start: int, totals: F6
             elif n_rows > BLOCK and crown.n_rounded_columns <= _PREFETCHED_COLUMNS:
                 for place in range(0, n_rounded, 16):
                     prefetch(block.rounded, place)
-            _add_group(crown, outputs, first_tree, block, room.settles, own_totals)
+            _add_group(crown, outputs, first_tree, block, own_totals)
 
 
 @kernel
@@ -195,9 +175,8 @@ def average_through_crown(
     means: F64s,
     winners: I32s,
 ) -> None:
-    """As `outputs.average`, for a tile as `walk` takes it. With `winners`, `means` is only room."""
+    """As `outputs.average`, for a tile as `walk` takes it."""
     room.singles, room.doubles = singles, doubles
-    room.settles = len(winners) > 0 and crown.n_rounded_columns > 0 and outputs.width <= MAX_CLASSES
     room.block.row_step, room.block.column_step = row_step, column_step
     n_rows = len(means) // outputs.width
     for start in range(0, n_rows, room.n_blocks * BLOCK):

@@ -23,7 +23,7 @@ from treeforge.kernels.trees import (
 EXIT_BITS = 10
 MAX_EXITS = 1 << EXIT_BITS
 _HEAP_SIZE = 2 * MAX_EXITS
-# A test of several categories against a threshold's, each over what it saves a row that would walk.
+# The cost of a test of several categories, for the walking it saves, relative to a threshold's.
 _LIST_COST, _TERM_COST = 0.4, 0.02
 
 

@@ -19,7 +19,7 @@ FLAG_BITS = 2
 LOW_HALF = 0xFFFFFFFF
 BLOCK = 512  # rows that are worked on together
 
-# A walk takes one row down one tree. Its ticket is its row << WALK_BITS | its number.
+# A walk takes one row down one tree. Its id is its row << WALK_BITS | its number.
 WALK_BITS = 12
 MAX_WALKS = 1 << WALK_BITS
 
@@ -61,10 +61,10 @@ def step_of(lowered: Lowered, link: int) -> int:
 
 
 @inline
-def cell_in_full(cells: Cells, ticket: int, feature: int) -> float:
+def cell_in_full(cells: Cells, walk_id: int, feature: int) -> float:
     """A value as the caller gave it."""
     singles, single_row_step, single_column_step, doubles, row_step, column_step = cells
-    row = ticket >> WALK_BITS
+    row = walk_id >> WALK_BITS
     if len(doubles):
         return doubles[row * row_step + feature * column_step]
     return singles[row * single_row_step + feature * single_column_step]

@@ -32,9 +32,9 @@ Nodes = Annotated[Any, vector_type(np.int32, LANES)]
 
 
 @inline
-def _exceeds_in_full(lowered: Lowered, cells: Cells, node: int, ticket: int) -> int:
+def _exceeds_in_full(lowered: Lowered, cells: Cells, node: int, walk_id: int) -> int:
     link = lowered.words[2 * node + 1]
-    value = cell_in_full(cells, ticket, feature_of(lowered, node, link))
+    value = cell_in_full(cells, walk_id, feature_of(lowered, node, link))
     return value > lowered.thresholds[node + step_of(lowered, link) >> 1]
 
 
@@ -43,7 +43,7 @@ def next_nodes(
     lowered: Lowered,
     cells: Cells,
     nodes: I32s,
-    tickets: I32s,
+    walk_ids: I32s,
     fetched: I32s,
     values: F32s,
     first: int,
@@ -62,6 +62,6 @@ def next_nodes(
     while unsettled:
         lane = lowest_bit(unsettled)
         unsettled &= unsettled - 1
-        goes_right = _exceeds_in_full(lowered, cells, nodes[first + lane], tickets[first + lane])
+        goes_right = _exceeds_in_full(lowered, cells, nodes[first + lane], walk_ids[first + lane])
         child = where(lane_numbers(np.int32, LANES) == lane, child + goes_right, child)
     return child

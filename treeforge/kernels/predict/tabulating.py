@@ -12,7 +12,7 @@ from treeforge._jit.scalars import on_stack
 from treeforge.kernels.predict.outputs import Outputs
 from treeforge.kernels.trees import KIND, LEAF, MULTIWAY, RECORDED, TreeArrays
 
-_RUN = 256  # nodes whose records are listed first, which spares a branch for each
+_RUN = 256  # nodes at a time; listing their records first avoids a branch on each
 
 
 @inline

@@ -10,12 +10,12 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F32s, F64s, I32s, I64s
 from treeforge._jit.scalars import on_stack
 from treeforge._jit.simd import splat, store
-from treeforge.kernels.predict.descent import WALK_PLACES, issue_tickets
+from treeforge.kernels.predict.descent import WALK_PLACES, number_walks
 from treeforge.kernels.predict.lowered import MAX_WALKS, WALK_BITS, Cells, Lowered
 from treeforge.kernels.predict.outputs import Outputs, add_outputs, average_totals
 from treeforge.kernels.predict.rounding import LANES
 
-_PAGE_ROWS = 1 << 31 - WALK_BITS  # as many as a ticket can tell apart
+_PAGE_ROWS = 1 << 31 - WALK_BITS  # the rows that fit in a walk's id
 
 
 @inline
@@ -36,10 +36,10 @@ def _start_at_roots(starts: I32s, roots: I64s, n_rows: int) -> None:
 def _walk_from_roots(
     lowered: Lowered, cells: Cells, roots: I64s, n_rows: int, wants_nodes: bool, results: I32s
 ) -> None:
-    starts, tickets = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
+    starts, walk_ids = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
     _start_at_roots(starts, roots, n_rows)
-    issue_tickets(tickets, len(roots) * n_rows, n_rows)
-    lowered.descend(lowered, cells, starts, tickets, wants_nodes, results[: len(roots) * n_rows])
+    number_walks(walk_ids, len(roots) * n_rows, n_rows)
+    lowered.descend(lowered, cells, starts, walk_ids, wants_nodes, results[: len(roots) * n_rows])
 
 
 @inline
@@ -112,14 +112,14 @@ def find_chosen_values(
     found: I32s,
 ) -> None:
     """For each of `rows`, find its row in one tree's part of the table of values."""
-    starts, tickets = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
+    starts, walk_ids = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
     no_singles, first = on_stack(np.float32, 1)[0:0], 0
     while first < len(rows):
         page, count, most = rows[first] & -_PAGE_ROWS, 0, min(MAX_WALKS, len(rows) - first)
         while count < most and rows[first + count] & -_PAGE_ROWS == page:
-            tickets[count] = rows[first + count] - page << WALK_BITS | count
+            walk_ids[count] = rows[first + count] - page << WALK_BITS | count
             count += 1
         _start_at_roots(starts, lowered.start[tree : tree + 1], count)
         cells = _cells_from(no_singles, doubles, row_step, column_step, page)
-        lowered.descend(lowered, cells, starts, tickets, False, found[first : first + count])
+        lowered.descend(lowered, cells, starts, walk_ids, False, found[first : first + count])
         first += count

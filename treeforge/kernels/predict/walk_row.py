@@ -43,7 +43,7 @@ def _find_values(lowered: Lowered, cells: Cells, roots: I64s, found: I32s) -> No
     ended, results = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
     lanes, level, n_ended = lane_numbers(np.int32, LANES), 0, 0
     for tree in range(count):
-        nodes[tree], trees[tree] = roots[tree], tree  # a ticket for row 0 is a plain number
+        nodes[tree], trees[tree] = roots[tree], tree  # in row 0, a walk's id is its number
     while count:
         store(nodes, count, splat(np.int32(0), LANES))
         store(trees, count, splat(np.int32(0), LANES))
