@@ -12,8 +12,8 @@ from sklearn import metrics
 
 import treeforge
 from treeforge.cli import reading
-from treeforge.cli.metrics import Ranking
 from treeforge.data.files import parquet
+from treeforge.learn.metrics.totals import Ranking
 
 FIT = "fit people.parquet -t left --drop id --drop spend -o m"
 FIT_SPEND = "fit people.parquet -t spend --drop id --drop left -o m --trees 5"
@@ -57,7 +57,7 @@ def test_the_auc_stays_close_in_bounded_memory():
     ("at_fit", "later"), [("--threshold 0.9", ""), ("--threshold 0.2", "--threshold 0.9")]
 )
 def test_the_decision_threshold_is_honoured(run, people, at_fit, later):
-    run(f"{FIT} --drop since -a cart --max-depth 2 {at_fit}")
+    run(f"{FIT} --drop since -a cart --max-depth 2 --pos-label yes {at_fit}")
     shares = treeforge.load("m").predict_proba(people)[:, 1]
     expected = np.where(shares >= 0.9, "yes", "no")
     assert ((shares > 0.5) & (shares < 0.9)).any()
@@ -139,9 +139,11 @@ def test_reasons_are_the_largest_shap_values(run, people):
     people = people.rename(columns={"age": "=age()"})
     people.to_parquet("people.parquet")
     run(f"{FIT} --trees 5")
-    values = treeforge.explain.shap_values(treeforge.load("m"), people).values[:, :, 1]
+    model = treeforge.load("m")
+    values = treeforge.explain.shap_values(model, people).values
+    values = values[np.arange(len(people)), :, model.classes_.searchsorted(model.predict(people))]
     largest = np.argsort(-abs(values), axis=1)[:, :2]
-    run("predict m people.parquet -o out.csv --reasons 2")
+    run("predict m people.parquet -o out.csv --reasons 2 --both-ways")
     written = pd.read_csv("out.csv", dtype=str)
     names = np.array(["'=age()", "plan", "since"])
     assert_array_equal(written[["reason_1", "reason_2"]], names[largest])

@@ -96,7 +96,7 @@ def test_rows_keep_their_order_over_many_batches(run, people, monkeypatch):
 
 def test_a_spreadsheets_file_gives_the_clean_files_model(run, people):
     run(f"{FIT} -a cart")
-    clean = run("show m.tforge").replace("--decimal '.'", "--decimal ',' --date-order dmy")
+    clean = run("show m.tforge").replace('--decimal "."', '--decimal "," --date-order dmy')
     body = people.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y", index=False)
     Path("people.csv").write_text(f"Customers\n\n{body};;;;;\n", "utf-8-sig", newline="\r\n")
     run(f"{FIT} -a cart")
@@ -107,7 +107,7 @@ def test_a_table_without_rows_gives_a_header(run, people):
     run(f"{FIT} -a cart")
     people[:0].to_csv("none.csv", index=False)
     run("predict m.tforge none.csv -o out.csv -p")
-    assert Path("out.csv").read_text() == '"prediction","probability_no","probability_yes"\n'
+    assert Path("out.csv").read_text("utf-8") == '"prediction","probability_no","probability_yes"\n'
 
 
 def test_several_outputs_and_unnamed_columns(run, people):
@@ -181,7 +181,7 @@ def test_show_and_export(run, people):
         ("fit people.csv -t left -o new --set max_depth=deep", "'deep'"),
         ("fit people.csv -t left -o new -a boosting", "random-forest"),
         ("fit people.csv -o new", "--target"),
-        ("fit bad.csv -t left -o new", "--na-values 'old'"),
+        ("fit bad.csv -t left -o new", '--na-values "old"'),
         ("predict m.tforge bad.csv -o kept.csv", "'age' holds 'old'"),
         ("predict m.tforge people.csv -o people.csv", "is the input"),
         ("predict m.tforge people.csv -o out.xlsx", "must end in"),
@@ -227,7 +227,7 @@ def test_any_script_prints_in_any_locale(run, tmp_path):
 
 
 def test_warmup_finds_every_kernel():
-    sources = "".join(path.read_text() for path in (ROOT / "treeforge").rglob("*.py"))
+    sources = "".join(path.read_text("utf-8") for path in (ROOT / "treeforge").rglob("*.py"))
     n_written = len(re.findall(r"^ *@(?:brief_)?kernel$", sources, re.MULTILINE))
     assert len(compiling.all_kernels()) >= n_written
 

@@ -69,7 +69,7 @@ def test_markers_are_remembered(run, predicted, source, marker, values):
     )
     assert predicted("t.csv") == predicted("t.parquet") == [*"abb"] * 5
     assert list(treeforge.load("m").predict(frame)) == [*"abb"] * 5
-    assert f"--na-values '{marker}'" in run("show m")
+    assert f'--na-values "{marker}"' in run("show m")
 
 
 @pytest.mark.parametrize("cells", [["1,5", "-200,0", "-200"], ["1.5", "-200.0", "-2e2"]])
@@ -168,7 +168,7 @@ def test_codes_fit_as_they_are(run, form):
 
 
 @pytest.mark.parametrize("command", ["predict m new.csv -o out.csv", "evaluate m new.csv"])
-@pytest.mark.parametrize("column", [{"plan": ["P1", "P2"] * 200}, {"since": None}])
+@pytest.mark.parametrize("column", [{"plan": ["P1", "P2"] * 200}, {"age": 4000}])
 def test_a_broken_column_stops_the_command(run, attempt, people, command, column):
     run(FIT)
     people.assign(**column).to_csv("new.csv", index=False)

@@ -79,7 +79,8 @@ def test_predictions_and_out_of_bag_follow_from_the_members(model, weights):
     ):
         means, seen = (totals / np.where(counts, counts, np.nan)[:, None]).squeeze(), counts > 0
         predicted = means[seen].argmax(axis=1) if votes else means[seen]
-        curve.append((accuracy_score if votes else r2_score)(y[seen], predicted))
+        own = None if weights is None else weights[seen]
+        curve.append((accuracy_score if votes else r2_score)(y[seen], predicted, sample_weight=own))
     assert_allclose(model.oob_decision_function_ if votes else model.oob_prediction_, means)
     assert_allclose(model.oob_curve(), curve)
     assert model.oob_score_ == pytest.approx(curve[-1])
@@ -121,8 +122,9 @@ def test_a_bag_of_classifiers_refuses_several_outputs(learner):
         BaggingClassifier(learner).fit(X, np.c_[LABELS, LABELS].tolist())
 
 
-def test_of_two_text_labels_the_second_is_positive():
-    forest = RandomForestClassifier(30, oob_score=f1_score).fit(X, np.where(LABELS, "yes", "no"))
+def test_a_metric_function_gets_the_positive_class():
+    forest = RandomForestClassifier(30, oob_score=f1_score, pos_label="yes")
+    forest.fit(X, np.where(LABELS, "yes", "no"))
     assert forest.oob_score_ == f1_score(LABELS > 0, forest.oob_decision_function_.argmax(axis=1))
 
 

@@ -113,7 +113,7 @@ def test_date_labels_match_whatever_their_unit(unit):
     X, days = [[0], [0], [1]], np.array(["2024-01-01", "2024-01-02", "2024-01-01"], "M8[D]")
     tree = DecisionTreeClassifier(class_weight={days[1]: 3}).fit(X, days.astype(f"M8[{unit}]"))
     assert tree.predict_proba(X).tolist() == [[0.25, 0.75], [0.25, 0.75], [1, 0]]
-    assert tree.pruning_path(X, days.astype("M8[us]"))["error"].tolist() == [0.2, 0.4]
+    assert tree.pruning_path(X, days.astype("M8[us]"))["weighted_error"].tolist() == [0.2, 0.4]
 
 
 @pytest.mark.parametrize("scoring", [None, "roc_auc"])

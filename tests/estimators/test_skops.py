@@ -42,4 +42,5 @@ def test_no_training_cells_are_stored():
     data = skops.io.dumps(treeforge.DecisionTreeClassifier(max_depth=1).fit(X, y))
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         content = b"".join(map(archive.read, archive.namelist()))
-    assert sum(value.tobytes() in content for value in X["size"].to_numpy()) == 2  # its range
+    n_stored = sum(value.tobytes() in content for value in X["size"].to_numpy())
+    assert n_stored == 2 + 9  # its range and its deciles

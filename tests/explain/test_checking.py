@@ -109,7 +109,7 @@ def test_a_broken_column_gives_one_warning(model, case, n_rows):
 @pytest.mark.parametrize("broken", [{"age": np.nan}, {"plan": list("ABCD") * 30}])
 def test_quantiles_of_a_broken_column_give_one_warning(broken):
     X = customers(120)[["plan", "age"]]
-    forest = RandomForestRegressor(5, quantiles=True).fit(X, X["age"] + X["plan"].str.len())
+    forest = RandomForestRegressor(5, quantiles=True).fit(X, X["age"] + 20 * X["plan"].str.len())
     for predict in forest.predict_quantiles, forest.predict_interval:
         predict(X)
         with pytest.warns(UserWarning, match=f"Column {min(broken)!r}") as caught:

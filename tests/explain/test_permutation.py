@@ -119,7 +119,7 @@ def less_recall(y, shares, **weights):
             None,
             "recall",
             less_recall,
-            "fall in recall",
+            "fall in recall of 'late'",
         ),
     ],
 )

@@ -14,8 +14,9 @@ X, LATE, RISK = loans(80)
 )
 def test_reasons_are_the_largest_shap_values(y, target):
     model = RandomForestClassifier(5).fit(X, y)
-    found, values = top_reasons(model, X, 2, target=target), shap_values(model, X).values
-    explained = model.predict(X) if len(model.classes_) > 2 else [int(target is None)] * len(X)
+    found = top_reasons(model, X, 2, target=target, direction="both")
+    values = shap_values(model, X).values
+    explained = model.classes_.searchsorted([target] * len(X) if target else model.predict(X))
     assert found.index.equals(X.index)
     for row, own, output in zip(found.itertuples(index=False), values, explained, strict=True):
         pairs = sorted(zip(X.columns, own[:, output], strict=True), key=lambda pair: -abs(pair[1]))

@@ -41,6 +41,7 @@ def fit(
     max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The greatest depth.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
     threshold: shared.Threshold = None,
+    pos_label: shared.PosLabel = None,
     missing: Annotated[
         str | None,
         Option(metavar="auto|random|learn", help="Where missing values go. Default: auto."),
@@ -73,7 +74,7 @@ def fit(
 
     named: dict[str, Any] = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
     named |= {"decision_threshold": threshold, "scoring": scoring, "max_nodes": max_nodes}
-    named["missing"] = missing
+    named |= {"missing": missing, "pos_label": pos_label}
     wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score)
     fitter = partial(fitting.fit_here, jobs=jobs)
     if scheduler:
@@ -102,9 +103,13 @@ def predict(
         float | None, Option(metavar="SHARE", help="Add the ends of an interval, such as 0.9.")
     ] = None,
     reasons: Annotated[
-        int, Option(min=0, metavar="N", help="Add each row's N largest SHAP values.")
+        int, Option(min=0, metavar="N", help="Add each row's N strongest reasons.")
     ] = 0,
+    both_ways: Annotated[
+        bool, Option("--both-ways", help="Let the reasons argue against the decision too.")
+    ] = False,
     threshold: shared.Threshold = None,
+    pos_label: shared.PosLabel = None,
     allow_broken: shared.AllowBroken = False,
     drop: shared.Ignore = None,
     jobs: shared.Jobs = None,
@@ -113,9 +118,9 @@ def predict(
     """Score a table of any length, and write a row for each of its rows."""
     from treeforge.cli import reading, scoring
 
-    table, kept = reading.Table(data, options, allow_broken), tuple(dict.fromkeys(keep or ()))
-    request = scoring.Request(table, kept, probabilities, interval, reasons)
-    fitted = reading.open_model(model, threshold).model
+    table, kept = reading.TableFile(data, options, allow_broken), tuple(dict.fromkeys(keep or ()))
+    request = scoring.Request(table, kept, probabilities, interval, reasons, both_ways)
+    fitted = reading.open_model(model, threshold, pos_label).model
     writer = scoring.predict_here
     if scheduler:
         from treeforge.cli.cluster import predict_on_cluster
@@ -137,6 +142,7 @@ def evaluate(
     ] = None,
     as_json: shared.AsJson = False,
     threshold: shared.Threshold = None,
+    pos_label: shared.PosLabel = None,
     allow_broken: shared.AllowBroken = False,
     drop: shared.Ignore = None,
     jobs: shared.Jobs = None,
@@ -144,8 +150,9 @@ def evaluate(
     """Measure a model on a labelled table."""
     from treeforge.cli import evaluating, reading
 
-    table = reading.Table(data, options, allow_broken)
-    evaluating.evaluate(reading.open_model(model, threshold), table, target, as_json, jobs)
+    table = reading.TableFile(data, options, allow_broken)
+    saved = reading.open_model(model, threshold, pos_label)
+    evaluating.evaluate(saved, table, target, as_json, jobs)
 
 
 @app.command()
@@ -160,7 +167,7 @@ def check(
     """Compare each column of a table with the training data. Fail if one is broken."""
     from treeforge.cli import checking, reading
 
-    checking.check(reading.open_model(model, None).model, reading.Table(data, options), as_json)
+    checking.check(reading.open_model(model, None).model, reading.TableFile(data, options), as_json)
 
 
 @app.command()
@@ -203,6 +210,7 @@ def export(
     ] = None,
     label: Annotated[str | None, Option(help="SQL: the class of the probability.")] = None,
     threshold: shared.Threshold = None,
+    pos_label: shared.PosLabel = None,
     exact_text: Annotated[
         bool, Option("--exact-text", help="SQL: match categories by exact spelling only.")
     ] = False,
@@ -223,6 +231,7 @@ def export(
     given |= {
         "duration_unit": duration_unit,
         "threshold": threshold,
+        "pos_label": pos_label,
         "exact_text": exact_text or None,
     }
     exporting.export(model, output, form, given)

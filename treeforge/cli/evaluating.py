@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.cli import report
-from treeforge.cli.metrics import ClassTotals, ErrorTotals
-from treeforge.cli.reading import Reader, Table, parts
+from treeforge.cli.reading import Reader, TableFile, parts
 from treeforge.data.cells import cells_of, distinct_values, factorize
 from treeforge.data.encoding import encode_cells
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column
 from treeforge.data.spelling import fold
+from treeforge.learn.metrics import ClassTotals, ErrorTotals
 from treeforge.model.file import Saved
 from treeforge.predict.predictor import predictor_of
 
@@ -22,19 +22,23 @@ _TITLES = {
     "skipped_rows": "Rows skipped, empty or above the table",
     "unlabelled_rows": "Rows left out, for having no target",
     "unknown_class_rows": "Rows counted wrong, for a class that the model lacks",
+    "pos_label": "Positive class",
     "decision_threshold": "Decision threshold",
     "accuracy": "Accuracy",
     "auc": "AUC",
     "log_loss": "Log-loss",
     "brier": "Brier score",
     "r2": "R2",
+    "mse": "Mean squared error",
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
 }
 _STRAY_MARKS = " .,;:'\""
 
 
-def evaluate(saved: Saved, table: Table, name: str | None, as_json: bool, jobs: int | None) -> None:
+def evaluate(
+    saved: Saved, table: TableFile, name: str | None, as_json: bool, jobs: int | None
+) -> None:
     """Print how well the model predicts the column `name`."""
     model, name = saved.model, name or saved.target_name
     if model.n_outputs > 1:
@@ -46,7 +50,7 @@ def evaluate(saved: Saved, table: Table, name: str | None, as_json: bool, jobs: 
         target, totals = Column(name, "number"), ErrorTotals()
     else:
         target = Column(name, "category", tuple(map(plain, model.classes[0])))
-        totals = ClassTotals(target.categories)
+        totals = ClassTotals(len(target.categories))
     unknown: list[Any] = []
     with Reader(model, table, target=target) as reader:
         for batch, source in reader:
@@ -55,7 +59,7 @@ def evaluate(saved: Saved, table: Table, name: str | None, as_json: bool, jobs: 
                 unknown = _unknown_labels(target, batch.target, truth)
             for rows in parts(model, source.n_rows):
                 is_known = ~np.isnan(truth[rows])
-                means = predictor_of(model).means(source.part(rows.start, rows.stop), jobs)
+                means = predictor_of(model).answers(source.part(rows.start, rows.stop), jobs)
                 labels, means = truth[rows][is_known], means[is_known]
                 if isinstance(totals, ClassTotals):
                     totals.add(labels, model.winners(means), means)
@@ -64,17 +68,30 @@ def evaluate(saved: Saved, table: Table, name: str | None, as_json: bool, jobs: 
     if not totals.n_rows:
         raise ValueError(f"{table.path} has no row with a value in {name!r}.")
     reader.seen.refuse_broken(model, table)
-    figures = {
+    figures: dict[str, Any] = {
         "rows": totals.n_rows,
         "skipped_rows": reader.seen.n_skipped,
         "unlabelled_rows": reader.seen.n_rows - totals.n_rows,
-        **totals.figures(),
     }
+    if isinstance(totals, ClassTotals):
+        figures["unknown_class_rows"] = totals.n_rows - int(totals.actual.sum())
+        figures |= _defined(totals.figures())
+        figures["classes"] = [
+            {"class": str(label), "rows": int(totals.actual[at]), **_defined(totals.figures_of(at))}
+            for at, label in enumerate(target.categories)
+        ]
+    else:
+        figures |= _defined(totals.figures())
     if 2 * figures.get("unknown_class_rows", 0) > totals.n_rows:
         raise _other_labels(target, unknown, target.categories)
     if model.decision_threshold is not None:
         figures["decision_threshold"] = model.decision_threshold
+        figures["pos_label"] = str(target.categories[model.shown_class])
     print(json.dumps(figures) if as_json else _as_text(figures))
+
+
+def _defined(figures: dict[str, float]) -> dict[str, float | None]:
+    return {name: value if value == value else None for name, value in figures.items()}
 
 
 def _unknown_labels(target: Column, cells: Any, truth: NDArray[Any]) -> list[Any]:

@@ -19,9 +19,10 @@ _FORMAT_OF_SUFFIX = {
     ".txt": Format.TEXT,
     **dict.fromkeys((".csv", ".tsv", ".parquet"), Format.RULES),
 }
+_DECISION = {"threshold", "pos_label"}
 _OPTIONS = {
-    Format.SQL: {"tree", "dialect", "result", "label", "duration_unit", "exact_text", "threshold"},
-    Format.ONNX: {"threshold"},
+    Format.SQL: {"tree", "dialect", "result", "label", "duration_unit", "exact_text"} | _DECISION,
+    Format.ONNX: _DECISION,
     Format.DOT: {"tree", "depth"},
     Format.TEXT: {"tree", "depth"},
     Format.RULES: {"tree"},
@@ -36,7 +37,7 @@ def export(path: Path, output: Path | None, form: Format | None, options: dict[s
     given = {name: value for name, value in options.items() if value is not None}
     for name in sorted(set(given) - _OPTIONS[form]):
         raise ValueError(f"--{name.replace('_', '-')} does not apply to the format {form}.")
-    model = open_model(path, given.pop("threshold", None)).model
+    model = open_model(path, given.pop("threshold", None), given.pop("pos_label", None)).model
     if output is None:
         if form in (Format.ONNX, Format.RULES):
             raise ValueError(f"The format {form} needs a file. Pass --output.")

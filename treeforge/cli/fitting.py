@@ -15,10 +15,13 @@ from treeforge.cli import report
 from treeforge.cli.choices import Wish, choose_task, make_estimator
 from treeforge.data.atomic import write_atomically
 from treeforge.data.files import ReadOptions, read_training, refuse_overwrite
-from treeforge.data.files.columns import quantity_remedy
-from treeforge.data.quantities import QuantityError
 from treeforge.data.schema import Conventions
+from treeforge.data.source import bind
+from treeforge.data.targets import encode_classes, encode_numbers, find_labels
 from treeforge.estimators.persistence import prepare_to_ship
+from treeforge.learn.metrics import Metric
+from treeforge.model.fitted import Model
+from treeforge.predict.predictor import predictor_of
 
 _HELD_OUT_SHARE = 0.2
 _MIN_TO_HOLD_OUT = 10
@@ -61,10 +64,7 @@ class Fitted(NamedTuple):
 def fit(request: Request, output: Path, fitter: Callable[[Request], Fitted]) -> None:
     """Fit by `fitter`, save and report."""
     _check_output(output, request.data)
-    try:
-        fitted = fitter(request)
-    except QuantityError as error:
-        raise ValueError(f"{error.problem}\n{quantity_remedy(error.column)}") from None
+    fitted = fitter(request)
     estimator, notes = fitted.estimator, fitted.notes
     schema = estimator.model_.schema.with_conventions(fitted.conventions, fitted.markers)
     prepare_to_ship(estimator, request.target, schema)
@@ -138,6 +138,22 @@ def _fit(estimator: Any, features: Any, target: Any, groups: NDArray[np.intp] | 
     return estimator.fit(features, target)
 
 
+def _twin_of(estimator: Any) -> Any:
+    """Fewer rows must not change which class a threshold refers to."""
+    twin = clone(estimator)
+    if estimator.model_.decision_threshold is not None:
+        twin.set_params(pos_label=estimator.pos_label_)
+    return twin
+
+
+def _truth(model: Model, target: Any) -> NDArray[Any]:
+    """A class that only the held-out rows have is -1, and so counts as wrong."""
+    if model.classes is None:
+        return encode_numbers(target)
+    codes, (labels,) = encode_classes(target)
+    return find_labels(labels, model.classes[0])[codes]
+
+
 def _held_out_score(
     estimator: Any, features: Any, target: Any, groups: NDArray[np.intp] | None
 ) -> str:
@@ -148,12 +164,9 @@ def _held_out_score(
         return f"Too few {'rows' if groups is None else 'groups'} to hold some out for a score."
     is_held = (np.random.default_rng(0).permutation(n_units) < _HELD_OUT_SHARE * n_units)[units]
     rest = None if groups is None else groups[~is_held]
-    twin = _fit(clone(estimator), features.filter(~is_held), target.filter(~is_held), rest)
-    truth, predicted = target.filter(is_held), twin.predict(features.filter(is_held))
-    if is_classifier(estimator):
-        score = float(np.mean(truth.to_numpy() == predicted))
-    else:
-        from sklearn.metrics import r2_score
-
-        score = r2_score(truth.to_numpy().astype(np.float64), predicted)
+    twin = _fit(_twin_of(estimator), features.filter(~is_held), target.filter(~is_held), rest)
+    model, source = twin.model_, bind(twin.model_.schema, features.filter(is_held))
+    truth = _truth(model, target.filter(is_held))
+    metric = Metric(None, model.classes, model.positive_class)
+    score = metric(truth, predictor_of(model).answers(source), None, model.decision_threshold)
     return f"Held-out {report.score(is_classifier(estimator), score)}, on {len(truth):,} rows"

@@ -57,7 +57,7 @@ Drop = Annotated[list[str] | None, columns("A column that is no feature.")]
 Ignore = Annotated[list[str] | None, columns("A column to ignore, if columns match by position.")]
 AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 AllowBroken = Annotated[
-    bool, Option("--allow-broken", help="Go on even if a column is mostly unseen or missing.")
+    bool, Option("--allow-broken", help="Go on even if a column that matters is broken.")
 ]
 Threshold = Annotated[
     float | None,
@@ -67,8 +67,11 @@ Threshold = Annotated[
         min=0,
         max=1,
         metavar="P",
-        help="Predict the second of two classes from this probability up.",
+        help="Predict the positive class from this probability up.",
     ),
+]
+PosLabel = Annotated[
+    str | None, Option(metavar="CLASS", help="The one of two classes to find, such as fraud.")
 ]
 
 _FILE_OPTIONS: dict[str, tuple[Any, Any, Any]] = {

@@ -13,6 +13,7 @@ from treeforge.data.schema import Column
 from treeforge.data.source import Source, bind
 from treeforge.explain.checking import broken_columns
 from treeforge.export.wording import printable
+from treeforge.model.decisions import positive_class
 from treeforge.model.file import Saved, read_model
 from treeforge.model.fitted import Model
 
@@ -20,7 +21,7 @@ _MAX_PREDICTED_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFile:
     """A file to score, and how to read it."""
 
     path: Path
@@ -42,7 +43,7 @@ class Seen:
         self.n_rows += other.n_rows
         self.n_skipped += other.n_skipped
 
-    def refuse_broken(self, model: Model, table: Table) -> None:
+    def refuse_broken(self, model: Model, table: TableFile) -> None:
         """Judge the whole table: the first rows of a sorted one may look broken."""
         problems = [printable(text) for text in broken_columns(model, self.check).values()]
         if problems and not table.allows_broken:
@@ -60,7 +61,7 @@ class Reader:
     def __init__(
         self,
         model: Model,
-        table: Table,
+        table: TableFile,
         keep: Sequence[str] = (),
         target: Column | None = None,
         only: ParquetFiles | None = None,
@@ -83,15 +84,29 @@ class Reader:
             yield batch, source
 
 
-def open_model(path: Path, threshold: float | None) -> Saved:
-    """The content of a model file, with another decision threshold if one is given."""
+def open_model(path: Path, threshold: float | None, pos_label: str | None = None) -> Saved:
+    """The content of a model file, with another threshold or positive class if one is given."""
     saved = read_model(path)
-    if threshold is None:
+    if threshold is None and pos_label is None:
         return saved
-    return saved._replace(model=saved.model.with_threshold(threshold))
+    model = saved.model
+    positive = (
+        model.positive_class if pos_label is None else positive_class(pos_label, model.classes)
+    )
+    if (
+        threshold is None
+        and model.decision_threshold is not None
+        and positive != model.positive_class
+    ):
+        raise ValueError(
+            f"This model's decision threshold is for the other class than {pos_label!r}. Pass "
+            "--threshold too."
+        )
+    threshold = model.decision_threshold if threshold is None else threshold
+    return saved._replace(model=model.with_decision(threshold, positive))
 
 
 def parts(model: Model, n_rows: int) -> Iterator[slice]:
     """The rows of a batch, in several runs if the classes are so many that they would be large."""
-    size = max(1, _MAX_PREDICTED_CELLS // model.forest.width)
+    size = max(1, _MAX_PREDICTED_CELLS // max(model.width, model.forest.width))
     return (slice(start, min(start + size, n_rows)) for start in range(0, max(1, n_rows), size))

@@ -7,6 +7,7 @@ from treeforge.data.describing import describe_columns
 from treeforge.data.schema import Column, Conventions, Schema
 from treeforge.data.spelling import fold
 from treeforge.export.wording import printable
+from treeforge.learn.metrics import Metric
 from treeforge.model.fitted import Model
 
 HEADINGS = ["missing", "kind", "values"]
@@ -80,8 +81,8 @@ def conventions(read: Conventions | None) -> list[str]:
     """A line on how the training file was read, if there is something to remember."""
     if read is None:
         return []
-    said = [f"--na-values {text!r}" for text in read.na_values]
-    said += [f"--decimal {read.decimal!r}"] * bool(read.decimal)
+    said = [f'--na-values "{printable(text)}"' for text in read.na_values]
+    said += [f'--decimal "{read.decimal}"'] * bool(read.decimal)
     said += [f"--date-order {read.date_order}"] * bool(read.date_order)
     said += ["--no-header"] * bool(read.headerless_width)
     return [f"Training file read as with {' '.join(said)}"] if said else []
@@ -90,14 +91,15 @@ def conventions(read: Conventions | None) -> list[str]:
 def choices(estimator: Any) -> list[str]:
     """Lines on what tuning chose, and on the decision threshold."""
     lines, threshold = [], estimator.model_.decision_threshold
-    if chosen := getattr(estimator, "best_params_", None):
+    if chosen := estimator.fit_record_.extras.get("best_params_"):
         said = (
             f"{name}={v:.4g}" if isinstance(v, float) else f"{name}={v}"
             for name, v in chosen.items()
+            if name != "residual_forests"
         )
         lines.append(f"Tuned: {', '.join(said)}")
     if threshold is not None:
-        label = examples(estimator.model_.classes[0][1:].tolist())
+        label = examples([estimator.pos_label_])
         lines.append(f"Decision threshold: {label} from a probability of {threshold:.4g}")
     return lines
 
@@ -111,7 +113,10 @@ def out_of_bag(estimator: Any) -> list[str]:
     metric = parameters.get("scoring", parameters.get("oob_score"))
     if metric is True or metric is None:
         return [f"Out-of-bag {score(estimator.model_.classes is not None, value)}"]
-    return [f"Out-of-bag {metric if isinstance(metric, str) else 'score'}: {value:.4f}"]
+    if not isinstance(metric, str):
+        return [f"Out-of-bag score: {value:.4f}"]
+    model = estimator.model_
+    return [f"Out-of-bag {Metric(metric, model.classes, model.positive_class).title}: {value:.4f}"]
 
 
 def size(model: Model) -> str:

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 import treeforge
 from treeforge.cli.pipeline import write_behind
-from treeforge.cli.reading import Reader, Seen, Table, parts
-from treeforge.data.files import Batch, refuse_overwrite, write_table
-from treeforge.data.files.text import skipped_note
+from treeforge.cli.reading import Reader, Seen, TableFile, parts
+from treeforge.data.files import Batch, refuse_overwrite, skipped_note, write_table
 from treeforge.data.files.writing import to_arrow
 from treeforge.data.source import Source
 from treeforge.model.fitted import Model
@@ -25,11 +24,12 @@ from treeforge.threads import thread_count
 class Request:
     """What to score, and which columns to write beside the prediction."""
 
-    table: Table
+    table: TableFile
     keep: tuple[str, ...]
     wants_probabilities: bool
     coverage: float | None
     n_reasons: int
+    has_both_ways: bool = False
 
 
 class Scores:
@@ -72,12 +72,12 @@ class Scores:
     def _predictions(self, source: Source) -> list[Any]:
         model, predictor = self.model, predictor_of(self.model)
         if model.classes is None:
-            return list(np.ascontiguousarray(predictor.means(source, self._jobs).T))
+            return list(np.ascontiguousarray(predictor.answers(source, self._jobs).T))
         wants_shares, shares = self.request.wants_probabilities, []
         if model.n_outputs == 1 and model.decision_threshold is None and not wants_shares:
             winners: list[Any] = [predictor.winners(source, self._jobs)]
         else:
-            means = predictor.means(source, self._jobs)
+            means = predictor.answers(source, self._jobs)
             if model.n_outputs == 1:
                 winners = [model.winners(means)]
             else:
@@ -95,8 +95,10 @@ class Scores:
     def _reasons(self, features: Any) -> list[Any]:
         from treeforge.explain import top_reasons
 
-        k = self.request.n_reasons
-        found = top_reasons(self.model, features, k, n_jobs=self._jobs, verbose=False)
+        k, direction = self.request.n_reasons, "both" if self.request.has_both_ways else "auto"
+        found = top_reasons(
+            self.model, features, k, direction=direction, n_jobs=self._jobs, verbose=False
+        )
         return [
             pa.array(
                 cells, pa.float64() if name.startswith("shap") else pa.string(), from_pandas=True

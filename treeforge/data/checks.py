@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from treeforge.data.blocks import FEWEST_JUDGED, Source
 from treeforge.data.schema import UNSEEN, Schema
-from treeforge.data.summary import Summary, merge, summarize
+from treeforge.data.shift import is_off_scale
+from treeforge.data.summary import FEWEST_FOR_DECILES, Summary, deciles_of, merge, summarize
 
 _MOST_CLOSED = 100  # larger sets of categories, such as campaigns, turn over honestly
 _MOST_RARE = 0.05
 _MISSING_GROWTH = 5
 _DOUBTFUL_SHARE = 0.3  # of a glimpse, which may understate a half
+_WATCHED_ROWS = 16
 _VALUES_KEPT = 256
 _EXAMPLES = 3
 _COMPARED_CELLS = 1 << 18
@@ -42,6 +44,8 @@ class DataCheck:
             return source
         encoded = source.encoded()
         found, block = summarize(encoded), encoded.block(0, source.n_rows)
+        if source.n_rows < FEWEST_FOR_DECILES and not source.is_sparse:  # small batches add up
+            found = Summary(found.n_rows, found.figures, deciles_of(encoded.dense()))
         for position, column in enumerate(self.schema.columns):
             if not column.is_coded:
                 continue
@@ -85,7 +89,7 @@ class DataCheck:
         return records
 
     def faults(self) -> dict[int, str]:
-        """By position, a sentence on each column that has arrived broken."""
+        """By position, a sentence on each faulty column, whether or not it matters."""
         faults: dict[int, str] = {}
         if self.n_rows < FEWEST_JUDGED:
             return faults
@@ -105,7 +109,29 @@ class DataCheck:
                     f"{_listed(self._examples(position))}; the model knows {_listed(known)}"
                     f"{' and more' * (len(column.categories) > _EXAMPLES)}."
                 )
+            elif self._is_off_scale(position):
+                faults[position] = self._say_off_scale(position)
         return faults
+
+    def _is_off_scale(self, position: int) -> bool:
+        """Dates and times are left out, since later ones are to be expected."""
+        trained, found = self.schema.summary, self._summary
+        is_number = self.schema.columns[position].kind == "number"
+        has_enough = self.n_rows - found.n_missing[position] >= FEWEST_JUDGED / 2
+        return bool(trained and is_number and has_enough and is_off_scale(trained, found, position))
+
+    def _say_off_scale(self, position: int) -> str:
+        trained, deciles = self.schema.summary, self._summary.deciles
+        assert trained is not None
+        assert deciles is not None
+        name, median = self.schema.names[position], deciles[0, 4, position]
+        before = f"ran from {trained.low[position]:.6g} to {trained.high[position]:.6g}"
+        if trained.deciles is not None:
+            before += f", with a median of {trained.deciles[0, 4, position]:.6g}"
+        return (
+            f"Column {name!r} has a median of {median:.6g}, but in training it {before}. Is it in "
+            "another unit, or filled with a default?"
+        )
 
     def _is_recoded(self, position: int) -> bool:
         """A batch of one new store is honest. New names for the old stores are not."""
@@ -171,6 +197,28 @@ def doubtful_columns(schema: Schema, source: Source, watched: list[int]) -> list
         ):
             positions.append(position)
     return positions
+
+
+class NumberWatch:
+    """Tells from a source's first rows which columns of numbers may be off their scale."""
+
+    def __init__(self, schema: Schema, used: NDArray[np.bool_]) -> None:
+        trained, positions = schema.summary, np.flatnonzero(used).tolist()
+        self._positions = [
+            at for at in positions if trained and schema.columns[at].kind == "number"
+        ]
+        if trained:
+            ends = trained.figures[:2] if trained.deciles is None else trained.deciles[0, [0, -1]]
+            self._low, self._high = ends[:, self._positions]
+
+    def doubtful(self, source: Source) -> list[int]:
+        """The columns in which many of those rows lie in one tail of the training values."""
+        if not self._positions or source.is_sparse:
+            return []
+        is_all = len(self._positions) == source.n_columns
+        rows = (source if is_all else source.select(self._positions)).dense(0, _WATCHED_ROWS)
+        in_tail = np.maximum((rows < self._low).sum(axis=0), (rows > self._high).sum(axis=0))
+        return [self._positions[k] for k in (in_tail >= _WATCHED_ROWS // 2).nonzero()[0]]
 
 
 def _missing_share(schema: Schema, position: int) -> float:

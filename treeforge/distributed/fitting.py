@@ -237,7 +237,8 @@ class _Run:
         if not judges:
             return FitRecord(model)
         total = tasks.Votes(*map(sum, zip(*votes, strict=True)))  # type: ignore[arg-type]
-        score, n_judged = self._client.submit(tasks.judge, job, judges, total).result()
+        one_tree = replace(model, forest=model.forest.select(0, 1))
+        score, n_judged = self._client.submit(tasks.judge, job, judges, total, one_tree).result()
         return FitRecord(model, oob_score=score, oob_rows=n_judged)
 
     def _in_waves(

@@ -73,7 +73,7 @@ def _targets(part: pd.DataFrame, layout: Layout) -> NDArray[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Assembly:
+class JoinedPieces:
     """Pieces end to end, with a row of `matrix` for each column."""
 
     ids: NDArray[np.int64]
@@ -87,7 +87,7 @@ class Assembly:
         return Training(layout.schema, source, self.y, layout.classes, n_threads)
 
 
-def assemble(pieces: Sequence[Piece | None]) -> Assembly:
+def assemble(pieces: Sequence[Piece | None]) -> JoinedPieces:
     """Join the pieces in order."""
     found = [piece for piece in pieces if piece is not None]
     if not found:
@@ -99,4 +99,4 @@ def assemble(pieces: Sequence[Piece | None]) -> Assembly:
         np.concatenate([piece.columns[position] for piece in found], out=cells)
     y = np.concatenate([piece.y for piece in found])
     weights = [piece.weights for piece in found if piece.weights is not None]
-    return Assembly(ids, matrix, y, np.concatenate(weights) if weights else None)
+    return JoinedPieces(ids, matrix, y, np.concatenate(weights) if weights else None)

@@ -13,7 +13,7 @@ from distributed import get_worker
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from treeforge.distributed.pieces import Assembly, Piece, assemble
+from treeforge.distributed.pieces import JoinedPieces, Piece, assemble
 from treeforge.distributed.survey import Layout
 from treeforge.estimators.forest_base import ForestEstimator
 from treeforge.estimators.record import FitRecord
@@ -25,7 +25,7 @@ from treeforge.model.forest import Forest, join
 from treeforge.predict.predictor import predictor_of
 
 _Pieces = Sequence[Piece | None]
-_BUILDERS: WeakKeyDictionary[Assembly, Builder] = WeakKeyDictionary()
+_BUILDERS: WeakKeyDictionary[JoinedPieces, Builder] = WeakKeyDictionary()
 _LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
 
 
@@ -42,7 +42,7 @@ class Job:
         """Whether ending the fit sends the training rows through the trees."""
         return bool(self.estimator.oob_score or getattr(self.estimator, "quantiles", None))
 
-    def builder(self, data: Assembly, n_threads: int) -> Builder:
+    def builder(self, data: JoinedPieces, n_threads: int) -> Builder:
         """Where the estimator's trees grow on these rows."""
         training = data.training(self.layout, n_threads)
         recipe, sampling = self.estimator.plan(training, data.weights)
@@ -64,20 +64,20 @@ def _whole_worker() -> Iterator[int]:
         yield worker.state.nthreads
 
 
-def _kept_builder(job: Job, data: Assembly, n_threads: int) -> Builder:
+def _kept_builder(job: Job, data: JoinedPieces, n_threads: int) -> Builder:
     """A worker ranks the columns once, and keeps them for as long as Dask keeps the rows."""
     if data not in _BUILDERS:
         _BUILDERS[data] = job.builder(data, n_threads)
     return _BUILDERS[data]
 
 
-def grow(job: Job, data: Assembly, trees: range) -> Forest:
+def grow(job: Job, data: JoinedPieces, trees: range) -> Forest:
     """Grow the trees with these numbers."""
     with _whole_worker() as n_threads:
         return grow_in(_kept_builder(job, data, n_threads), trees)
 
 
-def _for_sample(job: Job, data: Assembly) -> Job:
+def _for_sample(job: Job, data: JoinedPieces) -> Job:
     """Other rows judge the trees, and a sample may be a few rows short of what they would draw."""
     estimator = clone(job.estimator).set_params(oob_score=False)
     if not estimator.bootstrap and estimator.max_samples is not None:
@@ -106,13 +106,13 @@ def grow_on_sample(
         totals, counts = np.zeros((len(places), forest.width)), np.zeros(len(places), np.int32)
         for number, tree in zip(trees, forest.each(), strict=True):
             is_left_out = is_outside | (sampling.counts(number)[places] == 0)
-            means = predictor_of(replace(model, forest=tree)).means(source, n_threads)
+            means = predictor_of(replace(model, forest=tree)).raw_means(source, n_threads)
             totals += means * is_left_out[:, None]
             counts += is_left_out
         return model, Votes(totals, counts)
 
 
-def complete(job: Job, data: Assembly, grown: Sequence[Forest]) -> tuple[FitRecord, list[Any]]:
+def complete(job: Job, data: JoinedPieces, grown: Sequence[Forest]) -> tuple[FitRecord, list[Any]]:
     """End a fit on all rows as a local one ends, so that out-of-bag sums keep their order.
 
     The record lacks the trees, which the client takes from their growers. The warnings go with it.
@@ -127,11 +127,15 @@ def complete(job: Job, data: Assembly, grown: Sequence[Forest]) -> tuple[FitReco
     return replace(record, model=model), [warning.message for warning in warned]
 
 
-def judge(job: Job, judges: _Pieces, votes: Votes) -> tuple[float, int]:
-    """The out-of-bag score of the rows of `judges`, and the number of them that had a vote."""
-    seen, scoring = votes.counts > 0, job.estimator.oob_score
-    y = np.concatenate([piece.y for piece in judges if piece is not None])[seen]
-    metric = Metric(scoring, job.layout.classes)
-    threshold = getattr(job.estimator, "decision_threshold", None)
-    means = votes.totals[seen] / votes.counts[seen, None]
-    return metric(y, means, None, threshold) if len(y) > 1 else np.nan, len(y)
+def judge(job: Job, judges: _Pieces, votes: Votes, model: Model) -> tuple[float, int]:
+    """The out-of-bag score of the rows of `judges`, and the number of them that had a vote.
+
+    `model` tells how to finish and decide. Its trees are not used.
+    """
+    seen, pieces = votes.counts > 0, [piece for piece in judges if piece is not None]
+    y = np.concatenate([piece.y for piece in pieces])[seen]
+    by_piece = [piece.weights for piece in pieces if piece.weights is not None]
+    weights = np.concatenate(by_piece)[seen] if by_piece else None
+    metric = Metric(job.estimator.oob_score, model.classes, model.positive_class)
+    answers = model.finished(votes.totals[seen] / votes.counts[seen, None])
+    return metric(y, answers, weights, model.decision_threshold) if len(y) > 1 else np.nan, len(y)

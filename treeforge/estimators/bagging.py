@@ -121,7 +121,8 @@ class Bagging(Ensemble):
         schema, source = outline(X)
         training = Training(schema, source, *encode_targets(y, source.n_rows, self._is_classifier))
         sampling, template = self._plan_draws(training, sample_weight, groups), self._template()
-        threshold = self._given_threshold(training)
+        sampling = self._for_scoring(training, sampling, sample_weight)
+        threshold, positive = self._decision(training).values()
         numbers, drawn_alike, members, features = range(self.n_estimators), True, [], []
         if self.warm_start and self._record and (earlier := self._foreign()):
             self._require_same_task(earlier, X, training)
@@ -130,11 +131,12 @@ class Bagging(Ensemble):
         targets, labels = member_targets(template, training)
         added = fit_members(template, sampling, numbers, X, targets, self.n_jobs, self.verbose)
         features = features + [member_features(template, sampling, k, X) for k in numbers]
-        task = training.classes, training.y.shape[1]
+        task = training.classes, training.y.shape[1], positive
         bag = ForeignBag(schema, members + added, features, labels, self._votes_hard(), *task)
         fields = {}
         if self.oob_score:
-            fields = bag.out_of_bag(training, sampling, X, threshold).results(self.oob_score)
+            estimate = bag.out_of_bag(training, sampling, X, threshold)
+            fields = estimate.results(self._oob_metric(training))
         return FitRecord(bag, draws=Draws.of(training, sampling) if drawn_alike else None, **fields)
 
     def _require_same_task(self, earlier: ForeignBag, X: Any, training: Training) -> None:
@@ -191,8 +193,9 @@ class Bagging(Ensemble):
         ['high']
         """
         if bag := self._foreign():
-            threshold = check_threshold(self._threshold(), bag.classes)
-            return decide(bag.mean(bag.predictions, X, self), bag.classes, threshold)
+            positive = self._positive_class()
+            threshold = check_threshold(self._threshold(), bag.classes, positive)
+            return decide(bag.mean(bag.predictions, X, self), bag.classes, threshold, positive)
         return super().predict(X)
 
     def __sklearn_tags__(self) -> Any:
@@ -231,12 +234,15 @@ class BaggingClassifier(Bagging, TreeClassifier):
         "soft" averages the members' probabilities. With "hard", or members that have none, each
         casts one vote.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. None gives the
-        likeliest class. It may be set after the fit.
+        The probability from which `predict` gives the positive class. None gives the likeliest
+        class. It may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     oob_score : bool, str or callable, default=False
         Whether to score each row by the members that left it out. True measures accuracy or R². For
         another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
-        `(y_true, y_pred)`.
+        `(y_true, y_pred)` or `(y_true, y_score)`. Rows count by their `sample_weight`.
     warm_start : bool, default=False
         Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
     random_state : int, RandomState or None, default=0
@@ -266,6 +272,9 @@ class BaggingClassifier(Bagging, TreeClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -302,6 +311,7 @@ class BaggingClassifier(Bagging, TreeClassifier):
         bootstrap_features: bool = False,
         voting: str = "soft",
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         oob_score: Any = False,
         warm_start: bool = False,
         random_state: Any = 0,
@@ -380,7 +390,7 @@ class BaggingRegressor(Bagging, TreeRegressor):
     oob_score : bool, str or callable, default=False
         Whether to score each row by the members that left it out. True measures accuracy or R². For
         another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
-        `(y_true, y_pred)`.
+        `(y_true, y_pred)` or `(y_true, y_score)`. Rows count by their `sample_weight`.
     warm_start : bool, default=False
         Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
     random_state : int, RandomState or None, default=0

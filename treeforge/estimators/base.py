@@ -12,6 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from treeforge._jit.logarithm import logs
 from treeforge.data.atomic import FilePath
+from treeforge.data.scalars import plain
 from treeforge.data.source import Source, bind
 from treeforge.data.targets import decode_bytes
 from treeforge.estimators.fitted import RecordKeeper
@@ -24,9 +25,10 @@ from treeforge.estimators.parameters import (
 )
 from treeforge.estimators.record import FittedAttribute
 from treeforge.explain.checking import warn_if_broken
+from treeforge.learn.metrics import Metric
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.training import Training, encode
-from treeforge.model.decisions import check_threshold
+from treeforge.model.decisions import check_threshold, positive_class
 from treeforge.predict.importances import feature_importances
 from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.progress import Verbose
@@ -95,15 +97,26 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
             parameters["categorical_split"] == "multiway",
             thread_count(self.n_jobs),
         )
-        self._given_threshold(training)
+        self._decision(training)
         return training
 
-    def _given_threshold(self, training: Training) -> float | None:
-        return check_threshold(getattr(self, "decision_threshold", None), training.classes)
+    def _decision(self, training: Training) -> dict[str, Any]:
+        """The fields of a `Model` that tell how a classifier of these rows decides."""
+        if training.classes is None:
+            return {"decision_threshold": None, "positive_class": None}
+        label, threshold = (getattr(self, name) for name in ("pos_label", "decision_threshold"))
+        positive = positive_class(label, training.classes, training.y)
+        threshold = check_threshold(threshold, training.classes, positive)
+        return {"decision_threshold": threshold, "positive_class": positive}
+
+    def _fit_metric(self, scoring: Any, training: Training) -> Metric:
+        return Metric(scoring, training.classes, self._decision(training)["positive_class"])
+
+    def _metric(self, scoring: Any) -> Metric:
+        return Metric(scoring, self.fit_record_.model.classes, self._positive_class())
 
     def _recipe(self, training: Training) -> Recipe:
-        n_rows, n_classes = training.source.n_rows, training.n_classes
-        return make_recipe(self.tree_parameters(), training.schema, n_rows, n_classes)
+        return make_recipe(self.tree_parameters(), training)
 
     def _bind(self, X: Any) -> Source:
         return bind(self.model_.schema, X, type(self).__name__)
@@ -233,7 +246,8 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
     _is_classifier = True
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
-    decision_threshold: float | None = None  # also for pickles of 0.2.0, which lack it
+    decision_threshold: float | None = None  # also for older pickles, which lack them
+    pos_label: Any = None
 
     @FittedAttribute
     def classes_(self) -> Any:
@@ -249,8 +263,28 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     @property
     def decision_threshold_(self) -> float | None:
-        """The probability from which `predict` gives the second class; None for the likeliest."""
-        return check_threshold(self._threshold(), self.fit_record_.model.classes)
+        """The probability from which `predict` gives `pos_label_`; None for the likeliest."""
+        classes = self.fit_record_.model.classes
+        return check_threshold(self._threshold(), classes, self._positive_class())
+
+    @property
+    def pos_label_(self) -> Any:
+        """The positive one of two classes; None if nothing tells which it is."""
+        classes, position = self.fit_record_.model.classes or (), self._positive_class()
+        is_binary = [len(labels) for labels in classes] == [2]
+        return plain(classes[0][position]) if is_binary and position is not None else None
+
+    def _positive_class(self) -> int | None:
+        record = self.fit_record_
+        if self.pos_label is None:
+            return record.model.positive_class
+        position = positive_class(self.pos_label, record.model.classes)
+        if position != record.model.positive_class and record.chosen_threshold is not None:
+            raise ValueError(
+                f"The fit chose a decision threshold for the other class than {self.pos_label!r}. "
+                "Fit again with this pos_label."
+            )
+        return position
 
     def _threshold(self) -> Any:
         given = self.decision_threshold
@@ -275,7 +309,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         [[0.5, 0.5]]
         """
         source, model = self._bind(X), self.model_
-        means = predictor_of(model).means(source, self.n_jobs, self.verbose)
+        means = predictor_of(model).answers(source, self.n_jobs, self.verbose)
         warn_if_broken(model, source)
         return model.by_output(means)
 

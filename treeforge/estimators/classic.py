@@ -65,8 +65,11 @@ class ID3Classifier(SingleTree, TreeClassifier):
         A weight for each class, which multiplies `sample_weight`; a list for several outputs.
         "balanced" gives all classes the same total weight.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. None gives the
-        likeliest class. It may be set after the fit.
+        The probability from which `predict` gives the positive class. None gives the likeliest
+        class. It may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -86,6 +89,9 @@ class ID3Classifier(SingleTree, TreeClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -126,6 +132,7 @@ class ID3Classifier(SingleTree, TreeClassifier):
         missing: str = "auto",
         class_weight: Any = None,
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
@@ -167,8 +174,11 @@ class C45Classifier(SingleTree, TreeClassifier):
         A weight for each class, which multiplies `sample_weight`; a list for several outputs.
         "balanced" gives all classes the same total weight.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. None gives the
-        likeliest class. It may be set after the fit.
+        The probability from which `predict` gives the positive class. None gives the likeliest
+        class. It may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -188,6 +198,9 @@ class C45Classifier(SingleTree, TreeClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -226,6 +239,7 @@ class C45Classifier(SingleTree, TreeClassifier):
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",

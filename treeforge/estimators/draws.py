@@ -124,7 +124,7 @@ class DrawingEstimator(TreeEstimator):
         import pandas as pd
 
         record = self.fit_record_
-        judge = Metric(metric, record.model.classes)
+        judge = self._metric(metric)
         if X is not None:
             bags = add_up_trees(self.model_, *self.drawn_rows(X, y, self.n_jobs))
             scores = [bag.curve[-1] for bag in bags] if metric is None else _scores(bags, judge)

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin
 
 from treeforge.data.summary import merge, summarize
+from treeforge.data.targets import encode_weights
 from treeforge.estimators.draws import DrawingEstimator
 from treeforge.estimators.members import has_same_classes, shared_traits
 from treeforge.estimators.parameters import resolve_max_features
 from treeforge.estimators.record import FitRecord
 from treeforge.learn.draws import Draws
 from treeforge.learn.growing import grow_forest
+from treeforge.learn.metrics import Metric
 from treeforge.learn.out_of_bag import add_up_trees
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling, balancing_weights
@@ -94,7 +96,21 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
         sampling : Sampling
             The rows and columns that each tree gets.
         """
-        return self._plan(training, sample_weight, groups)
+        recipe, sampling = self._plan(training, sample_weight, groups)
+        return recipe, self._for_scoring(training, sampling, sample_weight)
+
+    def _for_scoring(self, training: Training, sampling: Sampling, sample_weight: Any) -> Sampling:
+        """`sampling` with the weights that scores count. A metric that will fail does so now."""
+        weights = encode_weights(sample_weight, training.source.n_rows)
+        if weights is not None and weights.min() == weights.max():
+            weights = None
+        if metric := self._oob_metric(training):
+            metric.check_weights(weights)
+        return sampling if weights is None else replace(sampling, sample_weight=weights)
+
+    def _oob_metric(self, training: Training) -> Metric | None:
+        has_metric = isinstance(self.oob_score, str) or callable(self.oob_score)
+        return self._fit_metric(self.oob_score, training) if has_metric else None
 
     def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
         raise NotImplementedError
@@ -125,13 +141,13 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
             forest,
             weights,
             hard_voting=self._votes_hard(),
-            decision_threshold=self._given_threshold(training),
             monotonic=is_constrained and bool(self._recipe(training).monotonic_cst),
+            **self._decision(training),
         )
         fields = self._further_fields(model, training, sampling)
         if self.oob_score:
             *_, bag = add_up_trees(model, training, sampling)
-            fields.update(bag.results(self.oob_score))
+            fields.update(bag.results(self._oob_metric(training)))
         return FitRecord(model, draws=Draws.of(training, sampling), **fields)
 
     def _further_fields(self, model: Model, training: Training, sampling: Sampling) -> Any:

@@ -56,15 +56,17 @@ class RecordKeeper(BaseEstimator):
 
     @property
     def model_(self) -> Model:
-        """The trees, their columns and classes, and the decision threshold now in force."""
+        """The trees, their columns and classes, and the rule for deciding now in force."""
         model = self.fit_record_.model
         if not isinstance(model, Model):
             raise self._not_trees(model.members[0])
-        threshold = self._threshold()
-        if threshold is None and model.decision_threshold is None:
+        threshold, positive = self._threshold(), self._positive_class()
+        if threshold is model.decision_threshold and positive == model.positive_class:
             return model
-        if self._views.get("threshold", self) is not threshold:
-            self._views.update(model=model.with_threshold(threshold), threshold=threshold)
+        cached = self._views.get("model")
+        is_current = self._views.get("threshold") is threshold
+        if cached is None or not is_current or cached.positive_class != positive:
+            self._views.update(model=model.with_decision(threshold, positive), threshold=threshold)
         return self._views["model"]
 
     @FittedAttribute
@@ -93,6 +95,9 @@ class RecordKeeper(BaseEstimator):
 
     def _threshold(self) -> Any:
         return None
+
+    def _positive_class(self) -> int | None:
+        return self.fit_record_.model.positive_class
 
     def _not_trees(self, member: Any) -> NotMadeOfTreesError:
         return NotMadeOfTreesError(

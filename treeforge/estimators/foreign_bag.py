@@ -138,6 +138,7 @@ class ForeignBag:
     hard_voting: bool
     classes: Classes | None = None
     n_outputs: int = 1
+    positive_class: int | None = 1
 
     def _places(self, labels: Any) -> list[int]:
         place_of = {label: place for place, label in enumerate(np.asarray(self.labels).tolist())}
@@ -185,7 +186,8 @@ class ForeignBag:
         self, training: Training, sampling: Sampling, X: Any, threshold: float | None
     ) -> OutOfBag:
         """Ask each member about the rows that it never drew."""
-        bag = OutOfBag(training, sum(training.n_classes), threshold)
+        width = sum(training.n_classes)
+        bag = OutOfBag(training, width, sampling.sample_weight, threshold, self.positive_class)
         for number, (member, features) in enumerate(zip(self.members, self.features, strict=True)):
             rows = sampling.left_out(number)
             if len(rows):

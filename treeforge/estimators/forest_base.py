@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from treeforge.estimators.base import TreeClassifier, TreeRegressor
 from treeforge.estimators.ensemble import Ensemble
-from treeforge.estimators.members import Members, merge_members
+from treeforge.estimators.members import Members, has_same_classes, merge_members
 from treeforge.estimators.parameters import BY_CLASS, CLASSIFIER_RULES, NONE, one_of
 from treeforge.estimators.record import FitRecord
 from treeforge.estimators.sampling import plan_sampling
@@ -69,9 +69,10 @@ class ForestEstimator(Ensemble):
             raise ValueError(f"{type(self).__name__} cannot hold a {type(members[0]).__name__}.")
         record = FitRecord(model)
         if earlier is not None:  # a subclass may take its trees' parameters from its extras
-            record = replace(
-                record, chosen_threshold=earlier.chosen_threshold, extras=earlier.extras
-            )
+            if has_same_classes(model, earlier.model):
+                model = replace(model, positive_class=earlier.model.positive_class)
+            threshold, extras = earlier.chosen_threshold, earlier.extras
+            record = FitRecord(model, chosen_threshold=threshold, extras=extras)
         self.adopt(record)
         self._views["estimators"] = Members(members, self)
 

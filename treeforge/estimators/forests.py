@@ -43,7 +43,7 @@ class RandomForestClassifier(ForestClassifier):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -60,8 +60,11 @@ class RandomForestClassifier(ForestClassifier):
         "balanced" gives all classes the same total weight, and "balanced_subsample" does so within
         each tree's sample.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. None gives the
-        likeliest class. It may be set after the fit.
+        The probability from which `predict` gives the positive class. None gives the likeliest
+        class. It may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     voting : {"soft", "hard"}, default="soft"
         "soft" averages the members' probabilities. With "hard", or members that have none, each
         casts one vote.
@@ -74,7 +77,7 @@ class RandomForestClassifier(ForestClassifier):
     oob_score : bool, str or callable, default=False
         Whether to score each row by the members that left it out. True measures accuracy or R². For
         another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
-        `(y_true, y_pred)`.
+        `(y_true, y_pred)` or `(y_true, y_score)`. Rows count by their `sample_weight`.
     warm_start : bool, default=False
         Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
     random_state : int, RandomState or None, default=0
@@ -102,6 +105,9 @@ class RandomForestClassifier(ForestClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -151,6 +157,7 @@ class RandomForestClassifier(ForestClassifier):
         missing: str = "auto",
         class_weight: Any = None,
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         voting: str = "soft",
         bootstrap: bool = True,
         max_samples: float | None = None,
@@ -200,7 +207,7 @@ class RandomForestRegressor(ForestRegressor):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -223,7 +230,7 @@ class RandomForestRegressor(ForestRegressor):
     oob_score : bool, str or callable, default=False
         Whether to score each row by the members that left it out. True measures accuracy or R². For
         another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
-        `(y_true, y_pred)`.
+        `(y_true, y_pred)` or `(y_true, y_score)`. Rows count by their `sample_weight`.
     warm_start : bool, default=False
         Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
     random_state : int, RandomState or None, default=0
@@ -338,7 +345,7 @@ class ExtraTreesClassifier(ForestClassifier):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -355,8 +362,11 @@ class ExtraTreesClassifier(ForestClassifier):
         "balanced" gives all classes the same total weight, and "balanced_subsample" does so within
         each tree's sample.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. None gives the
-        likeliest class. It may be set after the fit.
+        The probability from which `predict` gives the positive class. None gives the likeliest
+        class. It may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     voting : {"soft", "hard"}, default="soft"
         "soft" averages the members' probabilities. With "hard", or members that have none, each
         casts one vote.
@@ -369,7 +379,7 @@ class ExtraTreesClassifier(ForestClassifier):
     oob_score : bool, str or callable, default=False
         Whether to score each row by the members that left it out. True measures accuracy or R². For
         another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
-        `(y_true, y_pred)`.
+        `(y_true, y_pred)` or `(y_true, y_score)`. Rows count by their `sample_weight`.
     warm_start : bool, default=False
         Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
     random_state : int, RandomState or None, default=0
@@ -397,6 +407,9 @@ class ExtraTreesClassifier(ForestClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -443,6 +456,7 @@ class ExtraTreesClassifier(ForestClassifier):
         missing: str = "auto",
         class_weight: Any = None,
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         voting: str = "soft",
         bootstrap: bool = False,
         max_samples: float | None = None,
@@ -491,7 +505,7 @@ class ExtraTreesRegressor(ForestRegressor):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -514,7 +528,7 @@ class ExtraTreesRegressor(ForestRegressor):
     oob_score : bool, str or callable, default=False
         Whether to score each row by the members that left it out. True measures accuracy or R². For
         another metric, give a scikit-learn scorer, its name such as "roc_auc", or a function
-        `(y_true, y_pred)`.
+        `(y_true, y_pred)` or `(y_true, y_score)`. Rows count by their `sample_weight`.
     warm_start : bool, default=False
         Whether a further `fit` keeps the members, and adds others up to `n_estimators`.
     random_state : int, RandomState or None, default=0

@@ -56,7 +56,10 @@ def has_same_classes(first: Any, second: Any) -> bool:
 def shared_traits(models: list[Any]) -> dict[str, Any]:
     """The fields of a `Model` that are true of the trees of all `models` together."""
     weightings = {model.weighting for model in models}
+    if any(model.finish != models[0].finish for model in models):
+        raise ValueError("Trees whose means are finished in different ways cannot be joined.")
     return {
+        "finish": models[0].finish,
         "weighting": weightings.pop() if len(weightings) == 1 else Weighting(),
         "monotonic": any(model.monotonic for model in models),
         "smoothed": any(model.smoothed for model in models),
@@ -85,7 +88,10 @@ def merge_members(members: list[Any], hard_voting: bool) -> Model:
                     "cannot be in one forest."
                 )
     forest = join(model.forest for model in models)
-    return Model(first.schema, forest, first.classes, hard_voting, **shared_traits(models))
+    positives = {model.positive_class for model in models}
+    positive = positives.pop() if len(positives) == 1 else None
+    traits = shared_traits(models) | {"positive_class": positive}
+    return Model(first.schema, forest, first.classes, hard_voting, **traits)
 
 
 def on_own_columns(model: Model, features: NDArray[Any]) -> Model:

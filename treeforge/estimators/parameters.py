@@ -11,6 +11,8 @@ from treeforge.data.names import refuse_other_order
 from treeforge.data.schema import Schema
 from treeforge.kernels.criteria import criterion_named, criterion_names
 from treeforge.learn.recipe import NO_LIMIT, Recipe
+from treeforge.learn.training import Training
+from treeforge.model.decisions import positive_class
 
 Rule = tuple[str, Callable[[Any], bool]]
 """What a parameter may be, in words and as a test."""
@@ -106,7 +108,14 @@ BAGGING_RULES = RULES | {
 
 def check_parameters(estimator: Any, rules: Mapping[str, tuple[Rule, ...]]) -> None:
     """Raise a ValueError that names the first parameter to break its rules."""
-    for name, value in vars(estimator).items():
+    check_values(vars(estimator), rules, type(estimator).__name__)
+
+
+def check_values(
+    values: Mapping[str, Any], rules: Mapping[str, tuple[Rule, ...]], owner: str
+) -> None:
+    """The same for parameters by name. `owner` is what they are the parameters of."""
+    for name, value in values.items():
         if name in rules:
             for _, allows in rules[name]:
                 if allows(value):
@@ -114,8 +123,7 @@ def check_parameters(estimator: Any, rules: Mapping[str, tuple[Rule, ...]]) -> N
             else:
                 allowed = ", or ".join(words for words, _ in rules[name])
                 raise ValueError(
-                    f"The {name!r} parameter of {type(estimator).__name__} must be {allowed}. "
-                    f"Got {value!r} instead."
+                    f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."
                 )
 
 
@@ -171,10 +179,13 @@ def _directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) ->
     return tuple(map(int, constraints)) if any(constraints) else ()
 
 
-def make_recipe(
-    parameters: Mapping[str, Any], schema: Schema, n_rows: int, n_classes: tuple[int, ...]
-) -> Recipe:
-    """The recipe that checked tree parameters stand for on a table of this size."""
+def make_recipe(parameters: Mapping[str, Any], training: Training) -> Recipe:
+    """The recipe that checked tree parameters stand for on these rows."""
+    schema, n_rows = training.schema, training.source.n_rows
+    directions = _directions(parameters["monotonic_cst"], schema, training.n_classes)
+    label = parameters.get("pos_label")
+    if directions and label is not None and positive_class(label, training.classes) == 0:
+        directions = tuple(-direction for direction in directions)  # trees bound the second class
     limit = parameters["max_leaf_nodes"]
     return Recipe(
         criterion=criterion_named(parameters["criterion"]).name,
@@ -190,5 +201,5 @@ def make_recipe(
         min_impurity=float(parameters["min_impurity"]),
         min_impurity_decrease=float(parameters["min_impurity_decrease"]),
         ccp_alpha=float(parameters["ccp_alpha"]),
-        monotonic_cst=_directions(parameters["monotonic_cst"], schema, n_classes),
+        monotonic_cst=directions,
     )

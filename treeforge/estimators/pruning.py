@@ -11,11 +11,12 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from treeforge.estimators.base import TreeEstimator
+from treeforge.estimators.parameters import check_values, integer
 from treeforge.estimators.validating import cross_validation, validation_set
 from treeforge.estimators.weights import row_weights
 from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.criteria.entropy import Entropy
-from treeforge.learn.held_out import measure, reduce_errors
+from treeforge.learn.held_out import Loss, measure, reduce_errors
 from treeforge.learn.metrics import Metric
 from treeforge.learn.pruning import COSTS, Path, weakest_links
 from treeforge.learn.recipe import Recipe
@@ -93,8 +94,8 @@ class PrunableTree(TreeEstimator):
             As in scikit-learn. An integer means shuffled folds.
         scoring : str or callable, optional
             A scikit-learn scorer's name, a scorer, or a function `(y_true, y_pred)`. The default
-            is the error. If that chooses the root, but a subtree clearly predicts the classes'
-            probabilities better, the Brier score decides.
+            is a regressor's own criterion, or the share of wrong classes. If that chooses the root,
+            but a subtree clearly predicts the probabilities better, the Brier score decides.
         cost : {"impurity", "misclassification"}, default="impurity"
             What orders the subtrees.
         standard_errors : float, default=1.0
@@ -128,20 +129,24 @@ class PrunableTree(TreeEstimator):
         y: Any = None,
         *,
         alpha: float | None = None,
+        n_leaves: int | None = None,
         sample_weight: Any = None,
         cv: Any = None,
         scoring: Any = None,
         cost: str = "impurity",
         standard_errors: float = 1.0,
     ) -> Self:
-        """The subtree that is best at `alpha`, or else the one that `pruning_path` chooses.
+        """The subtree that is best at `alpha`, has `n_leaves`, or that `pruning_path` chooses.
 
         Parameters
         ----------
         X, y : optional
             As for `pruning_path`.
         alpha : float, optional
-            What each leaf adds to a subtree's cost. Give either this or data.
+            What each leaf adds to a subtree's cost.
+        n_leaves : int, optional
+            The leaves to keep; fewer if the tree has fewer, or a split has many branches. Give one
+            of this, `alpha` and data.
         sample_weight, cv, scoring, cost, standard_errors
             As for `pruning_path`.
 
@@ -157,9 +162,13 @@ class PrunableTree(TreeEstimator):
         2
         """
         has_data = any(given is not None for given in (X, sample_weight, cv, scoring))
-        if (alpha is None and X is None) or (alpha is not None and (has_data or not alpha >= 0)):
-            raise ValueError("prune needs either an alpha of 0 or more, or X and y.")
+        n_ways = (alpha is not None) + (n_leaves is not None) + has_data
+        if n_ways != 1 or (has_data and X is None) or (alpha is not None and not alpha >= 0):
+            raise ValueError("prune needs either an alpha of 0 or more, or n_leaves, or X and y.")
         path = self._path(cost)
+        if n_leaves is not None:
+            check_values({"n_leaves": n_leaves}, {"n_leaves": (integer(1),)}, "prune")
+            return self._with_tree(path.with_leaves(n_leaves))
         if alpha is not None:
             return self._with_tree(path.subtree(path.best_at(alpha)))
         columns = self._choose(path, cost, X, y, sample_weight, cv, scoring, standard_errors)
@@ -186,7 +195,7 @@ class PrunableTree(TreeEstimator):
         1
         """
         rows = validation_set(self, self._path("impurity"), X, y, sample_weight)
-        losses = measure(rows.path.tree, rows.ends, rows.truth, rows.weights, self._power())
+        losses = measure(rows.path.tree, rows.ends, rows.truth, rows.weights, self._loss())
         return self._with_tree(reduce_errors(rows.path.tree, losses))
 
     def fit_pruned(
@@ -237,10 +246,8 @@ class PrunableTree(TreeEstimator):
             raise ValueError(f"cost must be one of {allowed}, not {cost!r}.")
         return weakest_links(tree, cost).merged()
 
-    def _power(self) -> int:
-        if self._is_classifier:
-            return 0
-        return 1 if criterion_named(self.model_.forest.criterion).centre_name == "median" else 2
+    def _loss(self) -> Loss | None:
+        return None if self._is_classifier else criterion_named(self.model_.forest.criterion).loss
 
     def _choose(
         self,
@@ -264,8 +271,8 @@ class PrunableTree(TreeEstimator):
             rows, folds = cross_validation(self, path, cost, cv, (X, y, sample_weight), is_scored)
             classes, margin = rows.classes, standard_errors
         if not is_scored:
-            return choose_by_error(path, folds, self._power(), margin)
-        metric = Metric(scoring, classes)
+            return choose_by_error(path, folds, self._loss(), margin)
+        metric = Metric(scoring, classes, model.positive_class)
         return choose_by_score(path, folds(), metric, model.decision_threshold, margin)
 
     def _with_tree(self, tree: Tree) -> Self:

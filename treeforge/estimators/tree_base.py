@@ -56,7 +56,8 @@ class SingleTree(PrunableTree):
         recipe = self._recipe(training)
         weights = row_weights(training, sample_weight, getattr(self, "class_weight", None))
         forest = self._grow(training, recipe, weights)
-        model = training.model(forest, weights, monotonic=bool(recipe.monotonic_cst))
+        is_monotonic = bool(recipe.monotonic_cst)
+        model = training.model(forest, weights, monotonic=is_monotonic, **self._decision(training))
         return self.adopt(FitRecord(model, recipe.max_features))
 
     def fit_inputs(

@@ -43,7 +43,7 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -59,8 +59,11 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
         A weight for each class, which multiplies `sample_weight`; a list for several outputs.
         "balanced" gives all classes the same total weight.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. None gives the
-        likeliest class. It may be set after the fit.
+        The probability from which `predict` gives the positive class. None gives the likeliest
+        class. It may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -80,6 +83,9 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -125,6 +131,7 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
         missing: str = "auto",
         class_weight: Any = None,
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
@@ -168,7 +175,7 @@ class DecisionTreeRegressor(SingleTree, TreeRegressor):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.

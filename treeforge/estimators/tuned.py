@@ -57,10 +57,13 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     decision_threshold : float or None, default=None
-        The probability from which `predict` gives the second of two classes. It overrides one that
-        the search chose, and may be set after the fit.
+        The probability from which `predict` gives the positive class. It overrides one that the
+        search chose, and may be set after the fit.
+    pos_label : label or None, default=None
+        The positive one of two classes, which a threshold and a metric such as F1 refer to. None is
+        1 or True, or else the second class if that is the rarer. It may be set after the fit.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -73,7 +76,7 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
     Attributes
     ----------
     best_params_ : dict
-        The chosen parameters, with those that were set.
+        The parameters that fit this model again: those that were chosen, and those that were set.
     tuning_results_ : DataFrame
         What was tried. `treeforge.plot.plot_tuning` draws it.
     estimators_ : list of estimators
@@ -92,6 +95,9 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
         The number of classes; an array for several outputs.
+    pos_label_ : label or None
+        The positive class in force. None if there are not two classes, or nothing tells which it
+        is.
     decision_threshold_ : float or None
         The decision threshold in force. None stands for the likeliest class.
     feature_importances_ : ndarray of shape (columns,)
@@ -138,6 +144,7 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         missing: str = TUNE,
         monotonic_cst: Any = None,
         decision_threshold: float | None = None,
+        pos_label: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
@@ -164,6 +171,8 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
     max_forests : int, default=4
         The most forests in the sum. 1 allows none on the residuals, and so keeps predictions within
         the range of y.
+    residual_forests : list of dicts or "tune", default="tune"
+        The settings of each forest after the first, in the form that `best_params_` gives them.
     splitter : {"best", "random"} or "tune", default="tune"
         Whether each feature offers its best split, or a random one as in extra trees.
     max_features : int, float, {"sqrt", "log2"} or None or "tune", default="tune"
@@ -191,7 +200,7 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
     monotonic_cst : array-like, dict or None, default=None
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
-        probability of the second of two classes.
+        probability of `pos_label` if that is given, and else of the second of two classes.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -204,7 +213,7 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
     Attributes
     ----------
     best_params_ : dict
-        The first forest's parameters, with the number of all trees and of forests.
+        The parameters that fit this model again: those that were chosen, and those that were set.
     tuning_results_ : DataFrame
         What was tried. `treeforge.plot.plot_tuning` draws it.
     estimators_ : list of estimators
@@ -244,6 +253,7 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
 
     _rules = tuned_rules(REGRESSOR_RULES, "squared_error")
     _criterion = "squared_error"
+    residual_forests: Any = TUNE  # also for older pickles, which lack it
 
     def __init__(
         self,
@@ -252,6 +262,7 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         max_nodes: int | None = None,
         n_estimators: int | str = TUNE,
         max_forests: int = 4,
+        residual_forests: Any = TUNE,
         splitter: str = TUNE,
         max_features: float | str | None = TUNE,
         max_depth: int | None = None,

@@ -1,25 +1,30 @@
 """What the tuned classifier and regressor share: from parameters to a search, and back."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
+from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.scalars import plain
 from treeforge.estimators.forest_base import ForestEstimator
 from treeforge.estimators.parameters import (
     METRIC,
     NONE,
+    RATE,
     Rule,
+    check_values,
     integer,
     make_recipe,
     number,
     one_of,
 )
-from treeforge.estimators.record import FitRecord, extra
+from treeforge.estimators.record import FitRecord, FittedAttribute, extra
+from treeforge.estimators.setting_aside import set_aside
 from treeforge.estimators.weights import row_weights
-from treeforge.learn.metrics import Metric
 from treeforge.learn.out_of_bag import by_output
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
@@ -27,7 +32,7 @@ from treeforge.learn.training import Training, encode_like
 from treeforge.learn.tuning.panel import Judged, deal_blocks
 from treeforge.learn.tuning.results import RECIPE_FIELDS, parameters_of
 from treeforge.learn.tuning.search import Outcome, search
-from treeforge.learn.tuning.task import BLOCKS, Task, seed_for
+from treeforge.learn.tuning.task import BLOCKS, ResidualForest, Task, seed_for
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
 from treeforge.progress import Progress
@@ -49,6 +54,11 @@ _NEVER_SET = {
     "min_impurity_decrease": 0.0,
     "ccp_alpha": 0.0,
 }
+_LIST_OF_DICTS: Rule = (
+    "a list of dicts",
+    lambda value: isinstance(value, list | tuple) and all(isinstance(x, Mapping) for x in value),
+)
+_OF_RESIDUAL_FOREST = {*RECIPE_FIELDS, "shrinkage", "step", "n_estimators"} - {"criterion"}
 
 
 def tuned_rules(rules: Mapping[str, tuple[Rule, ...]], *criteria: str) -> dict[str, Any]:
@@ -61,6 +71,7 @@ def tuned_rules(rules: Mapping[str, tuple[Rule, ...]], *criteria: str) -> dict[s
         "scoring": (NONE, METRIC),
         "max_nodes": (NONE, integer(1)),
         "max_forests": (integer(1),),
+        "residual_forests": (one_of(TUNE), _LIST_OF_DICTS),
     }
     tunable = (*RECIPE_FIELDS, "shrinkage", "n_estimators")
     return own | {name: (one_of(TUNE), *own[name]) for name in tunable}
@@ -76,11 +87,14 @@ def _unit_weights(table: Training, sample_weight: Any) -> NDArray[np.float64] | 
     return None if weights is None else weights / weights[weights > 0].mean()
 
 
+def _reversed(directions: Any) -> Any:
+    if isinstance(directions, Mapping):
+        return {name: -direction for name, direction in directions.items()}
+    return [-direction for direction in directions]
+
+
 def _validation_rows(training: Training, validation: Any, seed: int) -> Judged:
-    if not isinstance(validation, (tuple, list)) or len(validation) not in (2, 3):
-        raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
-    X, y = validation[:2]
-    sample_weight = validation[2] if len(validation) == 3 else None
+    X, y, sample_weight = validation
     no_trees = Forest({}, training.source.n_columns, training.n_classes, "")
     try:
         table = encode_like(training.model(no_trees, None), X, y, training.n_threads)
@@ -101,7 +115,6 @@ class TunedForest(ForestEstimator):
     max_nodes: int | None
     shrinkage: float | str
 
-    best_params_ = extra("The chosen parameters, with those that were set, as a dict.")
     oob_loss_ = extra("The Brier score or mean squared error to expect on new rows.")
 
     def fit(
@@ -120,10 +133,10 @@ class TunedForest(ForestEstimator):
         groups : array-like of shape (rows,), optional
             A label for each row, such as its customer. Trees then draw whole groups, so that the
             choices and the scores hold for new groups.
-        validation : (X, y) or (X, y, sample_weight), optional
+        validation : boolean mask, (X, y) or (X, y, sample_weight), optional
             Rows that judge the candidates in place of the out-of-bag rows, such as the latest of
             a time series. `oob_score_` and `oob_loss_` then refer to them. No tree is grown on
-            them.
+            them. A mask marks them among the rows of `X`, and so works in a pipeline too.
 
         Returns
         -------
@@ -139,6 +152,9 @@ class TunedForest(ForestEstimator):
         >>> model.oob_score_ > 0.8
         True
         """
+        (X, y, sample_weight, groups), validation = set_aside(
+            validation, X, y, sample_weight, groups
+        )
         training = self.encode(X, y)
         with Progress(None, "trees", self.verbose) as progress:
             task = self._task(training, sample_weight, groups, validation, progress)
@@ -160,15 +176,17 @@ class TunedForest(ForestEstimator):
             )
         weights = _unit_weights(training, sample_weight)
         recipe, sampling = self._plan(training, weights, groups)
+        sampling = self._for_scoring(training, sampling, weights)
         seed = seed_for(BLOCKS, sampling.seed)
         if validation is None:
             judged = Judged(training, weights, False, deal_blocks(training, sampling.groups, seed))
         else:
             judged = _validation_rows(training, validation, seed)
-        metric = None if self.scoring is None else Metric(self.scoring, training.classes)
-        if metric and judged.weights is not None and not metric.takes_weights:
-            raise ValueError(f"The rows have weights, but {metric.name} takes no sample_weight.")
-        return Task(
+        metric = None if self.scoring is None else self._fit_metric(self.scoring, training)
+        if metric:
+            metric.check_weights(judged.weights)
+        threshold, positive = self._decision(training).values()
+        task = Task(
             training,
             sampling,
             judged,
@@ -180,12 +198,51 @@ class TunedForest(ForestEstimator):
             max_nodes=self.max_nodes,
             max_forests=given.get("max_forests", 1),
             metric=metric,
-            threshold=self._given_threshold(training),
+            residual_forests=self._residual_forests(training, recipe, given),
+            threshold=threshold,
+            positive=positive,
         )
+        if metric and task.chooses_threshold and metric.ignores_some_errors:
+            raise ValueError(
+                f"scoring={metric.name} has no best threshold, since flagging all rows, or almost "
+                "none, serves it best. Use a metric that counts both kinds of error, such as 'f1' "
+                "or 'balanced_accuracy', or set decision_threshold."
+            )
+        return task
+
+    def _residual_forests(
+        self, training: Training, first: Recipe, given: dict[str, Any]
+    ) -> tuple[ResidualForest, ...] | None:
+        if "residual_forests" not in given:
+            return None
+        forests = []
+        for own in given["residual_forests"]:
+            if own.keys() != _OF_RESIDUAL_FOREST or any(map(_is_tuned, own.values())):
+                raise ValueError(
+                    f"Each of residual_forests must set {sorted(_OF_RESIDUAL_FOREST)}, as those "
+                    f"in best_params_ do. Got {own!r} instead."
+                )
+            check_values(own, {**self._rules, "step": (RATE,)}, "residual_forests")
+            recipe = make_recipe(self._starting_parameters() | dict(own), training)
+            recipe = replace(recipe, in_ensemble=first.in_ensemble)
+            sizes = float(own["shrinkage"]), float(own["step"]), own["n_estimators"]
+            forests.append(ResidualForest(recipe, *sizes))
+        n_trees = sum(forest.n_trees for forest in forests)
+        if len(forests) >= given["max_forests"] or n_trees >= given.get("n_estimators", np.inf):
+            raise ValueError(
+                f"residual_forests has {len(forests)} forest(s) and {n_trees} trees. max_forests "
+                "and n_estimators count them too, and must leave room for the first forest."
+            )
+        return tuple(forests)
 
     def _record_of(self, task: Task, outcome: Outcome) -> FitRecord:
-        chosen = parameters_of(outcome.choices[0])
-        chosen |= {"n_estimators": len(outcome.forest), "max_forests": len(outcome.choices)}
+        first, *later = (parameters_of(each) | {"step": each.step} for each in outcome.choices)
+        chosen = first | {"n_estimators": len(outcome.forest), "max_forests": len(outcome.choices)}
+        if later:
+            chosen["residual_forests"] = [
+                {name: value for name, value in forest.items() if name in _OF_RESIDUAL_FOREST}
+                for forest in later
+            ]
         own = self.get_params()
         extras = {
             "best_params_": {name: value for name, value in chosen.items() if name in own},
@@ -196,9 +253,12 @@ class TunedForest(ForestEstimator):
         record = self.complete(task.training, task.sampling, outcome.forest)
         assert isinstance(record.model, Model)
         is_smoothed = len(outcome.choices) > 1 or outcome.choices[0].shrinkage > 0
+        model = replace(record.model, smoothed=is_smoothed)
+        if task.metric and outcome.threshold is not None:
+            model = replace(model, positive_class=task.metric.positive)
         return replace(
             record,
-            model=replace(record.model, smoothed=is_smoothed),
+            model=model,
             oob_score=outcome.score,
             oob_predictions=by_output(task.training, outcome.means) if is_out_of_bag else None,
             chosen_threshold=outcome.threshold,
@@ -229,8 +289,7 @@ class TunedForest(ForestEstimator):
         return start | {name: value for name, value in own.items() if not _is_tuned(value)}
 
     def _recipe(self, training: Training) -> Recipe:
-        n_rows, n_classes = training.source.n_rows, training.n_classes
-        return make_recipe(self._starting_parameters(), training.schema, n_rows, n_classes)
+        return make_recipe(self._starting_parameters(), training)
 
     def tree_parameters(self) -> dict[str, Any]:
         """The parameters of the first forest's trees; before a fit, where the search starts.
@@ -241,6 +300,25 @@ class TunedForest(ForestEstimator):
         """
         chosen = {} if self._record is None else self._record.extras.get("best_params_", {})
         return self._starting_parameters() | chosen
+
+    @FittedAttribute
+    def best_params_(self) -> dict[str, Any]:
+        """The parameters that fit this model again: those that were chosen, or set."""
+        found = deepcopy(self.fit_record_.extras["best_params_"])
+        defaults = signature(type(self)).parameters
+        for name, value in self.get_params(deep=False).items():
+            default = defaults[name].default
+            is_default = value is default or (isinstance(value, str | int) and value == default)
+            if not (is_default or name in found or name in ("n_jobs", "verbose")):
+                found[name] = value
+        model = self.model_
+        if model.classes and model.decision_threshold is not None:
+            position, threshold = model.positive_class, model.decision_threshold
+            if position == 0 and "pos_label" not in found and "monotonic_cst" in found:
+                found["monotonic_cst"] = _reversed(found["monotonic_cst"])  # it follows pos_label
+            label = plain(model.classes[0][model.shown_class])
+            found |= {"decision_threshold": threshold, "pos_label": label}
+        return found
 
     @property
     def tuning_results_(self) -> Any:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from treeforge.estimators.pruning import PrunableTree
 
 
+def _weighs_classes(tree: "PrunableTree") -> bool:
+    return getattr(tree, "class_weight", None) is not None
+
+
 def validation_set(
     tree: "PrunableTree", path: Path, X: Any, y: Any, sample_weight: Any, is_scored: bool = False
 ) -> HeldOut:
@@ -34,7 +38,7 @@ def validation_set(
         truth = encode_truth(model, y, source.n_rows)
     ends = predictor_of(model).leaves(rows.source, tree.n_jobs)[:, 0]
     weights = tree._row_weights(rows, sample_weight), encode_weights(sample_weight, len(ends))
-    return HeldOut(path, np.arange(len(path.alphas)), ends, truth, *weights)
+    return HeldOut(path, np.arange(len(path.alphas)), ends, truth, *weights, _weighs_classes(tree))
 
 
 def _splitter(tree: "PrunableTree", cv: Any, rows: Training, is_scored: bool) -> Any:
@@ -79,6 +83,6 @@ def cross_validation(
             own = weakest_links(model.tree(), cost).merged()
             ends = predictor_of(model).leaves(rows.source, tree.n_jobs)[test, 0]
             held_out = rows.y[test], weights[test], None if given is None else given[test]
-            yield HeldOut(own, own.best_at(alphas), ends, *held_out)
+            yield HeldOut(own, own.best_at(alphas), ends, *held_out, _weighs_classes(tree))
 
     return rows, folds

@@ -72,7 +72,7 @@ class ByInfluence:
     def _contested_classes(self, model: Model) -> list[tuple[int, int, int]]:
         """The output, code and column of each class that some rows have and others lack."""
         found, first = [], 0
-        for output, size in enumerate(model.forest.n_classes):
+        for output, size in enumerate(model.output_widths):
             codes = np.unique(self._y[self._shares > 0, output]).tolist()
             if len(codes) > 1:
                 found += [(output, code, first + code) for code in codes[size == 2 :]]
@@ -122,15 +122,16 @@ class Scored:
         y: NDArray[Any],
         plain: Floats,
         units: NDArray[Any],
+        weights: Floats | None,
         scoring: Any,
         random: np.random.Generator,
     ) -> None:
-        self._metric = metric = Metric(scoring, model.classes)
-        self._y, self._threshold = y, model.decision_threshold
+        self._metric = metric = Metric(scoring, model.classes, model.positive_class)
+        self._y, self._weights, self._threshold = y, weights, model.decision_threshold
         self._sign = 1 if metric.greater_is_better else -1
         is_loss = metric.name.startswith("neg_") or not metric.greater_is_better
-        self.measure = f"{'rise' if is_loss else 'fall'} in {metric.name.removeprefix('neg_')}"
-        self.baseline = metric(y, plain, None, self._threshold)
+        self.measure = f"{'rise' if is_loss else 'fall'} in {metric.title.removeprefix('neg_')}"
+        self.baseline = metric(y, plain, weights, self._threshold)
         self._batches = _batches(model, y, units, random)
         self.n_parts = len(self._batches)
         self._plain = self._by_batch(plain[None])
@@ -140,12 +141,14 @@ class Scored:
         values = np.empty(self.n_parts)
         for batch, rows in enumerate(self._batches):
             y, stacked = np.tile(self._y[rows], (len(means), 1)), np.concatenate(means[:, rows])
-            values[batch] = self._metric(y, stacked, None, self._threshold)
+            weights = None if self._weights is None else np.tile(self._weights[rows], len(means))
+            values[batch] = self._metric(y, stacked, weights, self._threshold)
         return values
 
     def judge(self, shuffled: Floats) -> tuple[Floats, float]:
         """See `Judge`."""
-        values = np.array([self._metric(self._y, own, None, self._threshold) for own in shuffled])
+        rule = self._weights, self._threshold
+        values = np.array([self._metric(self._y, own, *rule) for own in shuffled])
         losses = self._sign * (self.baseline - values)
         if self.n_parts < 2:
             return losses, np.nan

@@ -65,7 +65,7 @@ def oob_permutation_importance(
     scoring : str or callable, optional
         A scikit-learn scorer's name, a scorer or a metric function, judged as for `oob_score`.
         By default, the area under the ROC curve (of more than two classes, the mean of each
-        against the rest) or the mean squared error, with the weights of the fit.
+        against the rest) or the mean squared error. Rows count by the fit's `sample_weight`.
     column_groups : dict, optional
         From a name to columns that are shuffled together, and reported under that name. The other
         columns are shuffled one by one.
@@ -131,11 +131,11 @@ def oob_permutation_importance(
 
     units = rows if sampling.groups is None else sampling.groups[rows]
     judged = fitted, training.y[rows], shuffler.plain(), np.unique(units, return_inverse=True)[1]
+    weights = None if sampling.sample_weight is None else sampling.sample_weight[rows]
     if scoring is None:
-        weights = sampling.given_weights
-        judge: Judge = ByInfluence(*judged, None if weights is None else weights[rows])
+        judge: Judge = ByInfluence(*judged, weights)
     else:
-        judge = Scored(*judged, scoring, random)
+        judge = Scored(*judged, weights, scoring, random)
     importances, errors = np.zeros((len(names), n_repeats)), np.zeros(len(names))
     used = shuffler.used(group_of_column)
     with Progress(len(used), "columns", verbose) as progress:

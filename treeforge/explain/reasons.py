@@ -1,4 +1,4 @@
-"""Each row's few largest SHAP values, as a table that can be written beside its score."""
+"""Each row's few strongest reasons, as a table that can be written beside its score."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ from treeforge.model.fitted import Model, model_of
 from treeforge.predict.predictor import predictor_of
 from treeforge.progress import Verbose
 
+_STRENGTHS: dict[str, Any] = {"up": np.positive, "down": np.negative, "both": np.abs}
+
 
 def _explained_outputs(model: Model, source: Source, target: Any, n_threads: int) -> NDArray[Any]:
     if target is not None:
@@ -20,8 +22,8 @@ def _explained_outputs(model: Model, source: Source, target: Any, n_threads: int
     if model.n_outputs > 1:
         advice = "Choose one with target=." if model.classes is None else "Use shap_values."
         raise ValueError(f"Reasons explain one output; this model has {model.n_outputs}. {advice}")
-    if model.forest.width <= 2:
-        return np.full(source.n_rows, model.forest.width - 1)
+    if model.classes is None:
+        return np.zeros(source.n_rows, np.intp)
     return predictor_of(model).winners(source, n_threads)
 
 
@@ -31,10 +33,11 @@ def top_reasons(
     k: int = 3,
     *,
     target: Any = None,
+    direction: str = "auto",
     n_jobs: int | None = None,
     verbose: Verbose = "auto",
 ) -> pd.DataFrame:
-    """The `k` columns that move each row's prediction most, up or down, by their SHAP values.
+    """The `k` columns that argue most for each row's class, or move its value most, by SHAP.
 
     Unlike `shap_values`, it keeps only those `k` values for each row.
 
@@ -47,8 +50,11 @@ def top_reasons(
     k : int, default=3
         The number of reasons for each row; no more are given than the model has columns.
     target : class label or int, optional
-        The class, or output of a regressor, to explain. By default, the second of two classes, and
-        of more classes each row's predicted one.
+        The class, or output of a regressor, to explain. By default, each row's predicted class,
+        by the decision threshold if there is one.
+    direction : {"auto", "up", "down", "both"}, default="auto"
+        Whether reasons raise what is explained, lower it, or do either. "auto" is "up" for a
+        classifier, and "both" for a regressor.
     n_jobs : int, optional
         The number of threads, by default the estimator's own. The result does not depend on it.
     verbose : bool or "auto", default="auto"
@@ -58,7 +64,7 @@ def top_reasons(
     -------
     pandas.DataFrame
         With the index of `X`, and "reason_1", "shap_1", "reason_2" and so on: a column's name and
-        its SHAP value, by falling size. A reason is missing where its value is zero.
+        its SHAP value, by falling size. Where a row has fewer reasons, the rest are missing, and 0.
 
     Examples
     --------
@@ -73,6 +79,10 @@ def top_reasons(
     """
     fitted, n_threads = model_of(model), threads_for(model, n_jobs)
     require_count(k, "k")
+    if direction not in ("auto", *_STRENGTHS):
+        raise ValueError(f"direction must be 'auto', 'up', 'down' or 'both', not {direction!r}.")
+    if direction == "auto":
+        direction = "both" if fitted.classes is None else "up"
     source = bind(fitted.schema, X, type(model).__name__)
     outputs = _explained_outputs(fitted, source, target, n_threads)
     shape = (source.n_rows, min(k, source.n_columns))
@@ -80,7 +90,9 @@ def top_reasons(
 
     def keep(rows: slice, values: NDArray[np.float64]) -> None:
         values = values[np.arange(len(values)), :, outputs[rows]]
-        columns[rows] = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :k]
+        strengths = _STRENGTHS[direction](values)
+        values = np.where(strengths > 0, values, 0.0)
+        columns[rows] = np.argsort(-strengths, axis=1, kind="stable")[:, :k]
         effects[rows] = np.take_along_axis(values, columns[rows], axis=1)
 
     if "explainer" not in fitted.derived:  # a file is scored in many batches

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from treeforge.kernels.analysis.out_of_bag import ScoreSums, rescore_classes, rescore_numbers
 from treeforge.kernels.predict.outputs import add_chosen_outputs
 from treeforge.kernels.predict.walk import find_chosen_values
+from treeforge.lazy import cached_property
 from treeforge.learn.metrics import Metric
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.decisions import winners
+from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.tiles import tiles
@@ -26,9 +28,19 @@ _MAX_GROUP = 8
 class OutOfBag:
     """Each row's summed predictions from the members that left it out, and the score after each."""
 
-    def __init__(self, training: Training, stride: int, threshold: float | None = None) -> None:
+    def __init__(
+        self,
+        training: Training,
+        stride: int,
+        weights: NDArray[np.float64] | None,
+        threshold: float | None,
+        positive: int | None,
+        finish: Finish | None = None,
+    ) -> None:
         self._training, (n_rows, n_outputs) = training, training.y.shape
-        self._threshold, self._is_right = threshold, np.zeros(n_rows, bool)
+        self._weights, self._threshold, self._positive = weights, threshold, positive
+        self._row_weights = np.ones(n_rows) if weights is None else weights / weights.max()
+        self._finish, self._is_right = finish, np.zeros(n_rows, bool)
         self.totals, self.votes = np.zeros((n_rows, stride)), np.zeros(n_rows, np.int32)
         self.curve: list[float] = []
         """Accuracy or R², on the rows left out so far."""
@@ -42,31 +54,46 @@ class OutOfBag:
             y=np.ascontiguousarray(training.y, np.float64),
             is_scored=np.zeros(n_rows, np.uint8),
             errors=np.zeros(n_rows * n_outputs),
+            weight=self._row_weights,
             n_scored=0,
+            scored_weight=0.0,
             **{name: np.zeros(n_outputs) for name in sums},
         )
 
     def rescore(self, rows: NDArray[np.int64]) -> None:
         """Extend the curve, after one member's predictions and votes were added to `rows`."""
+        if self._finish is not None:
+            self.curve.append(self.score(self._default_metric))
+            return
         if self._threshold is None:
             self.curve.append(self._rescore(self._sums, rows))
             return
-        found = winners(self.totals[rows] / self.votes[rows, None], self._threshold)
+        found = winners(self.totals[rows] / self.votes[rows, None], self._threshold, self._positive)
         self._is_right[rows] = found == self._training.y[rows, 0]
-        n_scored = np.count_nonzero(self.votes)
-        self.curve.append(np.count_nonzero(self._is_right) / n_scored if n_scored else np.nan)
+        scored = self._row_weights[self.votes > 0].sum()
+        self.curve.append(self._row_weights[self._is_right].sum() / scored if scored else np.nan)
 
     def means(self) -> NDArray[np.float64]:
         """The mean predictions, of shape (rows, `Forest.width`); NaN for rows never left out."""
         votes = np.where(self.votes, self.votes, np.nan)
         return self.totals[:, : sum(self._training.n_classes)] / votes[:, None]
 
+    def answers(self) -> NDArray[np.float64]:
+        """The `means` after the model's finish."""
+        if self._finish is None:
+            return self.means()
+        return np.where(self.votes[:, None] > 0, self._finish(self.means()), np.nan)
+
+    @cached_property
+    def _default_metric(self) -> Metric:
+        return Metric(None, self._training.classes, self._positive)
+
     def score(self, metric: Metric) -> float:
         """The metric's value on the rows left out so far."""
-        return metric(self._training.y, self.means(), None, self._threshold)
+        return metric(self._training.y, self.answers(), self._weights, self._threshold)
 
-    def results(self, scoring: Any) -> dict[str, Any]:
-        """The out-of-bag fields of a fit's record. `scoring` is the estimator's `oob_score`."""
+    def results(self, metric: Metric | None) -> dict[str, Any]:
+        """The out-of-bag fields of a fit's record. With no metric, accuracy or R² is scored."""
         n_rows, n_scored = len(self.votes), np.count_nonzero(self.votes)
         if n_scored < n_rows:
             warnings.warn(
@@ -76,11 +103,9 @@ class OutOfBag:
                 "n_estimators, or lower max_samples.",
                 stacklevel=5,
             )
-        has_metric = isinstance(scoring, str) or callable(scoring)
-        metric = Metric(scoring, self._training.classes) if has_metric else None
         return {
             "oob_score": self.score(metric) if metric else self.curve[-1],
-            "oob_predictions": by_output(self._training, self.means()),
+            "oob_predictions": by_output(self._training, self.answers()),
             "oob_curve": np.array(self.curve),
         }
 
@@ -122,7 +147,8 @@ def add_up_trees(
                 find_chosen_values(lowered, tree, *tile[2:], chosen, values[inside])
         return walks
 
-    bag = OutOfBag(training, predictor.outputs.stride, model.decision_threshold)
+    decision = model.decision_threshold, model.positive_class, model.finish
+    bag = OutOfBag(training, predictor.outputs.stride, sampling.sample_weight, *decision)
     n_threads = training.n_threads if source.n_rows > 2000 else 1
     for walks in ordered_map(walk, range(0, n_trees, size), n_threads):
         for tree, rows, values in walks:

@@ -91,6 +91,20 @@ class Path:
         """The number of the smallest subtree that minimises cost + alpha × leaves."""
         return np.searchsorted(self.alphas, self._with_ties(alphas), side="right") - 1
 
+    def with_leaves(self, n_leaves: int) -> Tree:
+        """The smallest subtree of at least `n_leaves`, cut down to that at its weakest splits."""
+        tree, savings = self.tree, _savings(self.tree, self.node_costs)
+        number = max(0, int(np.count_nonzero(self.n_leaves >= n_leaves)) - 1)
+        is_split, size = self.step > number, self.n_leaves[number]
+        extra = tree.right - tree.left
+        n_split_children = np.bincount(tree.parent[1:], is_split[1:], tree.node_count)
+        while size > n_leaves:
+            last = np.flatnonzero(is_split & (n_split_children == 0))
+            node = last[(savings[last] / extra[last]).argmin()]
+            is_split[node], size = False, size - extra[node]
+            n_split_children[tree.parent[node]] -= 1
+        return cut(tree, ~is_split)
+
     def merged(self) -> "Path":
         """The same path with the steps of one alpha made together."""
         is_last = np.append(self.alphas[1:] > self._with_ties(self.alphas[:-1]), True)

@@ -1,5 +1,6 @@
 """Choose among a tree's nested subtrees, by a validation set or by the folds of one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.learn.held_out import measure, subtree_losses
+from treeforge.learn.held_out import Loss, loss_sums, measure, subtree_losses
 from treeforge.learn.metrics import Metric
 from treeforge.learn.pruning import Path
 
@@ -30,9 +31,10 @@ class HeldOut:
     """The node at which each row ends in the whole tree."""
     truth: NDArray[Any]
     weights: NDArray[np.float64]
-    """With the class weights, for errors."""
+    """With the class weights, by which a subtree is chosen."""
     sample_weights: NDArray[np.float64] | None
-    """Without them, for a metric."""
+    """Without them, for the estimates."""
+    weighs_classes: bool
 
     def predictions(self, subtrees: Iterable[int]) -> Iterator[NDArray[np.float64]]:
         """The rows' predictions by each of `subtrees`, whose numbers must rise."""
@@ -49,10 +51,15 @@ def _last(is_good: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.arange(len(is_good)) == np.flatnonzero(is_good)[-1]
 
 
+def _weight_sums(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.array([weights.sum(), np.square(weights).sum()])
+
+
 def _mean_and_error(sums: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[Any, Any]:
-    """From the sums of a loss and of its square. `weights` holds the rows' total and number."""
-    mean, squares = sums / weights[0]
-    return mean, np.sqrt(np.maximum(squares - mean**2, 0) / weights.max())
+    """A weighted mean and its standard error, from the `loss_sums` and the `_weight_sums`."""
+    mean = sums[0] / weights[0]
+    squares = sums[2] - 2 * mean * sums[1] + mean**2 * weights[1]
+    return mean, np.sqrt(np.maximum(squares, 0)) / weights[0]
 
 
 def _worth_scoring(path: Path) -> NDArray[np.intp]:
@@ -77,7 +84,7 @@ def _by_brier_gain(path: Path, folds: Iterable[HeldOut]) -> Columns:
     The gain is taken row by row, since the noise in the labels would drown a difference of means.
     """
     subtrees = _worth_scoring(path)
-    sums, weights = np.zeros((2, len(subtrees))), np.zeros(2)
+    sums, weights = np.zeros((3, len(subtrees))), np.zeros(2)
     for fold in folds:
         n_classes, rows = fold.path.tree.n_classes, np.arange(len(fold.ends))[:, None]
         columns, is_known = fold.truth + (n_classes.cumsum() - n_classes), fold.truth >= 0
@@ -85,8 +92,8 @@ def _by_brier_gain(path: Path, folds: Iterable[HeldOut]) -> Columns:
         for place, shares in enumerate(fold.predictions(subtrees)):
             nearer = ((shares[rows, columns] - root[columns]) * is_known).sum(axis=1)
             gain = (2 * nearer + (root**2 - shares**2).sum(axis=1)) / (2 * len(n_classes))
-            sums[:, place] += (fold.weights * gain).sum(), (fold.weights * gain**2).sum()
-        weights += fold.weights.sum(), np.count_nonzero(fold.weights)
+            sums[:, place] += loss_sums(gain, fold.weights).sum(axis=1)
+        weights += _weight_sums(fold.weights)
     gain, error = (_spread_out(part, subtrees) for part in _mean_and_error(sums, weights))
     best = np.nanargmax(gain)
     if not gain[best] > _CLEAR_GAIN * error[best] + _ROUNDING:
@@ -96,23 +103,34 @@ def _by_brier_gain(path: Path, folds: Iterable[HeldOut]) -> Columns:
 
 
 def choose_by_error(
-    path: Path, folds: Callable[[], Iterable[HeldOut]], power: int, standard_errors: float | None
+    path: Path,
+    folds: Callable[[], Iterable[HeldOut]],
+    loss: Loss | None,
+    standard_errors: float | None,
 ) -> Columns:
-    """The smallest subtree whose error is near the least. `power` is as for `measure`.
+    """The smallest subtree whose error is near the least. `loss` is as for `measure`.
 
     A rare class may never be the likeliest in a leaf, so that no subtree makes fewer errors than
     the root. Then the probabilities decide. `standard_errors` is None for a validation set.
     """
-    sums, weights = np.zeros((2, len(path.alphas))), np.zeros(2)
+    sums: dict[str, Any] = defaultdict(float)
+    totals: dict[str, Any] = defaultdict(float)
     for fold in folds():
-        losses = measure(fold.path.tree, fold.ends, fold.truth, fold.weights, power)
-        sums += subtree_losses(fold.path, losses)[:, fold.stands_for]
-        weights += fold.weights.sum(), np.count_nonzero(fold.weights)
-    error, spread = _mean_and_error(sums, weights)
+        own = np.ones(len(fold.ends)) if fold.sample_weights is None else fold.sample_weights
+        by_name = {"error": own} | ({"weighted_error": fold.weights} if fold.weighs_classes else {})
+        for name, weights in by_name.items():
+            losses = measure(fold.path.tree, fold.ends, fold.truth, weights, loss)
+            sums[name] += subtree_losses(fold.path, losses)[:, fold.stands_for]
+            totals[name] += _weight_sums(weights)
+    if not sums:
+        raise ValueError("No fold of cv holds out a row of positive weight.")
+    columns = {}
+    for name in sums:  # the last one chooses
+        error, spread = _mean_and_error(sums[name], totals[name])
+        columns |= {name: error} | ({} if standard_errors is None else {f"{name}_se": spread})
     margin = (standard_errors or 0.0) * spread[error.argmin()]
-    columns = {"error": error} | ({} if standard_errors is None else {"error_se": spread})
     columns["chosen"] = chosen = _last(error <= error.min() + margin + _ROUNDING * error[-1])
-    if power == 0 and chosen[-1] and len(chosen) > 1:
+    if loss is None and chosen[-1] and len(chosen) > 1:
         columns |= _by_brier_gain(path, folds())
     return columns
 

@@ -54,6 +54,10 @@ def positive_class(pos_label: Any, classes: Classes | None, codes: Any = None) -
     if pos_label is not None:
         labels = _two_classes("pos_label", classes)
         position = int(find_labels([pos_label], labels)[0]) if np.ndim(pos_label) == 0 else -1
+        if position < 0 and isinstance(pos_label, str):  # as the command line gives any label
+            spelled = [str(plain(label)).lower().removesuffix(".0") for label in labels]
+            wanted = pos_label.lower().removesuffix(".0")
+            position = spelled.index(wanted) if spelled.count(wanted) == 1 else -1
         if position < 0:
             raise ValueError(f"pos_label is {pos_label!r}, but the classes are {_listed(labels)}.")
         return position

@@ -84,38 +84,3 @@ def keep_useful(parent: I32s, saving: F64s, least: float) -> None:
     for node in range(len(parent) - 1, 0, -1):
         if saving[node] > least:
             saving[parent[node]] += saving[node]
-
-
-class Losses(Struct):
-    """Held-out rows, and what each node would lose on those that reach it."""
-
-    parent: I32s
-    prediction: F64s  # by node and output: the class code, or the number
-    end: I32s  # by row
-    truth: F64s  # by row and output
-    weight: F64s
-    power: int  # of the absolute difference: 0 counts wrong classes
-    as_leaf: F64s  # by node: the weighted sums of the loss and of its square
-    saving: F64s  # by node: how much less its children lose
-
-
-@kernel
-def add_losses(losses: Losses) -> None:
-    """Follow each row from its end to the root."""
-    n_outputs = len(losses.truth) // len(losses.end)
-    for row in range(len(losses.end)):
-        node, weight, below = losses.end[row], losses.weight[row], 0.0
-        while node >= 0:
-            loss = 0.0
-            for output in range(n_outputs):
-                predicted = losses.prediction[node * n_outputs + output]
-                miss = abs(predicted - losses.truth[row * n_outputs + output])
-                if losses.power == 0:
-                    miss = 1.0 if miss > 0 else 0.0
-                loss += (miss * miss if losses.power == 2 else miss) / n_outputs
-            losses.as_leaf[2 * node] += weight * loss
-            losses.as_leaf[2 * node + 1] += weight * loss * loss
-            if node != losses.end[row]:
-                losses.saving[2 * node] += weight * (loss - below)
-                losses.saving[2 * node + 1] += weight * (loss * loss - below * below)
-            node, below = losses.parent[node], loss

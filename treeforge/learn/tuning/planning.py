@@ -71,7 +71,8 @@ def _first_forest(task: Task, race: Race, limits: Limits) -> Plan:
 
 def _add_residual_forests(task: Task, plan: Plan) -> None:
     rehearsal = Rehearsal(task, plan.choices[0])
-    while len(plan.choices) < task.max_forests:
+    plan.choices += map(rehearsal.given_forest, task.residual_forests or ())
+    while task.residual_forests is None and len(plan.choices) < task.max_forests:
         is_last = len(plan.choices) + 1 == task.max_forests
         limits = _limits(task, _LATER, 1.0 if is_last else 0.5, plan.choices)
         if limits.most_trees < _FEWEST_TREES or not (choice := rehearsal.next_forest(limits)):
@@ -89,18 +90,36 @@ def _untuned(task: Task) -> Plan:
     return Plan([Choice(recipe, task.shrinkage or 0.0, 1.0, n_trees, n_trees, 1.0, 0.0, np.nan)])
 
 
+def _is_dealt(task: Task) -> bool:
+    return task.judged.is_validation or len(np.unique(task.panel.block)) > 1
+
+
+def _with_given_forests(task: Task, is_unjudged: bool) -> Plan:
+    if is_unjudged or not _is_dealt(task):
+        raise ValueError(f"residual_forests needs at least {MIN_ROWS} rows, in several groups.")
+    n_later = sum(forest.n_trees for forest in task.residual_forests or ())
+    first = replace(task, n_trees=task.n_trees and task.n_trees - n_later)
+    limits = _limits(first, _FIRST._replace(smallest_size=2), 1.0, [])
+    plan = _first_forest(first, Race(first, limits), limits)
+    _add_residual_forests(task, plan)
+    return plan
+
+
 def make_plan(task: Task) -> Plan:
     """Search. None of the trees that this grows is kept."""
     weights, groups = task.sampling.given_weights, task.sampling.groups
     n_rows = task.sampling.n_rows if weights is None else np.count_nonzero(weights)
     is_one_group = groups is not None and np.count_nonzero(np.bincount(groups, weights)) == 1
-    if n_rows < MIN_ROWS or (is_one_group and not task.judged.is_validation):
+    is_unjudged = n_rows < MIN_ROWS or (is_one_group and not task.judged.is_validation)
+    if task.residual_forests:
+        return _with_given_forests(task, is_unjudged)
+    if is_unjudged:
         return _untuned(task)
     alone, first = _limits(task, _ONLY, 1.0, []), _limits(task, _FIRST, 0.5, [])
     race = Race(task, alone)
     has_room = min(first.most_trees, first.nodes / race.fewest_nodes) >= _FEWEST_TREES
-    is_dealt = task.judged.is_validation or len(np.unique(task.panel.block)) > 1
-    if task.max_forests == 1 or n_rows < _MIN_RESIDUAL_ROWS or not (has_room and is_dealt):
+    is_single = task.max_forests == 1 or task.residual_forests is not None
+    if is_single or n_rows < _MIN_RESIDUAL_ROWS or not (has_room and _is_dealt(task)):
         return _first_forest(task, race, alone)
     loss_alone, plan = race.finalists[0].cost, _first_forest(task, race, first)
     _add_residual_forests(task, plan)

@@ -5,7 +5,9 @@ neighbours with the opposite sign, so that a forest which helps can seem to harm
 rows is held out from a small team of trees, which goes through all the steps without it.
 """
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,7 @@ from treeforge.learn.tuning.candidates import residual_recipe
 from treeforge.learn.tuning.choosing import Choice, Limits, Options, loss_optimism
 from treeforge.learn.tuning.grid import Floats, Grid, predict_cut_back
 from treeforge.learn.tuning.panel import N_BLOCKS, left_out
-from treeforge.learn.tuning.task import TEAMS, Task
+from treeforge.learn.tuning.task import TEAMS, ResidualForest, Task
 from treeforge.model.forest import Forest, join
 
 _TEAM_TREES = 16
@@ -98,33 +100,56 @@ class Rehearsal:
 
     def next_forest(self, limits: Limits) -> Choice | None:
         """The best forest on what the kept ones leave, or None if it would not help."""
-        task, panel = self._task, self._task.panel
+        task = self._task
         smallest = max(limits.smallest_size, self._first.recipe.min_samples_split // 2)
         sizes = task.sizes[task.sizes >= min(smallest, task.sizes[0])]
         recipe = replace(
             residual_recipe(task, self._first.recipe), min_samples_split=int(sizes[-1])
         )
-        residuals = panel.truth - self._predictions[panel.rows]
-        grid = Grid(panel, residuals, sizes, task.shrinkages)
-        for team, forest in zip(self._teams, self._grow(recipe), strict=True):
-            is_judge = np.tile(team.is_held_out[panel.rows], (len(forest), 1))
-            grid.add(forest, is_judge, task.training.n_threads)
-        options = Options(task, recipe, grid, limits, _STEPS)
+        options, before = self._try(recipe, sizes, task.shrinkages, limits, _STEPS)
         self.tried.append(options)
         choice, flattery = options.choice(options.best()), loss_optimism([options])
-        before = np.average(np.square(residuals).sum(axis=1), weights=panel.weights)
-        options.loss_scale = self._loss / before if before else 1.0
         if choice.nodes > limits.nodes or choice.loss + flattery >= before * (1 - _LEAST_GAIN):
             return None
         added = self._keep(choice)
         if task.metric is not None and not self._scores_better(added):
             return None
+        self.optimism += flattery
+        self._accept(options, choice, added)
+        return choice
+
+    def given_forest(self, given: ResidualForest) -> Choice:
+        """Go on with a forest that the user has settled, whether or not it helps."""
+        sizes = np.array([given.recipe.min_samples_split])
+        shrinkages = np.full(len(self._task.shrinkages), given.shrinkage)
+        limits = Limits(math.inf, given.n_trees, given.n_trees, work=0.0)
+        options, _ = self._try(given.recipe, sizes, shrinkages, limits, (given.step,))
+        self.tried.append(options)
+        choice = replace(options.choice(options.best()), shrinkage=given.shrinkage)
+        self._accept(options, choice, self._keep(choice))
+        return choice
+
+    def _try(
+        self, recipe: Recipe, sizes: Any, shrinkages: Floats, limits: Limits, steps: Any
+    ) -> tuple[Options, float]:
+        """The forests of a recipe on the residuals so far, and the loss without them."""
+        task, panel = self._task, self._task.panel
+        residuals = panel.truth - self._predictions[panel.rows]
+        grid = Grid(panel, residuals, sizes, shrinkages)
+        for team, forest in zip(self._teams, self._grow(recipe), strict=True):
+            is_judge = np.tile(team.is_held_out[panel.rows], (len(forest), 1))
+            grid.add(forest, is_judge, task.training.n_threads)
+        options = Options(task, recipe, grid, limits, steps)
+        before = float(np.average(np.square(residuals).sum(axis=1), weights=panel.weights))
+        options.loss_scale = self._loss / before if before else 1.0
+        return options, before
+
+    def _accept(self, options: Options, choice: Choice, added: Floats) -> None:
         options.chosen, self._loss = options.best(), choice.loss * options.loss_scale
         self._predictions += added
         self.corrections += added
-        self.optimism += flattery
-        self._noise += choice.variance * (len(self._teams) / grid.n_trees - 1 / choice.n_trees)
-        return choice
+        rehearsed = len(self._teams) / options.trees_tried
+        self._noise += choice.variance * (rehearsed - 1 / choice.n_trees)
 
     def share_left(self) -> float:
         """The loss with the residual forests, at their full number of trees, over that without."""

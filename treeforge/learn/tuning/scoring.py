@@ -93,6 +93,6 @@ def choose_threshold(task: Task, metric: Metric, means: Floats) -> tuple[float, 
     """The threshold on the judging rows' probabilities that scores best, and its optimism."""
     rows = np.flatnonzero(~np.isnan(means[:, 0]))
     means = means[rows]
-    cuts = _thresholds(means[:, 1], task.judged.table.y[rows, 0])
+    cuts = _thresholds(means[:, metric.positive], task.judged.table.y[rows, 0])
     gains, flattery = _judge(metric, task.judged, rows, ((means, cut) for cut in cuts))
     return cuts[int(gains.argmax())], flattery

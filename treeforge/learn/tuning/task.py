@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from threading import Event, Lock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.tuning.grid import N_SHRINKAGES
+from treeforge.lazy import cached_property
 from treeforge.learn.growing import grow_forest
 from treeforge.learn.metrics import Metric
 from treeforge.learn.recipe import Recipe
@@ -36,6 +36,15 @@ def seed_for(use: int, seed: int) -> int:
     return derive_seed(seed, -1 - use, MEMBER)
 
 
+class ResidualForest(NamedTuple):
+    """A forest on the residuals that the user has settled."""
+
+    recipe: Recipe
+    shrinkage: float
+    step: float
+    n_trees: int
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """The data of a search, and what the user has settled."""
@@ -52,9 +61,12 @@ class Task:
     n_trees: int | None = None
     max_nodes: int | None = None
     max_forests: int = 1
+    residual_forests: tuple[ResidualForest, ...] | None = None
+    """None leaves them to the search."""
     metric: Metric | None = None
     """None stands for the squared error of the values, which is the Brier score of classes."""
     threshold: float | None = None
+    positive: int | None = 1
     _has_failed: Event = field(default_factory=Event)
     _counting: Any = field(default_factory=Lock)
 
