@@ -49,6 +49,9 @@ WRITTEN = [
         (MOMENTS.strftime(form).tolist(), MOMENTS)
         for form in ("%Y-%m-%dT%H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%Y/%m/%d %H:%M:%S")
     ),
+    ([f"{t.month}/{t.day}/{t.year} {t.hour}:{t:%M:%S}" for t in MOMENTS], MOMENTS),
+    ([f"{t.day}.{t.month}.{t.year}" for t in DAYS], DAYS),
+    ([f"{-x:,.2f}".translate(SWAP) for x in CENTS], [-x for x in CENTS]),
     *(
         (MOMENTS.strftime(form).tolist(), MOMENTS.tz_localize("Etc/GMT+5"))
         for form in ("%Y-%m-%d %H:%M:%S-05:00", "%d %b %Y %H:%M:%S -0500")

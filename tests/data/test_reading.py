@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 from treeforge import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.data.names import row_values
 from treeforge.data.schema import Column, Conventions, Schema
-from treeforge.data.source import bind, infer_schema
+from treeforge.data.source import bind, encode_training, infer_schema
 from treeforge.data.targets import decode_bytes
 
 NAN = np.nan
@@ -54,6 +54,15 @@ def test_an_exact_spelling_wins_and_then_the_commonest():
     assert_reads(schema_of(["WD", "wd ", "wd ", "Wd"]), ["WD", "Wd", "wD", "wd"], [0, 1, 2, 2])
     assert_reads(schema_of(["WD", "wd"]), ["Wd"], [0])
     assert_reads(schema_of(["", "x"]), ["", " ", None], [0, 0, NAN])
+
+
+def test_space_and_typography_do_not_split_a_training_category():
+    cities = ["O’Fallon", "O'Fallon", "Paris ", "Paris ", " Paris", "Köln", "Ko\u0308ln"]
+    schema, source = encode_training(pd.DataFrame({"a": cities}))
+    assert schema.columns[0].categories == ("Köln", "O'Fallon", "Paris ")
+    assert schema.columns[0].counts == (2, 2, 3)
+    assert source.dense()[:, 0].tolist() == [1, 1, 2, 2, 2, 0, 0]
+    assert_reads(schema, cities, [1, 1, 2, 2, 2, 0, 0])
 
 
 def test_a_model_scores_other_spellings_alike():

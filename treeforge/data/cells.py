@@ -195,7 +195,7 @@ def factorize(cells: Any) -> Coded:
 def _factorize_objects(values: list[Any]) -> Coded:
     try:
         distinct = dict.fromkeys(values)
-    except TypeError:  # an unhashable cell; whoever reads the distinct says which
+    except TypeError:  # an unhashable cell, which the caller names when it reads the values
         return Coded(np.arange(len(values)), objects(values))
     code_of = dict(zip(distinct, range(len(distinct)), strict=True))
     codes = np.fromiter(map(code_of.__getitem__, values), dtype=np.int32, count=len(values))

@@ -48,7 +48,7 @@ _ANY_NOTATION = Notation()
 
 
 class Record:
-    """A frozen dataclass with cached properties."""
+    """The base of frozen dataclasses whose cached properties are not pickled."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the fields only; the lookup tables are rebuilt on demand."""
@@ -134,7 +134,7 @@ class Column(Record):
 
     @cached_property
     def cache(self) -> dict[str, Any]:
-        """Room for what readers and printers derive from this column."""
+        """Lookup tables that other modules derive from this column, by name."""
         return {}
 
     def find(self, text: str) -> int | None:

@@ -27,7 +27,7 @@ from treeforge.data.notation import Notation, UnreadableText, amounts, is_dateti
 from treeforge.data.quantities import learn_typed_text
 from treeforge.data.scalars import family, is_missing, is_period, match_key, sort_key
 from treeforge.data.schema import Column, Kind, numeric_column
-from treeforge.data.spelling import MISSING_MARKERS, fold
+from treeforge.data.spelling import MISSING_MARKERS, fold, untypeset
 
 _DIGIT = re.compile(r"\d")
 _FEW_MIXED = 5
@@ -48,16 +48,17 @@ def learn_columns(
         columns.append(column)
         if values is not None:
             encoded[position] = values
-    for position, (column, values) in read_quantities({k: columns[k] for k in undeclared}).items():
+    for position, (column, values) in reread_text({k: columns[k] for k in undeclared}).items():
         codes = np.nan_to_num(encoded[position], nan=-1).astype(np.intp)
         columns[position], encoded[position] = column, spread(column, values, codes)
     return tuple(columns), encoded
 
 
-def read_quantities(columns: dict[int, Column]) -> dict[int, tuple[Column, np.ndarray]]:
-    """Of columns of categories, by position, those whose text is numbers, dates or times.
+def reread_text(columns: dict[int, Column]) -> dict[int, tuple[Column, np.ndarray]]:
+    """Of columns of categories, by position, those whose text means something else.
 
-    Each comes as a column of that kind, with the encoded value of each former category.
+    Numbers, dates and times become columns of that kind, and spellings of one category are joined.
+    Each comes with the encoded value of each former category.
     """
     texts = {column.name: cells for column in columns.values() if (cells := _as_text(column))}
     try:
@@ -72,7 +73,25 @@ def read_quantities(columns: dict[int, Column]) -> dict[int, tuple[Column, np.nd
             column = replace(cast(Column, _from_dtype(coded.name, cells)), notation=notation)
             values = cells if coded.is_text else objects(coded.categories)
             found[position] = column, encode_cells(column, values)
+        elif coded.is_text and (joined := _join_spellings(coded)):
+            found[position] = joined
     return found
+
+
+def _join_spellings(column: Column) -> tuple[Column, np.ndarray] | None:
+    """Keep the commonest of the categories that differ only in outer space or typography."""
+    texts, counts = column.categories, column.counts
+    plain = list(map(untypeset, texts))
+    if len(set(plain)) == len(texts):
+        return None
+    rarest_first = sorted(range(len(texts)), key=lambda k: (counts[k], texts[k] == plain[k]))
+    kept = sorted({plain[k]: k for k in rarest_first}.values())
+    joined = replace(
+        column, categories=tuple(texts[k] for k in kept), counts=tuple(counts[k] for k in kept)
+    )
+    codes = np.array(list(map(joined.encode_value, texts)))
+    totals = np.bincount(codes.astype(np.intp), counts).astype(np.int64)
+    return replace(joined, counts=tuple(totals.tolist())), codes
 
 
 def _as_text(column: Column) -> Any:
@@ -81,10 +100,14 @@ def _as_text(column: Column) -> Any:
     if not column.is_text:  # as a spreadsheet gives: numbers or dates, and text such as "?"
         is_mixed = "text" in column.families and len(column.families) == 2
         texts = tuple(map(str, texts)) if is_mixed and len(texts) > _FEW_MIXED else ()
-    if _DIGIT.search("".join(texts[:: len(texts) // 100 + 1])):
+    if any(map(_is_quantity, filter(_DIGIT.search, texts[:: len(texts) // 100 + 1]))):
         with suppress(UnicodeError):
             return pa.array(texts, pa.large_string())
     return None
+
+
+def _is_quantity(text: str) -> bool:
+    return bool(amounts(text)) or is_datetime(text) or is_duration(text)
 
 
 def _advice(error: UnreadableText, texts: list[str]) -> str:
@@ -92,11 +115,7 @@ def _advice(error: UnreadableText, texts: list[str]) -> str:
     cells, mend = f"X[{error.column!r}]", "Convert the column"
     if error.cause == "stray":
         known = ("", *MISSING_MARKERS)
-        odd = [
-            t
-            for t in texts
-            if not (fold(t) in known or amounts(t) or is_datetime(t) or is_duration(t))
-        ]
+        odd = [text for text in texts if not (fold(text) in known or _is_quantity(text))]
         odd = list(dict.fromkeys([error.text, *odd]))[:_ODD_SHOWN]
         mend = f"If that means missing, use {cells}.replace({odd!r}, 'NA')"
     elif error.cause == "date_order":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treeforge.data.containers import open_table
-from treeforge.data.inference import learn_column, read_quantities
+from treeforge.data.inference import learn_column, reread_text
 from treeforge.data.names import training_names
 from treeforge.data.scalars import match_key
 from treeforge.data.schema import Column, Schema
@@ -41,7 +41,7 @@ def pool(schema: Schema, parts: Sequence[Schema], settled: Collection[Any]) -> S
             present = np.flatnonzero(counts)  # each partition had codes of its own
             summary.figures[:2, position] = present[[0, -1]] if len(present) else np.nan
     undeclared = {k: c for k, c in enumerate(columns) if c.is_coded and c.name not in settled}
-    for position, (column, values) in read_quantities(undeclared).items():
+    for position, (column, values) in reread_text(undeclared).items():
         is_missing = np.isnan(values)
         summary.figures[:2, position] = np.fmin.reduce(values), np.fmax.reduce(values)
         summary.figures[2, position] += np.dot(is_missing, columns[position].counts)

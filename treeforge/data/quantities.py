@@ -1,6 +1,6 @@
 """Columns of text that hold numbers, dates or times: recognise them, and read them whole.
 
-`notation` has the grammar. Arrow's casts read its plainest forms at full speed.
+`notation` has the grammar. Arrow's casts read its commonest forms at full speed.
 """
 
 import re
@@ -230,16 +230,33 @@ def _refuse_split_century(cells: Any, values: Any) -> None:
 
 
 def cast_plain(cells: Any, kind: str, notation: Notation) -> Any:
-    """Text as a typed array if it is all plain numbers or ISO 8601; else None."""
+    """Text as a typed array if all of it has one of the commonest forms; else None."""
     if kind == "datetime":
-        return _first_cast(cells, _ISO_TYPES)
+        values = _first_cast(cells, _ISO_TYPES)
+        if values is None and notation.date_order in ("dmy", "mdy"):
+            if not _all_match(cells, r"\d\d?[-/.]\d\d?[-/.]\d{4}(?: \d\d?(?::\d\d){1,2})?"):
+                return None
+            padded = pc.replace_substring_regex(cells, r"\b(\d)([-/.:])", r"0\1\2")
+            iso = r"\3-\2-\1" if notation.date_order == "dmy" else r"\3-\1-\2"
+            cells = pc.replace_substring_regex(padded, r"^(\d\d).(\d\d).(\d{4})", iso)
+            values = _first_cast(cells, _ISO_TYPES)
+        return values
     if kind != "number":
         return None
-    if notation.decimal == ",":
-        if any_true(pc.match_substring(cells, ".")):
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
+    decimal, thousands = (",", ".") if notation.decimal == "," else (".", ",")
+    if decimal == "." and (values := _cast_numbers(cells)) is not None:
+        return values
+    sign = notation.unit if notation.unit in ("$", "£", "€") else ""
+    whole = rf"\d+|[1-9]\d?\d?(?:[{thousands}]\d{{3}})+" if notation.decimal else r"\d+"
+    if not _all_match(cells, rf"-?(?:{re.escape(sign)})?(?:{whole})(?:[{decimal}]\d+)?"):
+        return None
+    for old, new in (sign, ""), (thousands, ""), (decimal, "."):
+        cells = pc.replace_substring(cells, old, new) if old else cells
     return _cast_numbers(cells)
+
+
+def _all_match(cells: Any, pattern: str) -> bool:
+    return all(first_misfit(part, pattern) is None for part in (cells[:8], cells))
 
 
 def _first_cast(cells: Any, types: Iterable[pa.DataType]) -> Any:

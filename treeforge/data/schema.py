@@ -87,7 +87,7 @@ class Schema(Record):
     @cached_property
     def is_plain(self) -> bool:
         """Whether a matrix of numbers needs no encoding."""
-        # Asking each of very many columns would show in a model's first call.
+        # Filter first: `is_plain` on each of many columns would slow a model's first call.
         doubtful = (column for column in self.columns if column.kind != "number" or column.markers)
         return all(column.is_plain for column in doubtful)
 
@@ -157,7 +157,7 @@ class Schema(Record):
 
 
 def numeric_column(name: Any, kind: Kind) -> Column:
-    """`Column(name, kind)`, without setting each default: that shows in a tiny or a wide fit."""
+    """`Column(name, kind)`, without setting each default, which slows a tiny or a wide fit."""
     column = object.__new__(Column)
     object.__setattr__(column, "name", name)
     object.__setattr__(column, "kind", kind)
@@ -190,7 +190,7 @@ def _column_to_json(column: Column) -> dict[str, Any]:
 
 def _column_from_json(data: Any) -> Column:
     name, categories = scalar_from_json(data["name"]), data.get("categories", [])
-    if len(data) == 2 and data["kind"] in ("number", "boolean"):  # shows in a wide model's pickle
+    if len(data) == 2 and data["kind"] in ("number", "boolean"):  # speeds up a wide model
         return Column(name, data["kind"])
     column = Column(
         name,

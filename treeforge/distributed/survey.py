@@ -16,8 +16,8 @@ from treeforge.data.schema import Schema
 from treeforge.data.targets import encode_classes, encode_numbers
 from treeforge.estimators.forest_base import ForestEstimator
 
-_Witnesses = dict[Any, pd.Series]
-"""For each column, the few cells that say all about it: its categories, or one value."""
+_Examples = dict[Any, pd.Series]
+"""For each column, enough cells to infer its kind: its categories, or one value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class _Findings(NamedTuple):
     """What one partition holds. An empty one has no schema."""
 
     n_rows: int
-    witnesses: _Witnesses
+    examples: _Examples
     schema: Schema | None
 
 
@@ -73,7 +73,7 @@ def survey(
         raise ValueError("The frame has no rows, while a minimum of 1 is required.")
 
     def merged(name: Any) -> pd.Series:
-        found = [part.witnesses[name] for part in findings if name in part.witnesses]
+        found = [part.examples[name] for part in findings if name in part.examples]
         return concat(found) if found else frame._meta[name]
 
     columns = tuple(
@@ -108,22 +108,22 @@ def _features(frame: Any, others: list[Any]) -> list[Any]:
 
 
 def _examine(part: pd.DataFrame, questions: _Questions) -> _Findings:
-    witnesses: _Witnesses = {}
+    examples: _Examples = {}
     if not len(part):  # its dtypes may be anything
-        return _Findings(0, witnesses, None)
+        return _Findings(0, examples, None)
     schema = learn_part(part[questions.features], questions.chosen, questions.declared_categories)
     columns = dict(zip(questions.features, schema.columns, strict=True))
     for name in questions.open_features:
         cells = part[name].reset_index(drop=True)
         if columns[name].is_coded:
-            witnesses[name] = cells.drop_duplicates()
+            examples[name] = cells.drop_duplicates()
         else:
-            witnesses[name] = cells.iloc[[np.argmax(cells.notna())]]
+            examples[name] = cells.iloc[[np.argmax(cells.notna())]]
     for name in questions.targets:
         try:
             (encode_classes if questions.is_classifier else encode_numbers)(part[name])
         except ValueError as error:
             raise ValueError(f"In a partition of the target {name!r}: {error}") from None
         if questions.is_classifier:
-            witnesses[name] = part[name].drop_duplicates().reset_index(drop=True)
-    return _Findings(len(part), witnesses, schema)
+            examples[name] = part[name].drop_duplicates().reset_index(drop=True)
+    return _Findings(len(part), examples, schema)

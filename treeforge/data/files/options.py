@@ -80,5 +80,21 @@ class RawRows(NamedTuple):
 
 
 def skipped_note(n_skipped: int) -> list[str]:
-    """What to tell the user of rows that were skipped, if any were."""
+    """What to tell the user of rows that were skipped.
+
+    Parameters
+    ----------
+    n_skipped : int
+        As the last `Batch` of a file has it.
+
+    Returns
+    -------
+    list of str
+        One sentence, or none.
+
+    Examples
+    --------
+    >>> skipped_note(2)
+    ['Skipped 2 row(s), empty or above the table.']
+    """
     return [f"Skipped {n_skipped:,} row(s), empty or above the table."] if n_skipped else []

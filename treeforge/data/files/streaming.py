@@ -125,7 +125,7 @@ def _batches(
     marked = replace(remembered, na_values=na_values, decimal=decimal)
 
     def scan(kind: str) -> Iterator[Any]:
-        shared = [(name, c) for name, c in wanted if not (c.notation and c.notation.example)]
+        shared = [(name, column) for name, column in wanted if not _has_own_notation(column)]
         names = list({name: 0 for name, column in shared if _expected_kind(column) == kind})
         for block in file.batches(names) if names else ():
             for cells in filter(is_text, block.table.columns):
@@ -184,6 +184,12 @@ def _frame(names: list[Any], columns: list[Any]) -> Any:
     )
 
 
+def _has_own_notation(column: Column) -> bool:
+    """Whether it was text in a frame, whose columns need not agree as a file's do."""
+    own = column.notation
+    return bool(own and own.example and (own.decimal or own.date_order))
+
+
 def _expected_kind(column: Column) -> str:
     """How text is parsed for a column of a model: as one of the `Parser` kinds, or as "text"."""
     if not column.is_coded:
@@ -217,7 +223,7 @@ def _read_for_column(
 
 
 def _with_exact_integers(cells: Any, values: Any) -> Any:
-    """One cell such as 1.0 makes floats of all, and those cannot tell huge codes apart."""
+    """Restore integer codes too large for a float: one cell such as 1.0 made floats of all."""
     if (pc.max(pc.abs(values)).as_py() or 0) < EXACT_INTEGERS:
         return values
     pairs = zip(cells.to_pylist(), values.to_pylist(), strict=True)

@@ -176,8 +176,10 @@ def type_table(
         else:
             columns[name] = _respelled(written[name], cells)
     conventions = parser.conventions()
-    shared = {"decimal": conventions.decimal, "date_order": conventions.date_order}
-    notations = {name: replace(notation, **shared) for name, notation in notations.items()}
+    mark, order = conventions.decimal, conventions.date_order
+    notations = {
+        name: replace(own, decimal=mark, date_order=order) for name, own in notations.items()
+    }
     return finished(columns, categorical, conventions), conventions, markers, notations
 
 
