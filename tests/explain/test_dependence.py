@@ -44,7 +44,7 @@ def test_every_kind_of_node_equals_brute_force(kind, columns, seed):
     grids = {name: [None, *(NUMBERS if name in "xy" else LEVELS[::2])] for name in columns}
     points = pd.MultiIndex.from_product(grids.values(), names=columns).to_frame(index=False)
     everything = frame.drop(columns=columns).merge(points, how="cross")
-    expected = predictor_of(model).means(bind(model.schema, everything))
+    expected = predictor_of(model).answers(bind(model.schema, everything))
     expected = expected.reshape(len(frame), len(points), -1).transpose(2, 0, 1)
 
     curves = partial_dependence(model, frame, columns, kind="individual", custom_values=grids)

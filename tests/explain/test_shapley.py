@@ -119,7 +119,7 @@ def test_values_add_up_with_empty_branches(seed):
     weight[np.random.default_rng(seed).random(len(weight)) < 0.5] = 0.0
     frame = as_frame(random_rows(seed, 200))
     result = shap_values(model, frame)
-    means = predictor_of(model).means(bind(model.schema, frame))
+    means = predictor_of(model).answers(bind(model.schema, frame))
     np.testing.assert_allclose(result.base_values + result.values.sum(axis=1), means, atol=1e-13)
 
 

@@ -163,7 +163,7 @@ def case(name):
 
 
 def means(model, frame):
-    return predictor_of(model).means(bind(model.schema, frame))
+    return predictor_of(model).answers(bind(model.schema, frame))
 
 
 def leaves(model, frame):

@@ -328,3 +328,34 @@ def test_a_file_scores_and_exports_without_the_finishs_code(tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert printed == f"{case.answers[0, 0]} {export.to_sql(case.forest)}\n"
+
+
+def test_a_classifier_may_have_leaves_of_one_score(database, tmp_path):  # noqa: F811
+    def logistic(score):
+        return 1 / (1 + np.exp(score)), 1 / (1 + np.exp(-score))
+
+    scores = Case("clip").plain
+    model = dataclasses.replace(
+        scores.model_, classes=(np.array(["low", "high"]),), finish=Finish.trace(logistic, 1)
+    )
+    with_model(RandomForestClassifier().fit(X, W), model).save(tmp_path / "model.tforge")
+    forest, expected = load(tmp_path / "model.tforge"), np.c_[logistic(scores.predict(ROWS))]
+    np.testing.assert_allclose(forest.predict_proba(ROWS), expected, 1e-14)
+    database.load(ROWS)
+    for found in (
+        forest.predict(ROWS),
+        list(map(forest.scorer().predict_one, ROWS.to_dict("records"))),
+        database.select(export.to_sql(forest, database.dialect)),
+        run_onnx(forest)[0],
+    ):
+        np.testing.assert_array_equal(found, model.classes[0][expected.argmax(axis=1)])
+    found = explain.shap_values(forest, ROWS)
+    np.testing.assert_allclose(found.base_values + found.values.sum(axis=1), expected)
+    assert "high" in export.to_text(forest, tree=0)
+
+
+def test_reasons_are_the_largest_shap_values_of_the_answer():
+    forest = Case("effect").forest
+    values = explain.shap_values(forest, ROWS).values
+    largest = values[np.arange(len(ROWS)), abs(values).argmax(axis=1)]
+    np.testing.assert_allclose(explain.top_reasons(forest, ROWS)["shap_1"], largest)

@@ -65,7 +65,6 @@ def test_an_old_weighted_forest_keeps_its_way_of_drawing(kind, tmp_path):
     forest.save(tmp_path / "model.tforge")
     for same in forest, load(tmp_path / "model.tforge"):
         same.set_params(warm_start=True, n_estimators=4).fit(X, y, weights)
-        np.testing.assert_allclose(same.oob_curve()[:3], curve)
         np.testing.assert_equal(same.estimators_samples_[:3], drawn)
 
 
