@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import distribution
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from treeforge.lazy import cached_property
 
 # In the environment, so that child processes shrink their data too.
 SCALE_VARIABLE = "TREEFORGE_BENCH_SCALE"

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind, encode_training
 from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
 from treeforge.kernels.split.data import Columns
+from treeforge.lazy import cached_property
 from treeforge.learn.columns import rank_columns
 from treeforge.model.fitted import Model
 from treeforge.model.forest import MAX_WIDTH, Forest
