@@ -12,12 +12,12 @@ class Nodes(Struct):
     trees: TreeArrays
     first_column: int
     width: int
-    n_outputs: int
+    per_output: float  # impurity is a mean over the outputs
     rows: I32s
     weight: F64s
     cost: F64s  # weight times impurity; the costs of adjacent ranges of columns add up
     value: F64s  # [node, column]
-    order: I32s  # scratch: the recorded nodes of a tree, then the others
+    order: I32s  # scratch, for lists of one tree's nodes
 
 
 @inline
@@ -34,7 +34,7 @@ def merge(nodes: Nodes, at: int, first: int, weight: float, value: F64s, width: 
         step = value[column] - mean
         nodes.value[at * width + column] = mean + share * step
         squares += step * step
-    nodes.cost[at] = nodes.cost[first] + squares * (nodes.weight[first] * share / nodes.n_outputs)
+    nodes.cost[at] = nodes.cost[first] + squares * (nodes.weight[first] * share * nodes.per_output)
     nodes.weight[at] = total
 
 
@@ -51,10 +51,10 @@ def _list_nodes(nodes: Nodes, tree: int) -> None:
     """Fill `order`: recorded nodes first, rising, then the others, falling. It saves a branch."""
     trees, order = nodes.trees, nodes.order
     root, size = trees.node_start[tree], trees.node_start[tree + 1] - trees.node_start[tree]
-    n_recorded = 0
+    flags, n_recorded = trees.flags[root:], 0
     for node in range(size):
         order[n_recorded] = order[size - 1 - node + n_recorded] = node
-        n_recorded += trees.flags[root + node] & RECORDED != 0
+        n_recorded += flags[node] & RECORDED != 0
 
 
 @inline
@@ -62,22 +62,24 @@ def _summarise_tree(nodes: Nodes, tree: int, width: int) -> None:
     trees, value, order, first_column = nodes.trees, nodes.value, nodes.order, nodes.first_column
     root, first, entry = trees.node_start[tree], trees.record_start[tree], trees.entry_start[tree]
     n_records = trees.record_start[tree + 1] - first
+    rows, weight, cost, counts = nodes.rows, nodes.weight, nodes.cost, trees.entry_count
+    columns, values = trees.entry_column, trees.entry_value
     for record in range(first, first + n_records):
-        at, weight = root + order[record - first], trees.weight[record]
-        nodes.rows[at], nodes.weight[at] = trees.rows[record], weight
-        nodes.cost[at] = weight * trees.impurity[record] * (first_column == 0)
+        at = root + order[record - first]
+        rows[at], weight[at] = trees.rows[record], trees.weight[record]
+        cost[at] = weight[at] * trees.impurity[record] * (first_column == 0)
         for column in range(width):
             value[at * width + column] = 0.0
-        for place in range(entry, entry + trees.entry_count[record]):
-            column = trees.entry_column[place] - first_column
+        for place in range(entry, entry + counts[record]):
+            column = columns[place] - first_column
             if 0 <= column < width:
-                value[at * width + column] = trees.entry_value[place]
-        entry += trees.entry_count[record]
+                value[at * width + column] = values[place]
+        entry += counts[record]
     for index in range(n_records, trees.node_start[tree + 1] - root):
         at = root + order[index]
         left = root + trees.left[at]
         # Starting from the heavier child keeps its digits when the other is light and far away.
-        is_right_heavier = nodes.weight[left + 1] > nodes.weight[left]
+        is_right_heavier = weight[left + 1] > weight[left]
         merge_nodes(nodes, at, left + is_right_heavier, left + 1 - is_right_heavier, width)
 
 
@@ -95,18 +97,23 @@ def summarise_nodes(nodes: Nodes) -> None:
 
 
 @kernel
-def sum_gains(trees: TreeArrays, cost: F64s, gains: F64s) -> None:
-    """Add the cost that each split removes to `gains[tree, feature]`. Leaves use a spare column."""
-    n_trees = len(trees.node_start) - 1
-    size = len(gains) // n_trees
+def sum_gains(nodes: Nodes, gains: F64s) -> None:
+    """Add the cost that each split removes to `gains[tree, feature]`."""
+    trees, splits, n_trees = nodes.trees, nodes.order, len(nodes.trees.node_start) - 1
     for tree in range(n_trees):
-        root, own = trees.node_start[tree], gains[tree * size :]
-        for at in range(root, trees.node_start[tree + 1]):
-            left, is_leaf = root + trees.left[at], trees.flags[at] & KIND == LEAF
-            if trees.flags[at] & KIND == MULTIWAY:
+        root, own, n_splits = trees.node_start[tree], gains[tree * (len(gains) // n_trees) :], 0
+        flags, cost = trees.flags[root : trees.node_start[tree + 1]], nodes.cost[root:]
+        lefts, features = trees.left[root:], trees.feature[root:]
+        for node in range(len(flags)):  # listing them first saves a branch
+            splits[n_splits] = node
+            n_splits += flags[node] & KIND != LEAF
+        for index in range(n_splits):
+            node = splits[index]
+            left = lefts[node]
+            if flags[node] & KIND == MULTIWAY:
                 below = 0.0
-                for child in range(left, left + len(category_list(trees, tree, at - root)[0])):
+                for child in range(left, left + len(category_list(trees, tree, node)[0])):
                     below += cost[child]
             else:
-                below = cost[pick(is_leaf, at, left)] + cost[pick(is_leaf, at, left + 1)]
-            own[pick(is_leaf, size - 1, trees.feature[at])] += cost[at] - below
+                below = cost[left] + cost[left + 1]
+            own[features[node]] += cost[node] - below

@@ -15,7 +15,10 @@ _SUMS_OF_SQUARES = ("gini", "squared_error")  # the kernel's own costs are right
 
 def empty_nodes(forest: Forest, width: int, n_outputs: int, zeroed: bool = False) -> Nodes:
     """Room for the statistics of `forest`'s nodes."""
-    nodes, size = Nodes(trees=forest.native, width=width, n_outputs=n_outputs), forest.node_count
+    nodes, size = (
+        Nodes(trees=forest.native, width=width, per_output=1 / n_outputs),
+        forest.node_count,
+    )
     sizes = dict.fromkeys(("rows", "weight", "cost", "order"), size)
     nodes.allocate(sizes | {"value": size * width}, zeroed)
     return nodes
@@ -24,7 +27,7 @@ def empty_nodes(forest: Forest, width: int, n_outputs: int, zeroed: bool = False
 def summarise(forest: Forest, first_column: int = 0, width: int | None = None) -> Nodes:
     """Every node's rows, weight and value, for `width` columns or else all from `first_column` on.
 
-    For its costs, use `node_costs`.
+    The costs are those of a sum of squares; `measure` gives those of any criterion.
     """
     nodes = empty_nodes(forest, width or forest.width - first_column, len(forest.n_classes))
     nodes.first_column = first_column
@@ -32,18 +35,16 @@ def summarise(forest: Forest, first_column: int = 0, width: int | None = None) -
     return nodes
 
 
-def node_costs(forest: Forest, nodes: Nodes) -> NDArray[np.float64]:
-    """Each node's weight times its impurity, by the forest's own criterion.
-
-    If `nodes` hold a range of the columns, this is their part: the ranges' parts add up.
-    """
+def measure(forest: Forest, first_column: int = 0, width: int | None = None) -> Nodes:
+    """`summarise`, with costs by the forest's own criterion."""
+    nodes = summarise(forest, first_column, width)
     if forest.criterion in _SUMS_OF_SQUARES or len(forest.arrays["rows"]) == forest.node_count:
-        return nodes.cost
+        return nodes
     if (criterion := criterion_named(forest.criterion)).is_for_classes:
         merged = np.flatnonzero(forest.arrays["flags"] & RECORDED == 0)
         impurity = criterion.impurity(nodes.value.reshape(-1, nodes.width).take(merged, axis=0))
-        nodes.cost[merged] = nodes.weight[merged] * impurity / nodes.n_outputs
-    return nodes.cost
+        nodes.cost[merged] = nodes.weight[merged] * impurity * nodes.per_output
+    return nodes
 
 
 def entries_of(values: NDArray[np.float64], record_start: NDArray[np.int64]) -> Arrays:

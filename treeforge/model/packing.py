@@ -18,7 +18,7 @@ from treeforge.kernels.trees import (
     THRESHOLD,
 )
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest, join_arrays
-from treeforge.model.nodes import entries_of, node_costs, summarise
+from treeforge.model.nodes import entries_of, measure
 from treeforge.model.tree import Tree
 
 
@@ -28,8 +28,8 @@ def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _statistics(forest: Forest) -> dict[str, NDArray[Any]]:
-    nodes = summarise(forest)
-    impurity = node_costs(forest, nodes) / np.where(nodes.weight > 0, nodes.weight, 1.0)
+    nodes = measure(forest)
+    impurity = nodes.cost / np.where(nodes.weight > 0, nodes.weight, 1.0)
     impurity[forest.arrays["flags"] & RECORDED != 0] = forest.arrays["impurity"]
     return {
         "flat_value": nodes.value.reshape(-1, forest.width),

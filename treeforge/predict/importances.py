@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from treeforge.kernels.nodes import sum_gains
 from treeforge.model.forest import Forest
-from treeforge.model.nodes import node_costs, summarise
+from treeforge.model.nodes import measure
 from treeforge.threads import ordered_map
 
 _TASK_CELLS = 1 << 16  # nodes and features of a task's trees: their statistics stay in the cache
@@ -14,11 +14,10 @@ _MOST_COLUMNS = 16  # of values at a time, so that memory does not grow with the
 
 def _gains(forest: Forest) -> NDArray[np.float64]:
     """The cost that the splits on each feature remove, of shape (trees, features)."""
-    gains = np.zeros((len(forest), forest.n_features + 1))
+    gains = np.zeros((len(forest), forest.n_features))
     for first in range(0, forest.width, _MOST_COLUMNS):
-        nodes = summarise(forest, first, min(_MOST_COLUMNS, forest.width - first))
-        sum_gains(forest.native, node_costs(forest, nodes), gains)
-    return np.maximum(gains[:, :-1], 0.0)
+        sum_gains(measure(forest, first, min(_MOST_COLUMNS, forest.width - first)), gains)
+    return np.maximum(gains, 0.0)
 
 
 def feature_importances(forest: Forest, n_threads: int = 1) -> NDArray[np.float64]:

@@ -82,10 +82,11 @@ def open_leaves(members: Members, mixture: Mixture, leaves: I32s, row: int) -> i
 
 
 @inline
-def _add(mixture: Mixture, n_neighbours: int, row: int, mass: float) -> int:
-    mixture.neighbours[n_neighbours], before = row, mixture.mass[row]
-    mixture.mass[row] = before + mass
-    return n_neighbours + (before == 0.0 and mass > 0.0)
+def _add(masses: F64s, neighbours: I32s, n_neighbours: int, row: int, mass: float) -> int:
+    """Add a positive `mass` to a row's, and count the row if it had none."""
+    neighbours[n_neighbours], before = row, masses[row]
+    masses[row] = before + mass
+    return n_neighbours + (before == 0.0)
 
 
 @inline
@@ -95,7 +96,8 @@ def mix(members: Members, mixture: Mixture, left_out: int) -> tuple[int, float]:
     Returns the number of neighbours, and the number of trees that have any.
     """
     rows, n_neighbours, n_trees = members.rows, 0, 0.0
-    is_even = len(members.weights) == 0 and len(members.counts) == 0 and left_out == NO_GROUP
+    masses, neighbours = mixture.mass, mixture.neighbours
+    are_equal = len(members.weights) + len(members.counts) == 0 and left_out == NO_GROUP
     for tree in range(len(mixture.nodes)):
         first, stop = mixture.first[tree], mixture.stop[tree]
         total = members.node_weight[mixture.nodes[tree]] if len(members.node_weight) else 1.0
@@ -106,14 +108,14 @@ def mix(members: Members, mixture: Mixture, left_out: int) -> tuple[int, float]:
         if total == 0.0:
             continue
         n_trees += 1.0
-        if is_even:
+        if are_equal:
             for at in range(first, stop):
-                n_neighbours = _add(mixture, n_neighbours, rows[at], 1.0 / total)
+                n_neighbours = _add(masses, neighbours, n_neighbours, rows[at], 1.0 / total)
         else:
             for at in range(first, stop):
-                if left_out == NO_GROUP or mixture.groups[rows[at]] != left_out:
-                    mass = weight_at(members, at) / total
-                    n_neighbours = _add(mixture, n_neighbours, rows[at], mass)
+                mass = weight_at(members, at) / total
+                if mass > 0.0 and (left_out == NO_GROUP or mixture.groups[rows[at]] != left_out):
+                    n_neighbours = _add(masses, neighbours, n_neighbours, rows[at], mass)
     return n_neighbours, n_trees
 
 
