@@ -1,4 +1,5 @@
 import tracemalloc
+import zlib
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,19 +9,6 @@ import pytest
 from treeforge.estimators.sampling import plan_little_bags
 from treeforge.learn import sampling
 from treeforge.learn.draws import Draws
-
-
-@pytest.mark.parametrize(("n_rows", "n_draws"), [(1, 256), (3, 30_000), (1000, 1000)])
-def test_counts_do_not_depend_on_the_kernel_that_draws_them(n_rows, n_draws, monkeypatch, seed):
-    found = []
-    for few, many in (np.inf, np.inf), (0, np.inf), (0, 0):
-        monkeypatch.setattr(sampling, "_FEW_ROWS", few)
-        monkeypatch.setattr(sampling, "_MANY_ROWS", many)
-        found.append(sampling.Sampling(seed, n_rows, n_draws).counts(2, np.full(n_rows, np.nan)))
-    assert found[0].sum() == n_draws
-    np.testing.assert_array_equal(found[1], found[0])
-    np.testing.assert_array_equal(found[2], found[0])
-
 
 N_ROWS = 90
 Y = np.zeros((N_ROWS, 1))
@@ -103,3 +91,19 @@ def test_a_few_rows_are_drawn_without_a_pass_over_the_table():
     tracemalloc.stop()
     assert 2500 < len(rows) <= 2560
     assert peak < 10**7
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_draws", "fields", "checksum"),
+    [
+        (90, 90, {}, 1844270771),
+        (30_000, 30_000, {}, 26198848),
+        (400_000, 400_000, {}, 1975981731),
+        (90, 90, {"weights": np.arange(90) % 4 * 1.5}, 3315985394),
+        (90, 22, {"groups": GROUPS}, 3187895910),
+        (90, 30, {"repeats_rows": False}, 874703367),
+    ],
+)
+def test_a_seed_draws_the_rows_that_it_drew_in_release_0_3(n_rows, n_draws, fields, checksum):
+    rows = sampling.Sampling(7, n_rows, n_draws, **fields).drawn(3)
+    assert zlib.crc32(rows.astype("<i4")) == checksum

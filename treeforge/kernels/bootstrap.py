@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from treeforge._jit.compile import brief_kernel, inline, kernel
-from treeforge._jit.memory import F64s, I32s, U8s
+from treeforge._jit.compile import inline, kernel
+from treeforge._jit.memory import F64s, I32s
 from treeforge._jit.scalars import below, pick, random_bits
 from treeforge._jit.simd import splat, store
 
@@ -27,9 +27,10 @@ def _add_up(weights: F64s, running: F64s) -> float:
 
 @inline
 def _add_up_kept(seed: int, n_draws: int, weights: F64s, running: F64s) -> float:
-    """Set aside at random the rows that expect over one draw, and would seldom be left out.
+    """Cumulative weights, after some heavy rows are dropped at random so that they are out of bag.
 
-    Their weight rises by as much when they are kept, so they expect as many draws as before.
+    A row is heavy if it expects over one draw. Its weight is divided by its chance to be kept, so
+    it expects as many draws as before.
     """
     one_draw, total = _add_up(weights, running) / n_draws, 0.0
     for row in range(len(weights)):
@@ -71,43 +72,13 @@ def draw_by_weight(
         counts[row] += 1.0
 
 
-@inline
-def _drawn_row(seed: int, draw: int, n_rows: int) -> int:
-    return below(random_bits(seed, draw), n_rows)
-
-
-@inline
-def _draw_evenly(seed: int, n_draws: int, counts: F64s) -> None:
-    for row in range(len(counts)):
-        counts[row] = 0.0
-    for draw in range(n_draws):
-        counts[_drawn_row(seed, draw, len(counts))] += 1.0
-
-
 @kernel
 def draw_counts(seed: int, n_draws: int, counts: F64s) -> None:
     """Fill `counts`. All rows are equally likely."""
-    _draw_evenly(seed, n_draws, counts)
-
-
-@brief_kernel
-def draw_few_counts(seed: int, n_draws: int, counts: F64s) -> None:
-    """The same for so few rows that threads would lose more by handing over the GIL."""
-    _draw_evenly(seed, n_draws, counts)
-
-
-@kernel
-def draw_many_counts(seed: int, n_draws: int, tally: U8s, counts: F64s) -> None:
-    """The same for more rows than the cache holds floats. `tally` has a zero byte for each."""
     for row in range(len(counts)):
         counts[row] = 0.0
     for draw in range(n_draws):
-        row = _drawn_row(seed, draw, len(counts))
-        tally[row] = tally[row] + 1 & 255
-        if tally[row] == 0:
-            counts[row] += 256.0
-    for row in range(len(counts)):
-        counts[row] += tally[row]
+        counts[below(random_bits(seed, draw), len(counts))] += 1.0
 
 
 @kernel

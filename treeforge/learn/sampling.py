@@ -1,4 +1,7 @@
-"""Which rows each tree of an ensemble sees. Tree number k's draw depends only on the seed and k."""
+"""Which rows each tree of an ensemble sees. Tree number k's draw depends only on the seed and k.
+
+A saved model keeps its seed in place of these rows, so an existing way to draw must never change.
+"""
 
 import math
 from dataclasses import dataclass, fields
@@ -11,8 +14,6 @@ from treeforge.kernels.bootstrap import (
     LEFT_OUT_SHARE,
     draw_by_weight,
     draw_counts,
-    draw_few_counts,
-    draw_many_counts,
     keep_at_random,
     list_drawn,
 )
@@ -25,7 +26,6 @@ BY_ROW = ("weights", "factors", "groups", "sample_weight")
 """The fields of a `Sampling` that have a value for each row."""
 
 _BAG, _TREE_OF_BAG, _HONEST_HALF = range(3)
-_FEW_ROWS, _MANY_ROWS = 25_000, 300_000
 _WORD = 2**64
 
 
@@ -110,12 +110,8 @@ class Sampling:
             counts[:], sets_aside = 0.0, int(self.sets_aside)
             guide = np.zeros((1 << size.bit_length()) + 1, np.int32)  # its fractions are exact
             draw_by_weight(seed, n_draws, sets_aside, chances, np.empty(size), guide, counts)
-        elif n_draws + size < _FEW_ROWS:
-            draw_few_counts(seed, n_draws, counts)
-        elif size < _MANY_ROWS:
-            draw_counts(seed, n_draws, counts)
         else:
-            draw_many_counts(seed, n_draws, np.zeros(size, np.uint8), counts)
+            draw_counts(seed, n_draws, counts)
 
     def _draw_distinct(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
         (size, chances), generator = self._units, self._generator(tree, ROWS)
