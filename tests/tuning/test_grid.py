@@ -11,10 +11,10 @@ from treeforge.learn.growing import grow_forest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import encode
+from treeforge.learn.tuning.assembling import shrink
 from treeforge.learn.tuning.choosing import optimism
 from treeforge.learn.tuning.grid import Grid, predict_cut_back
 from treeforge.learn.tuning.panel import Judged, Panel, deal_blocks
-from treeforge.learn.tuning.shrinkage import shrink
 from treeforge.learn.tuning.task import SHRINKAGES
 from treeforge.model.fitted import Model
 from treeforge.model.packing import unpack

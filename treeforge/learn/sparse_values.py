@@ -1,4 +1,4 @@
-"""A tree apart from its values, so that reshaping it takes no table of nodes × classes."""
+"""Set a tree's values aside while it is pruned, so that no table of nodes × classes is needed."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +13,7 @@ from treeforge.model.tree import Tree
 
 @dataclass(frozen=True, eq=False)
 class SparseValues:
-    """Values by number. Each is `count` non-zero columns and their values, from `start` on."""
+    """By node of the original tree: `count` non-zero columns and their values, from `start` on."""
 
     start: NDArray[Any]
     count: NDArray[Any]
@@ -31,7 +31,7 @@ def _entry_arrays(count: NDArray[Any], column: NDArray[Any], value: NDArray[Any]
 
 
 def detach_values(forest: Forest) -> tuple[Tree, SparseValues]:
-    """One fully recorded tree whose nodes hold only the number of their value; and those."""
+    """A fully recorded tree with each node's own number as its value, and the real values."""
     arrays, size = forest.arrays, forest.node_count
     numbers = _entry_arrays(np.ones(size), np.zeros(size), np.arange(float(size)))
     count = arrays["entry_count"].astype(np.int64)
@@ -44,7 +44,7 @@ def detach_values(forest: Forest) -> tuple[Tree, SparseValues]:
 
 
 def attach_values(tree: Tree, entries: SparseValues, like: Forest) -> Forest:
-    """The tree with the values that it numbers, as a tree for the same task as `like`."""
+    """The inverse of `detach_values`, also after nodes were removed. `like` gives the task."""
     numbers = tree.flat_value[:, 0].astype(np.intp)
     count = entries.count[numbers]
     places = runs(entries.start[numbers], count)

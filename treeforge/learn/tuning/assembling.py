@@ -1,4 +1,4 @@
-"""Grow the chosen forests, only as deep as they are kept, and make one forest of their sum."""
+"""Grow the chosen forests, shrink their values, and make one forest of their sum."""
 
 import math
 from collections.abc import Iterator
@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.kernels.trees import RECORDED
+from treeforge.kernels.tuning.grid import shrink_nodes
 from treeforge.learn.out_of_bag import add_up_trees
 from treeforge.learn.training import Training
 from treeforge.learn.tuning.choosing import Choice
 from treeforge.learn.tuning.grid import Floats
 from treeforge.learn.tuning.residuals import after_forest
-from treeforge.learn.tuning.shrinkage import recorded_values, shrink
 from treeforge.learn.tuning.task import Task
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Arrays, Forest, join_arrays
-from treeforge.model.nodes import with_values
+from treeforge.model.nodes import summarise, with_values
 
 _SIZE_GROWTH = 1.25
 _SCALED_NODES = 1 << 20
@@ -28,9 +29,28 @@ class Assembly(NamedTuple):
 
     forest: Forest
     choices: list[Choice]
-    """As they were grown."""
+    """With the sizes that were in fact grown."""
     means: Floats
     votes: NDArray[np.int32]
+
+
+def recorded_values(forest: Forest, shrinkage: float = 0.0) -> NDArray[np.float64]:
+    """A row for each record. A step from a parent of weight w counts w / (w + shrinkage) of itself.
+
+    This is hierarchical shrinkage (Agarwal et al. 2022). A node's new value is a weighted mean of
+    those on its path, and siblings give their common ancestors the same weights. So shares stay
+    shares, and monotonic trees stay monotonic.
+    """
+    nodes = summarise(forest)
+    withheld = np.zeros(len(nodes.value))
+    for tree in range(len(forest) if shrinkage else 0):
+        shrink_nodes(nodes, tree, shrinkage, withheld)
+    return nodes.value.reshape(-1, forest.width)[forest.arrays["flags"] & RECORDED != 0]
+
+
+def shrink(forest: Forest, shrinkage: float) -> Forest:
+    """The forest after hierarchical shrinkage."""
+    return with_values(forest, recorded_values(forest, shrinkage)) if shrinkage else forest
 
 
 def _grow(task: Task, training: Training, choice: Choice, first: int) -> Forest:
