@@ -1,5 +1,6 @@
 """Filled leaves, a forest's weights on its rows and the little bags' variance, done naively."""
 
+import pickle
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -12,7 +13,9 @@ from scipy import stats
 
 from treeforge import RandomForestRegressor
 from treeforge.data.source import bind
+from treeforge.estimators.record import FitRecord
 from treeforge.estimators.sampling import plan_little_bags
+from treeforge.explain import shap_values
 from treeforge.learn import leaves as leaves_module
 from treeforge.learn.growing import grow_forest
 from treeforge.learn.leaves import fill_leaves, record_depths, variance_of_mean
@@ -234,3 +237,15 @@ def test_standard_errors_cover_the_true_mean(copies):
         scores.append(errors / variance_of_mean(model, Query.of(model, source), 2) ** 0.5)
     assert np.mean(np.abs(scores) < 1.96) > 0.9
     assert np.std(scores) > 0.7  # nor are the errors much overstated
+
+
+@pytest.mark.parametrize("style", ["subset", "multiway"])
+def test_a_filled_forest_is_scored_and_explained_like_any_other(style):
+    X, y = table(0)
+    model = grow(X, y, categorical_split=style).fill(y[:, None])
+    estimator, new = RandomForestRegressor().adopt(FitRecord(model)), table(1, 3000)[0]
+    expected = estimator.predict(new)
+    scorer = pickle.loads(pickle.dumps(estimator)).scorer()
+    assert_array_equal([*map(scorer.predict_one, new[:50].to_dict("records"))], expected[:50])
+    shap = shap_values(estimator, new[:50])
+    assert_allclose(shap.values.sum(axis=1) + shap.base_values, expected[:50])

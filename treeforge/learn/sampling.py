@@ -60,7 +60,7 @@ class Sampling:
     is_honest: bool = False
     """Whether half of the rows or groups that a tree draws shape it, and the others fill it."""
     bag_size: int = 1
-    """If above 1, so many trees in a row draw from one half of the rows or groups: a little bag.
+    """The trees in a little bag. If there are several, they share one half of the rows or groups.
 
     They draw without replacement, and all rows or groups with any weight are equally likely.
     """
@@ -181,8 +181,8 @@ class Sampling:
             return np.arange(self.n_rows, dtype=np.int32)
         if not (self.repeats_rows or self.bag_size > 1) and self.weights is self.groups is None:
             # As `_draw_distinct`. NumPy draws a few of many rows without a pass over them all.
-            rows = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False)
-            return np.sort(rows).astype(np.int32)
+            chosen = self._generator(tree, ROWS).choice(self.n_rows, self.n_draws, False)
+            return np.sort(chosen).astype(np.int32)
         counts = self.counts(tree)
         rows = np.empty(int(counts.sum()) + 8, np.int32)
         list_drawn(counts, rows)
@@ -200,8 +200,9 @@ class Sampling:
         by_row = {name: getattr(self, name) for name in BY_ROW}
         own = {field.name: getattr(self, field.name) for field in fields(Sampling)}
         own |= {name: array[rows] for name, array in by_row.items() if array is not None}
+        own["n_rows"] = len(rows)
         listed = np.split(places.astype(np.int32), np.cumsum([*map(len, drawn[:-1])], dtype=int))
-        return rows, _ListedSampling(**own | {"n_rows": len(rows)}, listed=tuple(listed))
+        return rows, _ListedSampling(**own, listed=tuple(listed))
 
     def left_out(self, tree: int) -> NDArray[np.int64]:
         """The rows that the tree never drew."""
