@@ -132,7 +132,7 @@ def test_narrowing_keeps_the_larger_sizes(case):
 def test_a_shrunk_forest_is_sound_and_predicts_the_shrunk_values(case):
     model = Model(case.training.schema, shrink(case.forest, 5.0), case.training.classes)
     validate(model)
-    found = predictor_of(model).means(case.training.source)
+    found = predictor_of(model).answers(case.training.source)
     assert_allclose(found, case.values(2, 5.0).mean(axis=0), atol=1e-12)
 
 
