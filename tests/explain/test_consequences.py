@@ -77,6 +77,13 @@ def test_harmless_changes_are_not_broken(model, rows):
     model.predict(rows)
 
 
+def test_zeros_are_broken_where_training_had_few():
+    X, y = sales(0)
+    X.loc[:9, "price"] = 0
+    model = RandomForestRegressor(3).fit(X, y)
+    assert check_data(model, NEW.assign(price=0)).loc["price", "broken"]
+
+
 def test_shift_is_the_population_stability_index(model):
     old = sales(0)[0]
     assert check_data(model, old)["shift"].max() < 1e-9

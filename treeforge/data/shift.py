@@ -93,15 +93,15 @@ def is_off_scale(trained: Summary, found: Summary, position: int) -> bool:
         return False
     new = found.deciles[0, :, position]
     with np.errstate(all="ignore"):
-        step, width = (
-            found.low[position] - trained.high[position],
-            np.ptp(trained.figures[:2, position]),
-        )
-        counts_on = step == 1 or 0 <= step <= _NEXT_STEP * width  # as a number of days would
-        if not counts_on and _is_far(*trained.figures[:2, position], new[len(new) // 2]):
+        low, high = trained.figures[:2, position]
+        step = found.low[position] - high
+        counts_on = step == 1 or 0 <= step <= _NEXT_STEP * (high - low)  # as a number of days would
+        if not counts_on and _is_far(low, high, new[len(new) // 2]):
             return True
         if trained.deciles is None:
             return False
+        if found.low[position] == found.high[position] == 0:  # a default, where 0 was rare
+            return bool(trained.deciles[0, 0, position] > 0)
         most_uneven = _MOST_UNEVEN_COUNTER if counts_on else _MOST_UNEVEN
         return _is_rescaled(trained.deciles[0, :, position], new, most_uneven)
 

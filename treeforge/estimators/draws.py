@@ -136,4 +136,4 @@ class DrawingEstimator(TreeEstimator):
                 "oob_score=True and no metric is given."
             )
         index = pd.RangeIndex(1, len(scores) + 1, name="n_estimators")
-        return pd.Series(scores, index, name=judge.name)
+        return pd.Series(scores, index, name=judge.title)

@@ -16,7 +16,6 @@ from sklearn.utils.validation import has_fit_parameter
 from treeforge.data.containers import as_array, is_frame, is_sparse, open_table
 from treeforge.data.names import match_columns
 from treeforge.data.schema import Schema
-from treeforge.estimators.base import TreeEstimator
 from treeforge.learn.out_of_bag import OutOfBag
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
@@ -82,7 +81,7 @@ def member_targets(template: Any, training: Training) -> tuple[NDArray[Any], NDA
     if training.classes is None:
         return y, None
     (classes,) = training.classes
-    labels = classes if isinstance(template, TreeEstimator) else np.arange(len(classes))
+    labels = classes if hasattr(template, "tree_parameters") else np.arange(len(classes))
     return labels[y], labels
 
 

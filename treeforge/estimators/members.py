@@ -90,7 +90,7 @@ def merge_members(members: list[Any], hard_voting: bool) -> Model:
     forest = join(model.forest for model in models)
     positives = {model.positive_class for model in models}
     positive = positives.pop() if len(positives) == 1 else None
-    traits = shared_traits(models) | {"positive_class": positive}
+    traits: dict[str, Any] = shared_traits(models) | {"positive_class": positive}
     return Model(first.schema, forest, first.classes, hard_voting, **traits)
 
 

@@ -124,7 +124,7 @@ def choose_by_error(
             totals[name] += _weight_sums(weights)
     if not sums:
         raise ValueError("No fold of cv holds out a row of positive weight.")
-    columns = {}
+    columns: Columns = {}
     for name in sums:  # the last one chooses
         error, spread = _mean_and_error(sums[name], totals[name])
         columns |= {name: error} | ({} if standard_errors is None else {f"{name}_se": spread})

@@ -112,7 +112,7 @@ def make_plan(task: Task) -> Plan:
     is_one_group = groups is not None and np.count_nonzero(np.bincount(groups, weights)) == 1
     is_unjudged = n_rows < MIN_ROWS or (is_one_group and not task.judged.is_validation)
     if task.residual_forests:
-        return _with_given_forests(task, is_unjudged)
+        return _with_given_forests(task, bool(is_unjudged))
     if is_unjudged:
         return _untuned(task)
     alone, first = _limits(task, _ONLY, 1.0, []), _limits(task, _FIRST, 0.5, [])
