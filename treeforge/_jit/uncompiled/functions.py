@@ -102,6 +102,11 @@ def as_helper(function: Any) -> Any:
     return helper
 
 
+def as_generic_helper(function: Any) -> Any:
+    """As `as_helper`, for a function that takes its arguments as they come."""
+    return functools.wraps(function)(lambda *args: _body(function)(*args))
+
+
 def as_entry_point(function: Any) -> Callable[..., Any]:
     """`function` for Python to call."""
 
