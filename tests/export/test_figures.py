@@ -91,7 +91,7 @@ def test_a_tuned_forests_shrunk_figures_say_so():
 
 def test_views_follow_the_decision_threshold():
     y = IS_BAD.astype(int)
-    model = tf.DecisionTreeClassifier(max_depth=1).fit(X, y).model_.with_threshold(0.1)
+    model = tf.DecisionTreeClassifier(max_depth=1).fit(X, y).model_.with_decision(0.1, 1)
     rules, risk = to_rules(model, X, y), y[X["rate"] > 13].mean()
     assert rules["prediction"].tolist() == [0, 1]
     assert list(rules.loc[2, ["probability", "accuracy"]]) == pytest.approx([risk, risk])

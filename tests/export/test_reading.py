@@ -78,7 +78,7 @@ def test_the_decision_threshold_ships(database, estimator):
     fitted = estimator.fit(X, rng.random(200) < X["a"])
     chances = fitted.predict_proba(X)[:, 1]
     threshold = chances[chances > 0].min()  # some rows lie exactly on it
-    model, expected = fitted.model_.with_threshold(threshold), (chances >= threshold).tolist()
+    model, expected = fitted.model_.with_decision(threshold, 1), (chances >= threshold).tolist()
     database.load(X)
     assert database.select(to_sql(model, database.dialect)) == expected
     assert run(to_onnx(model), onnx_inputs(model, X))["prediction"].tolist() == expected

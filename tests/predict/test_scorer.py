@@ -246,7 +246,7 @@ def test_the_decision_threshold_counts_from_its_own_value_on():
     model = random_model(0, n_trees=5, n_classes=2)
     shares = batch(model, FRAME)[:, 1]
     for threshold in (0.0, shares[0], np.nextafter(shares[0], 1), 1.0):
-        deciding, expected = model.with_threshold(threshold), (shares >= threshold).tolist()
+        deciding, expected = model.with_decision(threshold, 1), (shares >= threshold).tolist()
         assert list(map(Scorer(deciding).predict_one, RECORDS)) == expected
         assert predict_source(deciding, bind(SCHEMA, FRAME)).tolist() == expected
     assert predict_source(model, bind(SCHEMA, FRAME)).tolist() == (shares > 0.5).tolist()

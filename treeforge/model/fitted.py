@@ -109,10 +109,6 @@ class Model:
         vars(model)["derived"] = self.derived
         return model
 
-    def with_threshold(self, decision_threshold: float | None) -> "Model":
-        """`with_decision` for the same positive class."""
-        return self.with_decision(decision_threshold, self.positive_class)
-
     def with_finish(self, function: Callable[[Any], Any]) -> "Model":
         """The same trees, finished by `function` of one row's mean. See `Finish.trace`."""
         return replace(self, finish=Finish.trace(function, self.forest.width))

@@ -99,11 +99,19 @@ class Predictor:
         row_cells = max(n_results, n_cells, self._row_effort // _EFFORT_PER_CELL)
         for_row_ranges(work_on_range, source.n_rows, row_cells, n_threads, verbose)
 
-    def _averages(
-        self, source: Source, finish: Finish | None, n_jobs: int | None, verbose: Verbose
+    def answers(
+        self,
+        source: Source,
+        n_jobs: int | None = None,
+        verbose: Verbose = False,
+        finishes: bool = True,
     ) -> NDArray[np.float64]:
+        """Each row's values or probabilities, of shape (rows, `Model.width`)."""
+        finish, walker = self._finish if finishes else None, self.layouts.for_values(source, n_jobs)
         results = np.empty((source.n_rows, self._width if finish is None else finish.width))
-        walker = self.layouts.for_values(source, n_jobs)
+        if finish is None and self._is_tiny(source, walker):  # the closure below adds a tenth
+            walker.average(as_one_tile(source, walker.reads_float32), results, _NO_WINNERS)
+            return results
 
         def work(rows: slice, cells: Any) -> None:
             if finish is None:
@@ -116,19 +124,11 @@ class Predictor:
         self._for_tiles(source, walker, work, self._width, n_jobs, verbose)
         return results
 
-    def answers(
-        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
-    ) -> NDArray[np.float64]:
-        """Each row's values or probabilities, of shape (rows, `Model.width`)."""
-        return self._averages(source, self._finish, n_jobs, verbose)
-
     means = answers
 
-    def raw_means(
-        self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
-    ) -> NDArray[np.float64]:
+    def raw_means(self, source: Source, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The mean of each row's leaves, before `Model.finished`: (rows, `Forest.width`)."""
-        return self._averages(source, None, n_jobs, verbose)
+        return self.answers(source, n_jobs, finishes=False)
 
     def winners(
         self, source: Source, n_jobs: int | None = None, verbose: Verbose = False
@@ -188,6 +188,6 @@ def predict_source(
 ) -> NDArray:
     """The label or value of each row of a table bound to the model's schema."""
     predictor = predictor_of(model)
-    if model.classes is not None and model.n_outputs == 1:
+    if model.classes is not None and len(model.classes) == 1:
         return model.classes[0].take(predictor.winners(source, n_jobs, verbose))
     return model.decide(predictor.answers(source, n_jobs, verbose))
