@@ -14,9 +14,9 @@ from treeforge.kernels.trees import LEAF, MULTIWAY
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.plot import plot_tree, tree_svg
+from treeforge.plot.artists import measure
 from treeforge.plot.layout import tree_scene
 from treeforge.plot.shapes import wrapped
-from treeforge.plot.tree import measure
 
 
 def texts_of(svg):
