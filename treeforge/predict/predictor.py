@@ -124,8 +124,6 @@ class Predictor:
         self._for_tiles(source, walker, work, self._width, n_jobs, verbose)
         return results
 
-    means = answers
-
     def raw_means(self, source: Source, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The mean of each row's leaves, before `Model.finished`: (rows, `Forest.width`)."""
         return self.answers(source, n_jobs, finishes=False)
