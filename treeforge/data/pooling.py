@@ -12,7 +12,9 @@ from treeforge.data.names import training_names
 from treeforge.data.scalars import match_key
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import open_source
-from treeforge.data.summary import merge, summarize
+from treeforge.data.summary import deciles_of, merge, summarize
+
+_SAMPLED_ROWS = 4096
 
 
 def learn_part(X: Any, chosen: Collection[Any], declared: bool) -> Schema:
@@ -42,9 +44,14 @@ def pool(schema: Schema, parts: Sequence[Schema], settled: Collection[Any]) -> S
             summary.figures[:2, position] = present[[0, -1]] if len(present) else np.nan
     undeclared = {k: c for k, c in enumerate(columns) if c.is_coded and c.name not in settled}
     for position, (column, values) in reread_text(undeclared).items():
-        is_missing = np.isnan(values)
+        rows = np.array(columns[position].counts)
         summary.figures[:2, position] = np.fmin.reduce(values), np.fmax.reduce(values)
-        summary.figures[2, position] += np.dot(is_missing, columns[position].counts)
+        summary.figures[2, position] += rows[np.isnan(values)].sum()
+        if summary.deciles is not None:
+            spaced = np.linspace(0, rows.sum(), _SAMPLED_ROWS, endpoint=False)
+            order = np.argsort(values)
+            sample = values[order[np.searchsorted(rows[order].cumsum(), spaced, side="right")]]
+            summary.deciles[:, :, position] = deciles_of(sample[:, None])[:, :, 0]
         columns[position] = column
     return replace(schema, columns=tuple(columns), summary=summary)
 

@@ -368,7 +368,3 @@ def _choice(name: Any, shown: dict[Any, str | None], given: str | None) -> str |
         return None
     others = set(filter(None, shown.values()))
     return shown[name] or given or (others.pop() if len(others) == 1 else None)
-
-
-class QuantityError(ValueError):
-    """No longer raised."""
