@@ -18,6 +18,7 @@ _MOST_RARE = 0.05
 _MISSING_GROWTH = 5
 _DOUBTFUL_SHARE = 0.3  # of a glimpse, which may understate a half
 _WATCHED_ROWS = 16
+_MOST_UNMERGED = 32  # merging many summaries at once costs much less for each
 _VALUES_KEPT = 256
 _EXAMPLES = 3
 _COMPARED_CELLS = 1 << 18
@@ -28,10 +29,21 @@ class DataCheck:
 
     def __init__(self, schema: Schema) -> None:
         self.schema, n_columns = schema, len(schema.columns)
-        self._summary = Summary(0, np.array([[nan], [nan], [0]]).repeat(n_columns, axis=1))
+        self._summaries = [Summary(0, np.array([[nan], [nan], [0]]).repeat(n_columns, axis=1))]
         self._n_unseen, self._n_outside = np.zeros((2, n_columns))
         self._unseen: dict[int, Counter[Any]] = {}
         self._has_commonest = np.zeros(n_columns, bool)
+
+    @property
+    def _summary(self) -> Summary:
+        if len(self._summaries) > 1:
+            self._summaries = [merge(self._summaries)]
+        return self._summaries[0]
+
+    def _add_summary(self, summary: Summary) -> None:
+        self._summaries.append(summary)
+        if len(self._summaries) > _MOST_UNMERGED:
+            self._summaries = [self._summary]
 
     @property
     def n_rows(self) -> int:
@@ -59,12 +71,12 @@ class DataCheck:
                 found.n_missing[position] -= unseen
         if self.schema.summary:
             self._n_outside += _count_outside(self.schema, self.schema.summary, found, block)
-        self._summary = merge([self._summary, found])
+        self._add_summary(found)
         return encoded
 
     def merge(self, other: "DataCheck") -> None:
         """Add the rows that another check of the same model has counted."""
-        self._summary = merge([self._summary, other._summary])
+        self._add_summary(other._summary)
         self._n_unseen += other._n_unseen
         self._n_outside += other._n_outside
         self._has_commonest |= other._has_commonest
