@@ -53,7 +53,11 @@ CASES = {
     "exponential": (Y, np.exp, False),
     "isolation": (Y + 8, lambda mean: -(2 ** (-mean / 7.3)), False),
     "effect": (np.column_stack([Y * W, W, Y * W, W]), effect, True),
-    "two-answers": (Y, lambda mean: (abs(mean) / 3, np.sqrt(mean * mean + 1)), True),
+    "two-answers": (
+        Y,
+        lambda mean: (abs(mean).clip(0.1, np.inf) / 3, np.sqrt(mean * mean + 1)),
+        True,
+    ),
     "two-classes": (classes(2), calibration(2), False),
     "five-classes": (classes(5), calibration(5), False),
     "many-classes": (classes(120), calibration(120), False),
@@ -203,11 +207,13 @@ def test_partial_dependence_averages_the_answers(case):
     np.testing.assert_allclose(mean["prediction"], np.average(curves, 0, weights))
 
 
-def test_permutation_importance_judges_the_answers():
+def test_out_of_bag_estimates_judge_the_answers():
     plain = RandomForestRegressor(40, max_depth=4, oob_score=True).fit(X, Y)
     forest = with_model(plain, plain.model_.with_finish(CASES["clip"][1]))
     found = explain.oob_permutation_importance(forest, X, Y)
-    assert found.baseline == pytest.approx(np.mean((plain.oob_prediction_.clip(-0.5, 1) - Y) ** 2))
+    error = np.mean((plain.oob_prediction_.clip(-0.5, 1) - Y) ** 2)
+    assert found.baseline == pytest.approx(error)
+    assert forest.oob_curve(X, Y).iloc[-1] == pytest.approx(1 - error / Y.var())
 
 
 def test_one_tree_shows_what_it_would_answer_alone(case):
@@ -257,7 +263,13 @@ def test_indexing_powers_and_assignment():
     def function(mean):
         twice = mean[[2, 0]]
         twice *= 2
-        return twice, mean[-1] ** 3, mean[:2] ** 1.5, np.sum(mean[::-1]), mean
+        return (
+            twice,
+            mean[:2] ** 1.5,
+            np.sum(mean[::-1]),
+            mean,
+            *((-mean) ** n for n in (3, 2.0, -1)),
+        )
 
     means = RNG.random((500, 3))
     expected = [np.hstack(function(mean)) for mean in means]
@@ -272,6 +284,7 @@ def test_indexing_powers_and_assignment():
         (lambda mean: np.where(mean, 0, 1), "not where"),
         (lambda mean: float(mean[0]), "cannot branch"),
         (lambda mean: mean + np.ones(2), r"lengths \[3, 2\]"),
+        (lambda mean: mean ** np.array([2, 3, 0.5]), "not power"),
         (lambda mean: 1.0, "from the mean"),
     ],
 )

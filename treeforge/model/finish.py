@@ -7,6 +7,7 @@ traced from.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -220,12 +221,14 @@ class _Traced(NDArrayOperatorsMixin):
                 return np.maximum(x, -x)
             case ["square", x]:
                 return x * x
-            case ["power", _Traced() as x, int(power)] if 0 < power <= MAX_STEPS:
-                return math.prod([x] * (power - 1), start=x)
+            case ["power", _Traced() as x, Real() as power] if power in range(-99, 100):
+                product = math.prod([x] * abs(int(float(power))))  # also of negative numbers
+                return product if float(power) >= 0 else 1 / product
             case ["power", base, power] if isinstance(base, _Traced) != isinstance(power, _Traced):
-                if isinstance(base, _Traced):
+                if not isinstance(base, _Traced):
+                    return np.exp(power * logs(base))
+                if np.all(np.mod(power, 1)):  # then NumPy too has no power of a negative number
                     return np.exp(np.log(base) * power)
-                return np.exp(power * logs(base))
         raise TypeError(f"{_ALLOWED}; not {name}.")
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
