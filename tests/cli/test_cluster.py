@@ -35,9 +35,9 @@ def test_a_failure_on_the_cluster_leaves_no_output(run, attempt, people, schedul
     assert "'age' holds 'old'" in attempt(f"predict m parts -o out {scheduler}").err
     assert "needs Parquet" in attempt(f"predict m people.csv -o out {scheduler}").err
     assert "exists" in attempt(f"predict m parts -o people.csv {scheduler}").err
-    people.assign(since=None).to_parquet("parts/1.parquet")
+    people.assign(age=4000).to_parquet("parts/1.parquet")
     people[:50].to_parquet("parts/2.parquet")
-    assert "'since' is mostly missing" in attempt(f"predict m parts -o out {scheduler}").err
+    assert "'age' has a median of" in attempt(f"predict m parts -o out {scheduler}").err
     assert set(Path().iterdir()) == before
 
 
