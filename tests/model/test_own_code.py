@@ -12,8 +12,7 @@ from tests.model.frozen.make import FOLDER
 from tests.model.test_file import header_of, rewrite
 from treeforge import RandomForestClassifier, RandomForestRegressor, Scorer, export, load
 from treeforge.estimators.record import extra
-from treeforge.kernels.criteria import CRITERIA
-from treeforge.kernels.criteria.gini import Gini
+from treeforge.kernels.criteria import CRITERIA, criterion_named
 
 X = np.random.default_rng(0).normal(size=(80, 3))
 
@@ -59,7 +58,7 @@ def test_a_subclass_that_predicts_by_its_own_code_is_refused(tmp_path):
 def test_a_forest_of_a_users_criterion_works_in_a_process_that_lacks_it(tmp_path, monkeypatch):
     monkeypatch.setitem(CRITERIA, "mine", None)  # so that it is forgotten afterwards
 
-    class Mine(Gini):
+    class Mine(type(criterion_named("gini"))):
         name = "mine"
 
     forest = RandomForestClassifier(4, criterion="mine").fit(X, X[:, 0] * X[:, 1] > 0)

@@ -15,7 +15,6 @@ from treeforge.estimators.parameters import check_values, integer
 from treeforge.estimators.validating import cross_validation, validation_set
 from treeforge.estimators.weights import row_weights
 from treeforge.kernels.criteria import criterion_named
-from treeforge.kernels.criteria.entropy import Entropy
 from treeforge.learn.held_out import Loss, measure, reduce_errors
 from treeforge.learn.metrics import Metric
 from treeforge.learn.pruning import COSTS, Path, weakest_links
@@ -45,7 +44,7 @@ class PrunableTree(TreeEstimator):
         """
         tree = self.model_.tree()
         rate = (
-            Entropy().impurity(tree.flat_value) / tree.n_outputs
+            criterion_named("entropy").impurity(tree.flat_value) / tree.n_outputs
             if self._is_classifier
             else tree.impurity
         )

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.kernels.criteria import ClassCriterion, NumberCriterion, criterion_named
-from treeforge.kernels.criteria.entropy import Entropy
-from treeforge.kernels.criteria.gini import Gini
 
 Floats = NDArray[np.float64]
 CLASS_MEASURES = (
@@ -51,17 +49,19 @@ def _of_classes(
         after = np.mean([sizes @ impurity(table / divisors) for table in counts]) / sizes.sum()
         return float(before), float(after)
 
-    entropy, conditional_entropy = before_and_after(Entropy().impurity)
+    entropy, conditional_entropy = before_and_after(criterion_named("entropy").impurity)
     before, after = before_and_after(criterion.impurity)
     gain = placed * (entropy - conditional_entropy)
-    information = Entropy().impurity(np.append(placed * sizes / sizes.sum(), 1 - placed))
+    information = criterion_named("entropy").impurity(
+        np.append(placed * sizes / sizes.sum(), 1 - placed)
+    )
     return {
         "counts": counts[0].tolist() if len(counts) == 1 else [part.tolist() for part in counts],
         "conditional_entropy": conditional_entropy,
         "gain": gain,
         "split_information": information,
         "gain_ratio": gain / information if information > 0 else 0.0,
-        "gini": before_and_after(Gini().impurity)[1],
+        "gini": before_and_after(criterion_named("gini").impurity)[1],
         "decrease": placed * (before - after),
     }
 
