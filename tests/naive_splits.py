@@ -21,6 +21,8 @@ def _column_cost(criterion, y, weights):
         return weights @ (y - mean) ** 2
     if criterion == "poisson":
         return weights @ (y * np.log(np.where(y > 0, y / mean, 1))) if mean > 0 else np.inf
+    if criterion == "gamma":
+        return weights @ np.log(mean / y)
     order = np.argsort(y)
     median = y[order][np.searchsorted(weights[order].cumsum(), whole / 2)]
     return weights @ np.abs(y - median)

@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 import treeforge as tf
 from tests.tables import assert_same_trees
-from treeforge.kernels.criteria import entropy
-from treeforge.learn import builder, plan
+from treeforge.kernels.criteria import deviance
+from treeforge.learn import builder, wiring
 
 CLASSIFIERS = [
     tf.DecisionTreeClassifier(),
@@ -51,8 +51,8 @@ def test_the_sweep_for_many_classes_finds_the_same_cuts(estimator, is_weighted, 
         y = np.c_[y, y // 5]
     weights = random.random(1500) + 0.5 if is_weighted else None
     found = clone(estimator).fit(X, y, weights)
-    monkeypatch.setattr(builder, "plan_for", plan.Plan)
-    monkeypatch.setattr(entropy, "FEW_CLASSES", 10**6)
+    monkeypatch.setattr(builder, "wiring_for", wiring.Wiring)
+    monkeypatch.setattr(deviance, "FEW_CLASSES", 10**6)
     assert_same_trees(found, clone(estimator).fit(X, y, weights))
 
 

@@ -31,10 +31,12 @@ def test_the_ranks_of_distinct_values(n_rows, seed):
     columns = rank_columns(*encode_training(X), n_threads=2)
     for feature, x in enumerate(X.T):
         distinct, ranks = np.unique(x, return_inverse=True)
-        stored = columns.ranks[columns.rank_start[feature] :][
-            : n_rows << columns.rank_shift[feature]
-        ]
-        found = stored.view(f"<u{1 << columns.rank_shift[feature]}")
+        stored = columns.ranks.reshape(n_rows, -1)[:, columns.rank_start[feature] :][:, :4]
+        found = stored.copy().view("<u4")[:, 0] & 2**32 - 1 >> columns.spare_bits[feature]
+        bins = columns.bins.reshape(n_rows, -1)[:, feature]
+        edges = columns.edges[feature, : columns.n_bins[feature]]
+        expected = edges.searchsorted(found, "right") - 1 if len(distinct) > 255 else found
+        np.testing.assert_array_equal(bins, expected)
         values = columns.values[columns.value_start[feature] :][: columns.n_values[feature]]
         np.testing.assert_array_equal(found, ranks + 1)
         np.testing.assert_array_equal(values[1:], distinct)

@@ -1,6 +1,4 @@
-"""A new criterion takes one file, this one. And no record of the kernels grows too wide."""
-
-from typing import get_type_hints
+"""A new criterion takes one file, this one."""
 
 import numpy as np
 import pandas as pd
@@ -9,37 +7,15 @@ import pytest
 import treeforge as tf
 from tests import naive_splits
 from tests.learn.test_split_search import check_nodes, make_numbers, make_targets, make_weights
-from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import Struct
-from treeforge.cli.compiling import all_kernels
+from treeforge._jit.generic import generic
 from treeforge.kernels.criteria import CRITERIA, ClassCriterion, criterion_named
-from treeforge.kernels.split.left import left_total, right_weight
-from treeforge.kernels.split.state import Splitter
 
 
-@inline
-def term(weight: float, whole: float) -> float:
-    """A class's part of the cost of a side."""
-    return weight - weight**3 / whole**2
-
-
-@inline
-def measure_cubic(splitter: Splitter) -> None:
-    totals = splitter.totals
-    for index in range(totals.n_values):
-        cost = term(totals.component_total[index], totals.weight)
-        totals.cost += cost / splitter.targets.n_outputs
-
-
-@kernel
-def cubic_gain(splitter: Splitter, sides: int) -> float:
-    totals, left, right, cost = splitter.totals, splitter.left.weight, right_weight(splitter), 0.0
-    for index in range(totals.n_values):
-        on_left = left_total(splitter, index)
-        cost += term(on_left, left)
-        cost += (sides - 1) * term(totals.component_total[index] - on_left, right)
-    before = totals.cost * (left + (sides - 1) * right) / totals.weight
-    return before - cost / splitter.targets.n_outputs
+@generic
+def cubic_divergence(deviation, weight, mean):
+    """That of the convex function mean³."""
+    excess = deviation / weight
+    return deviation * excess * (3.0 * mean + excess)
 
 
 @pytest.fixture
@@ -47,8 +23,7 @@ def cubic(monkeypatch):
     class Cubic(ClassCriterion):
         """The chance that three rows are not all of one class."""
 
-        name = "cubic"
-        measure, gain, scaled_spread = measure_cubic, cubic_gain, "says nothing"
+        name, divergence = "cubic", cubic_divergence
 
         def impurity(self, shares):
             return (shares - shares**3).sum(axis=-1)
@@ -86,13 +61,3 @@ def test_an_unknown_criterion_is_an_error():
         criterion_named("cubic")
     with pytest.raises(ValueError, match=r"'criterion'.*Got 'poisson'"):
         tf.DecisionTreeClassifier(criterion="poisson").fit([[0], [1]], [0, 1])
-
-
-def test_no_record_has_over_25_fields():
-    assert all_kernels()  # which imports them all
-    records, widths = [Struct], {}
-    while records:
-        records += (record := records.pop()).__subclasses__()
-        widths[record.__name__] = len(get_type_hints(record))
-    assert "Splitter" in widths
-    assert {name: width for name, width in widths.items() if width > 25} == {}

@@ -9,6 +9,7 @@ from tests import naive_splits
 from tests.random_trees import naive_child
 from treeforge import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.data.source import bind
+from treeforge.learn import builder, wiring
 
 # criterion, classes (None in regression), outputs
 TASKS = [
@@ -26,6 +27,8 @@ TASKS = [
     ("absolute_error", None, 1),
     ("absolute_error", None, 2),
     ("squared_error", None, 11),
+    ("gamma", None, 1),
+    ("entropy", 40, 1),
 ]
 
 
@@ -36,6 +39,8 @@ def make_targets(rng, signal, task):
         return (noisy.argsort(0).argsort(0) / len(signal)) ** rng.choice([1, 3]) * n_classes // 1
     if criterion == "poisson":
         return rng.poisson(np.exp(noisy.clip(-2, 2))) + (np.arange(len(signal)) == 0)[:, None]
+    if criterion == "gamma":
+        return np.exp(noisy.clip(-5, 5))
     return noisy ** rng.choice([1, 3]) if rng.random() < 0.7 else noisy.round()
 
 
@@ -82,7 +87,10 @@ def check_nodes(model, X, y, weights, max_nodes):
         child = np.array([naive_child(tree, node, value) for value in x])
         is_drawn = np.isnan(x) & (missing == "random")
         found = naive_splits.gain(*task, np.where(is_drawn, -1, child))
-        assert found == pytest.approx(best, abs=1e-9 * cost), f"node {node}, {len(rows)} rows"
+        # Small nodes with whole weights are scanned in float32.
+        is_single = len(rows) <= 2048 and (weights % 1 == 0).all()
+        tie = 1e-9 * cost + 1e-6 * abs(best) * is_single
+        assert found == pytest.approx(best, abs=tie), f"node {node}, {len(rows)} rows"
         if not is_drawn.any():
             waiting += [(each, rows[child == each]) for each in tree.children_of(node)]
 
@@ -91,10 +99,17 @@ def make_limits(rng):
     return [{}, {}, {"min_samples_leaf": 4}, {"min_weight_fraction_leaf": 0.0713}][rng.integers(4)]
 
 
-# Up to 16 and 48 rows are searched by pairs; more by buckets, exact or bounded, and by sorting.
+@pytest.fixture(params=["sorted", "binned"])
+def method(request, monkeypatch):
+    """Nodes of any size take the search that is meant for small ones, or for large ones."""
+    monkeypatch.setattr(builder, "wiring_for", wiring.Wiring)
+    size = 2048 if request.param == "sorted" else 1
+    monkeypatch.setattr(wiring, "_SMALL_NODES", (size, size))
+
+
 @pytest.mark.parametrize("n_rows", [3, 16, 45, 130, 700])
 @pytest.mark.parametrize("task", TASKS, ids=str)
-def test_thresholds(task, n_rows, seed):
+def test_thresholds(task, n_rows, seed, method):
     rng = np.random.default_rng([seed, n_rows, TASKS.index(task)])
     X = make_numbers(rng, n_rows)
     y, weights = make_targets(rng, X[:, 0] * (X[:, 1] > 0), task), make_weights(rng, n_rows)
@@ -113,7 +128,7 @@ def test_large_nodes(task, seed):
 @pytest.mark.parametrize("missing", ["random", "learn"])
 @pytest.mark.parametrize("style", ["one_vs_rest", "subset", "multiway"])
 @pytest.mark.parametrize("task", TASKS, ids=str)
-def test_categories_and_missing_values(task, style, missing, seed):
+def test_categories_and_missing_values(task, style, missing, seed, method):
     if style == "subset" and task[0] == "absolute_error":
         pytest.skip("levels are ordered by their means, which is a heuristic for medians")
     rng = np.random.default_rng([seed, TASKS.index(task), len(style), len(missing)])
@@ -126,6 +141,18 @@ def test_categories_and_missing_values(task, style, missing, seed):
     y, weights = make_targets(rng, signal, task), make_weights(rng, n_rows)
     model = fit(task, X, y, weights, categorical_split=style, missing=missing, **make_limits(rng))
     check_nodes(model, X, y, weights, max_nodes=6)
+
+
+@pytest.mark.parametrize("missing", ["random", "learn"])
+@pytest.mark.parametrize("task", [TASKS[i] for i in (0, 1, 4, 7, 9)], ids=str)
+def test_more_values_than_bins_with_missing_ones(task, missing, seed, method):
+    rng = np.random.default_rng([seed, TASKS.index(task), len(missing)])
+    codes, x = rng.integers(0, 400, 700), rng.normal(size=700)
+    X = pd.DataFrame({"many": codes.astype(str), "number": np.where(x > 1.2, 0, x)})
+    X = X.mask(rng.random(X.shape) < 0.15)
+    y, weights = make_targets(rng, x + 3 * (codes < 9), task), make_weights(rng, 700)
+    model = fit(task, X, y, weights, missing=missing, **make_limits(rng))
+    check_nodes(model, X, y, weights, max_nodes=3)
 
 
 @pytest.mark.parametrize("task", [TASKS[0], TASKS[4], TASKS[7]], ids=str)

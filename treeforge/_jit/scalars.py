@@ -117,6 +117,14 @@ def write_four_bytes(context: Any, builder: Any, signature: Any, args: Any) -> A
     return context.get_dummy_value()
 
 
+@primitive(lambda span, offset: types.int64(span, types.int64))
+def read_four_bytes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`read_four_bytes(bytes, offset)`: the reverse of `write_four_bytes`."""
+    pointer = item_pointer(context, builder, args[0], args[1], 4)
+    word = builder.load(builder.bitcast(pointer, ir.IntType(32).as_pointer()), align=1)
+    return builder.zext(word, WORD)
+
+
 @primitive(lambda span, index: types.none(span, types.int64))
 def prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`prefetch(span, index)`: start to bring this place into the second-level cache."""

@@ -6,7 +6,7 @@ import pkgutil
 from treeforge import kernels
 from treeforge._jit import cache
 from treeforge._jit.compile import KERNELS, Kernel
-from treeforge.learn.strategies import make_all_kernels
+from treeforge.learn.wiring import make_all_kernels
 from treeforge.progress import Progress
 
 

@@ -1,7 +1,7 @@
 """Replace each value by its rank among its column's distinct values.
 
-Ranks start at 1, which leaves 0 free for missing values that are to sort first. Otherwise they rank
-last. A rank takes one, two or four bytes, so that more of a column stays in the cache.
+Ranks start at 1, and missing values rank last. A column of many values also gets a byte for each
+row: one of a few bins of about equal size. Columns are ranked one by one, then stored by row.
 """
 
 import math
@@ -10,7 +10,14 @@ import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I64s, Struct, U8s, U32s
-from treeforge._jit.scalars import bits_float, float_bits, pick, write_four_bytes
+from treeforge._jit.scalars import (
+    bit_length,
+    bits_float,
+    float_bits,
+    pick,
+    read_four_bytes,
+    write_four_bytes,
+)
 from treeforge._jit.simd import (
     as_integers,
     lane_numbers,
@@ -24,10 +31,13 @@ from treeforge._jit.simd import (
     store,
     where,
 )
+from treeforge.kernels.split.data import MAX_BINS, Columns
 from treeforge.kernels.whole_numbers import rounded
 
 _LARGEST = (1 << 63) - 1
 _MOVES_PER_ROW = 16
+_SAMPLE_BITS = 14  # the sizes of bins are judged from a sample of the rows
+_TILE_ROWS = 128
 
 
 class RankedBlock(Struct):
@@ -45,8 +55,12 @@ class RankedBlock(Struct):
     sorted_keys: I64s
     ranks: U32s
     rank_of_number: U32s
-    packed_ranks: U8s
-    rank_shift: I64s  # by column: log2 of the bytes in a rank
+    packed_ranks: U8s  # by column: its ranks, and then its bins if they differ
+    rank_bytes: I64s  # by column
+    max_bins: int  # for the known values
+    n_bins: I64s  # by column
+    edges: U32s  # by column, `max_bins + 2` apart
+    bin_of_rank: U8s
     values: F64s  # by column: a spare place, the distinct values, and NaN if it has missing ones
     n_values: I64s
 
@@ -156,6 +170,29 @@ def _rank_by_order(block: RankedBlock, order: I64s, keys: I64s, mask: int, value
     return rank + 1
 
 
+@inline
+def _fill_bins(block: RankedBlock, values: F64s, edges: U32s, bins: U8s) -> int:
+    """Give each row a bin, and count the bins. A common value gets its own, as do missing ones."""
+    ranks, counts, bin_of_rank = block.ranks, block.rank_of_number, block.bin_of_rank
+    missing, step = (
+        len(values) - math.isnan(values[len(values) - 1]),
+        1 + (block.n_rows >> _SAMPLE_BITS),
+    )
+    n_sampled = n_bins = before = 0
+    for row in range(0, block.n_rows, step):
+        counts[ranks[row]] += 1
+        n_sampled += ranks[row] != missing
+    per_half, previous = (block.max_bins << 31) // (n_sampled + 1), -1
+    for rank in range(1, missing):
+        share = (2 * before + counts[rank]) * per_half >> 32
+        edges[n_bins], n_bins, previous = rank, n_bins + (share != previous), share
+        bin_of_rank[rank], before, counts[rank] = n_bins - 1, before + counts[rank], 0
+    edges[n_bins], bin_of_rank[missing], counts[missing] = missing, n_bins, 0
+    for row in range(block.n_rows):
+        bins[row] = bin_of_rank[ranks[row]]
+    return n_bins + (missing < len(values))
+
+
 @kernel
 def finish_ranking(block: RankedBlock) -> bool:
     """Fill the ranks and values. False means that `order` must come from an indirect sort."""
@@ -173,9 +210,31 @@ def finish_ranking(block: RankedBlock) -> bool:
             count = _rank_by_order(block, order, keys, mask, values)
         else:
             count = _rank_by_counting(block, cells, block.lowest[column], values)
-        shift, ranks = (count > 1 << 8) + (count > 1 << 16), block.ranks
+        size, ranks = bit_length(count - 1) + 7 >> 3, block.ranks
         for row in range(n_rows):
-            write_four_bytes(packed, row << shift, ranks[row])  # the next overwrites the excess
-        block.rank_shift[column], block.n_values[column] = shift, count
-        packed, values = packed[n_rows << shift :], values[count:]
+            write_four_bytes(packed, row * size, ranks[row])  # the next overwrites the excess
+        block.rank_bytes[column], block.n_values[column], block.n_bins[column] = size, count, count
+        packed = packed[n_rows * size :]
+        if count > MAX_BINS:
+            edges = block.edges[column * (block.max_bins + 2) :]
+            block.n_bins[column] = _fill_bins(block, values[:count], edges, packed)
+            packed = packed[n_rows:]
+        values = values[count:]
     return True
+
+
+@kernel
+def store_by_row(
+    columns: Columns, packed: U8s, starts: I64s, first_row: int, stop_row: int
+) -> None:
+    """Fill these rows of `ranks` and `bins`. Each column's part of `packed` is at its start."""
+    row_bytes, bin_bytes = columns.row_bytes, columns.bin_bytes
+    for first in range(first_row, stop_row, _TILE_ROWS):
+        stop = min(first + _TILE_ROWS, stop_row)
+        for feature in range(len(starts)):
+            own, size = packed[starts[feature] :], 39 - columns.spare_bits[feature] >> 3
+            ranks, bins = columns.ranks[columns.rank_start[feature] :], columns.bins[feature:]
+            own_bins = own[columns.n_rows * size * (size > 1) :]
+            for row in range(first, stop):  # the next feature overwrites the excess
+                write_four_bytes(ranks, row * row_bytes, read_four_bytes(own, row * size))
+                bins[row * bin_bytes] = own_bins[row]

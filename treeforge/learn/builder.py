@@ -5,53 +5,65 @@ from typing import Any, Self
 import numpy as np
 
 from treeforge._jit.compile import Kernel
-from treeforge.kernels.criteria import Task, criterion_named
-from treeforge.kernels.criteria.entropy import FEW_CLASSES
+from treeforge.kernels.criteria import criterion_named
 from treeforge.kernels.grow.order import grow_best_first, grow_depth_first
 from treeforge.kernels.grow.state import DONE, FULL, Draft, Grower
-from treeforge.kernels.split.data import Columns, Targets
+from treeforge.kernels.split.data import MAX_BINS, Columns, Targets
+from treeforge.kernels.split.state import Extension
 from treeforge.kernels.trees import TreeArrays
 from treeforge.learn.c45.growing import check_room, make_chooser, row_room, splits_rows
-from treeforge.learn.plan import plan_for
 from treeforge.learn.pruning import prune_forest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
-from treeforge.learn.strategies import Shape
 from treeforge.learn.training import Training
+from treeforge.learn.wiring import Shape, wiring_for
 from treeforge.learn.workspace import enlarge, make_grower, make_room, make_rows
 from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
 from treeforge.threads import Spares, call_interruptibly
 
 _MIN_SHARED_CELLS = 60_000
 """A smaller tree is not cut into subtrees for threads, and its grower serves the next such fit."""
+_LIGHT_WEIGHT = 32
 _ROW_CELLS = 4  # so that a kept grower of a narrow table stays small too
 _NO_DATA = {"columns": Columns(), "targets": Targets()}
 
 _SLOW_NODE_CELLS = 30_000_000  # kernels pause between nodes only, and such a root takes too long
-_SLOW_CELL = 200  # in ordinary cells: without a bound on the gain, in C4.5, or among many classes
+_SLOW_CELL = 200  # in ordinary cells: where features are sorted one by one
+
+
+def _shape_of(training: Training, recipe: Recipe, sampling: Sampling) -> Shape:
+    columns, source, weights = training.columns, training.source, sampling.given_weights
+    is_whole = sampling.has_whole_weights and not (recipe.c45 and splits_rows(training))
+    heaviest = 1.0 if sampling.n_draws is None else max(1.0, sampling.n_draws / sampling.n_rows)
+    if is_whole and weights is not None:
+        heaviest *= weights.max() / (1 if sampling.n_draws is None else min(1, weights.mean()))
+    return Shape(
+        source.n_rows,
+        source.n_columns,
+        source.is_sparse,
+        bool(columns.has_missing),
+        columns.max_category_rank,
+        32 - int(columns.n_values.max() - 1).bit_length(),
+        int(np.minimum(columns.n_bins, MAX_BINS).sum()) // source.n_columns,
+        training.n_classes,
+        is_whole,
+        is_whole and heaviest <= _LIGHT_WEIGHT,
+        training.response and training.response.respond,
+    )
 
 
 class Builder:
     """A context for one fit. It has growers for the threads, and stops them all when it is left."""
 
     def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
-        columns, source = training.columns, training.source
-        criterion = criterion_named(recipe.criterion)
-        shape = Shape(
-            source.n_rows,
-            source.n_columns,
-            source.is_sparse,
-            bool(columns.has_missing),
-            columns.max_category_rank,
-        )
-        is_whole = sampling.has_whole_weights and not (recipe.c45 and splits_rows(training))
-        task = Task(training.n_classes, is_whole)
-        self._data = {"columns": columns, "targets": criterion.targets(training.y, task)}
+        source, criterion = training.source, criterion_named(recipe.criterion)
+        targets = criterion.targets(training.y, training.n_classes)
+        self._data = {"columns": training.columns, "targets": targets}
         self.training, self.sampling = training, sampling
-        self.plan = plan_for(shape, recipe, criterion, task)
-        self.cells = source.n_rows * self.plan.max_features
+        self.wiring = wiring_for(_shape_of(training, recipe, sampling), recipe, criterion)
+        self.cells = source.n_rows * self.wiring.max_features
         self.is_worth_sharing = self.cells >= _MIN_SHARED_CELLS
-        size = source.n_rows * (source.n_columns + sum(task.n_classes) + _ROW_CELLS)
+        size = source.n_rows * (source.n_columns + sum(training.n_classes) + _ROW_CELLS)
         self._keeps_growers = size < _MIN_SHARED_CELLS and not recipe.c45
         self.grow = grow_depth_first if recipe.max_leaf_nodes is None else grow_best_first
         self.growers: Spares[Grower] = Spares()
@@ -66,21 +78,24 @@ class Builder:
         self._is_left = True
         for grower in self.growers.take_all() if self._keeps_growers else ():
             grower.splitter.update(_NO_DATA)
-            self.plan.growers.give_back(grower)
+            grower.splitter.methods.response_state = Extension()
+            self.wiring.growers.give_back(grower)
 
     def new_grower(self, with_rows: bool) -> Grower:
         """A grower; one without rows works on those of another."""
-        plan, training = self.plan, self.training
-        grower = plan.growers.take(self._make_grower, with_rows)
+        wiring, training = self.wiring, self.training
+        grower = wiring.growers.take(self._make_grower, with_rows)
         grower.splitter.update(self._data)
-        if plan.recipe.c45:
-            grower.splitter.chooser = make_chooser(training, plan.recipe.c45, plan.methods)
+        if wiring.recipe.c45:
+            grower.splitter.chooser = make_chooser(training, wiring.recipe.c45)
+        if training.response:
+            grower.splitter.methods.response_state = training.response.make_state()
         return grower
 
     def _make_grower(self, with_rows: bool) -> Grower:
-        grower = make_grower(self.plan)
+        grower = make_grower(self.wiring)
         if with_rows:
-            grower.rows = make_rows(self.plan, row_room(self.training, self.plan.recipe))
+            grower.rows = make_rows(self.wiring, row_room(self.training, self.wiring.recipe))
         return grower
 
     def room_for(self, draft: Draft, n_trees: int) -> TreeArrays:
@@ -92,11 +107,7 @@ class Builder:
 
     def run(self, kernel: Kernel, grower: Grower, batch: Any = None) -> None:
         """Call a growing kernel until it is done, enlarging arrays when it asks."""
-        plan = self.plan
-        has_many_classes = sum(self.training.n_classes) > FEW_CLASSES
-        is_slow = (
-            plan.criterion.scaled_spread == "says nothing" or plan.recipe.c45 or has_many_classes
-        )
+        is_slow = self.wiring.sorts_numbers
         if self.cells * (_SLOW_CELL if is_slow else 1) < _SLOW_NODE_CELLS:
             self._run(kernel, grower, batch)
         else:
@@ -110,12 +121,12 @@ class Builder:
                 make_room(grower)
                 if batch is not None:
                     make_room_for(grower.draft, batch.trees, batch.n_finished)
-        if self.plan.recipe.c45:
-            check_room(self.training, self.plan.recipe, grower.splitter.chooser)
+        if self.wiring.recipe.c45:
+            check_room(self.training, self.wiring.recipe, grower.splitter.chooser)
 
     def forest(self, arrays: Arrays) -> Forest:
         """The grown trees, pruned as the recipe says."""
-        training, recipe = self.training, self.plan.recipe
+        training, recipe = self.training, self.wiring.recipe
         forest = Forest(arrays, training.source.n_columns, training.n_classes, recipe.impurity)
         return prune_forest(forest, recipe.ccp_alpha)
 

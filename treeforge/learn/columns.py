@@ -10,24 +10,31 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, copy_cells
-from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking
+from treeforge.kernels.ranks import RankedBlock, finish_ranking, prepare_ranking, store_by_row
 from treeforge.kernels.split.data import NO_RANK, Columns
 from treeforge.threads import Spares, ordered_map, run_all
 
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
-_SPARE_BYTES = 4  # ranks are read four bytes at a time
+_SPARE_BYTES = 3  # ranks are read and written four bytes at a time
+_BINS = 16, 128  # the fewest and the most, for a column of many values
+_ROWS_PER_BIN = 24
 
 Ranked = tuple[NDArray[Any], ...]
-"""Some columns' ranks, values, rank shifts and numbers of values."""
+"""Some columns' packed ranks, values and edges; and by column its bytes, values and bins."""
+
+
+def _max_bins(n_rows: int) -> int:
+    return min(max(n_rows // _ROWS_PER_BIN, _BINS[0]), _BINS[1])
 
 
 def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
-    block, n_cells = RankedBlock(n_rows=n_rows), n_rows * n_columns
+    block, n_cells = RankedBlock(n_rows=n_rows, max_bins=_max_bins(n_rows)), n_rows * n_columns
     block.allocate({"rank_of_number": 2 * n_rows + 2}, zeroed=True)
-    sizes = dict.fromkeys(("lowest", "lost_bits", "rank_shift", "n_values"), n_columns)
+    sizes = dict.fromkeys(("lowest", "lost_bits", "rank_bytes", "n_values", "n_bins"), n_columns)
+    sizes |= {"edges": n_columns * (block.max_bins + 2), "bin_of_rank": n_rows + 2}
     sizes |= {"cells": n_cells, "order": n_cells, "sorted_keys": n_rows, "ranks": n_rows}
-    sizes |= {"packed_ranks": 4 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
+    sizes |= {"packed_ranks": 5 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
     block.allocate(sizes, sparing=n_cells < _KEPT_CELLS)
     return block
 
@@ -43,10 +50,11 @@ def _rank_block(block: RankedBlock, columns: Any) -> Ranked:
         prepare_ranking(block)
         order[:] = order.argsort(axis=1)
         finish_ranking(block)
-    rank_shift, n_values = block.rank_shift[:n_columns], block.n_values[:n_columns]
-    ranks = block.packed_ranks[: (n_rows << rank_shift).sum()]
-    values = block.values[: n_values.sum()]
-    return ranks, values, rank_shift, n_values
+    sizes, n_values = block.rank_bytes[:n_columns], block.n_values[:n_columns]
+    sizes = n_rows * (sizes + (sizes > 1))
+    edges = block.edges[: n_columns * (block.max_bins + 2)].reshape(n_columns, -1)
+    ranks, values = block.packed_ranks[: sizes.sum()], block.values[: n_values.sum()]
+    return ranks, values, edges, sizes, n_values, block.n_bins[:n_columns]
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -60,30 +68,49 @@ class _Joined:
 
     def __init__(self, n_rows: int, n_columns: int) -> None:
         # Room for the worst case is free until it is written to.
-        self.ranks = np.empty(4 * n_rows * n_columns + _SPARE_BYTES, np.uint8)
+        self.ranks = np.empty(5 * n_rows * n_columns + _SPARE_BYTES, np.uint8)
         self.values = np.empty((n_rows + 1) * n_columns)
         self.by_column = np.empty((4, n_columns), np.int64)
-        self._n_rows, self._filled, self._lock = n_rows, (0, 0), threading.Lock()
+        self.edges = np.empty((n_columns, _max_bins(n_rows) + 2), np.uint32)
+        self._filled, self._lock = (0, 0), threading.Lock()
 
     def add(self, first: int, ranked: Ranked) -> None:
-        ranks, values, rank_shift, n_values = ranked
+        ranks, values, edges, sizes, n_values, n_bins = ranked
         with self._lock:
             rank_at, value_at = self._filled
             self._filled = rank_at + len(ranks), value_at + len(values)
         self.ranks[rank_at : rank_at + len(ranks)] = ranks
         self.values[value_at : value_at + len(values)] = values
         own = self.by_column[:, first : first + len(n_values)]
-        own[0], own[1] = rank_shift, rank_at + _starts(self._n_rows << rank_shift)[:-1]
+        own[0], own[1] = n_bins, rank_at + _starts(sizes)[:-1]
+        self.edges[first : first + len(edges)] = edges
         own[2], own[3] = n_values, value_at + _starts(n_values)[:-1]
 
-    def fields(self) -> dict[str, Any]:
-        n_bytes, n_values = self._filled
-        names = ("rank_shift", "rank_start", "n_values", "value_start")
-        arrays = {"ranks": self.ranks[: n_bytes + _SPARE_BYTES], "values": self.values[:n_values]}
-        return arrays | dict(zip(names, self.by_column, strict=True))
+    def fields(self, n_rows: int) -> dict[str, Any]:
+        """Those of `Columns`, with room for the ranks and bins by row."""
+        n_bins, _, n_values, value_start = self.by_column
+        bits = np.frexp(n_values - 1)[1]
+        rank_start = _starts((bits + 7) // 8)
+        row_bytes = int(rank_start[-2]) + 1 + _SPARE_BYTES
+        ranks = np.empty(n_rows * row_bytes, np.uint8)
+        bin_bytes = row_bytes if bits.max() <= 8 else len(bits)
+        return {
+            "values": self.values[: self._filled[1]],
+            "n_values": n_values,
+            "value_start": value_start,
+            "ranks": ranks,
+            "row_bytes": row_bytes,
+            "rank_start": rank_start,
+            "spare_bits": (32 - bits).astype(np.uint32),
+            "bins": ranks if bits.max() <= 8 else np.empty(n_rows * bin_bytes, np.uint8),
+            "bin_bytes": bin_bytes,
+            "n_bins": n_bins,
+            "edges": self.edges,
+            "n_edges": self.edges.shape[1],
+        }
 
 
-def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
+def _rank_dense(source: Source, n_threads: int) -> Columns:
     n_rows, n_columns = source.n_rows, source.n_columns
     whole = source.block(0, n_rows)
     by_column = whole if isinstance(whole, list) else whole.T
@@ -98,7 +125,17 @@ def _dense_fields(source: Source, n_threads: int) -> dict[str, Any]:
         blocks.give_back(block)
 
     run_all(rank, range(0, n_columns, size), n_threads)
-    return joined.fields()
+    list(blocks.take_all())  # their memory is free for the rows
+    columns, step = (
+        Columns(n_rows=n_rows, **joined.fields(n_rows)),
+        _KEPT_CELLS // 4 // n_columns + 32,
+    )
+
+    def store(first: int) -> None:
+        store_by_row(columns, joined.ranks, joined.by_column[1], first, min(first + step, n_rows))
+
+    run_all(store, range(0, n_rows, step), n_threads)
+    return columns
 
 
 def _rank_stored(matrix: Any, columns: range) -> tuple[NDArray[Any], ...]:
@@ -119,36 +156,40 @@ def _rank_stored(matrix: Any, columns: range) -> tuple[NDArray[Any], ...]:
     return rank[n_columns:].astype(np.uint32), rank[:n_columns], values, n_values
 
 
-def _sparse_fields(source: Source, n_threads: int) -> dict[str, Any]:
+def _rank_sparse(source: Source, n_threads: int) -> Columns:
     matrix, n_columns = source.matrix.tocsc(), source.n_columns
     firsts = matrix.indptr.searchsorted(range(0, matrix.nnz or 1, _BLOCK_CELLS[1]))
     blocks = [range(*ends) for ends in pairwise(np.union1d(firsts, n_columns).tolist())]
     ranked = zip(*ordered_map(partial(_rank_stored, matrix), blocks, n_threads), strict=True)
     stored_rank, zero_rank, values, n_values = map(np.concatenate, ranked)
-    return {
-        "stored_row": matrix.indices.astype(np.uint32),
-        "stored_rank": stored_rank,
-        "zero_rank": zero_rank,
-        "rank_start": matrix.indptr.astype(np.int64),
-        "values": values,
-        "value_start": _starts(n_values)[:-1],
-        "n_values": n_values,
-    }
+    return Columns(
+        n_rows=source.n_rows,
+        stored_row=matrix.indices.astype(np.uint32),
+        stored_rank=stored_rank,
+        zero_rank=zero_rank,
+        rank_start=matrix.indptr.astype(np.int64),
+        values=values,
+        value_start=_starts(n_values)[:-1],
+        n_values=n_values,
+        n_bins=n_values,
+    )
 
 
 def rank_columns(schema: Schema, source: Source, n_threads: int) -> Columns:
     """The columns of `source` as the split search reads them."""
-    fields = (_sparse_fields if source.is_sparse else _dense_fields)(source, n_threads)
-    last = fields["n_values"] - 1
-    missing_rank = np.where(np.isnan(fields["values"][fields["value_start"] + last]), last, NO_RANK)
-    kinds = [column.kind for column in schema.columns]
-    is_categorical = np.array([kind == "category" for kind in kinds])
-    return Columns(
-        n_rows=source.n_rows,
-        has_missing=missing_rank.max() != NO_RANK,
-        max_category_rank=last[is_categorical].max(initial=0),
-        is_categorical=is_categorical.view(np.uint8),
-        is_number=np.array([kind == "number" for kind in kinds], np.uint8),
-        missing_rank=missing_rank,
-        **fields,
+    columns = (_rank_sparse if source.is_sparse else _rank_dense)(source, n_threads)
+    last = columns.n_values - 1
+    missing_rank = np.where(np.isnan(columns.values[columns.value_start + last]), last, NO_RANK)
+    kinds = np.array([column.kind for column in schema.columns])
+    is_categorical = kinds == "category"
+    columns.n_bins[is_categorical] = columns.n_values[is_categorical]
+    columns.update(
+        {
+            "has_missing": missing_rank.max() != NO_RANK,
+            "max_category_rank": last[is_categorical].max(initial=0),
+            "is_categorical": is_categorical.view(np.uint8),
+            "is_number": (kinds == "number").view(np.uint8),
+            "missing_rank": missing_rank,
+        }
     )
+    return columns

@@ -10,7 +10,6 @@ from treeforge.kernels.grow.batch import Batch, grow_batch
 from treeforge.kernels.grow.finish import finish
 from treeforge.kernels.grow.order import start_tree
 from treeforge.kernels.grow.state import NODE, START, STOP, TASK_WORDS, Draft, Grower
-from treeforge.kernels.split.block import N_SLOTS
 from treeforge.kernels.trees import TreeArrays
 from treeforge.learn.builder import Builder, filled_arrays
 from treeforge.learn.c45.growing import splits_rows
@@ -23,6 +22,7 @@ from treeforge.progress import Progress, Verbose
 from treeforge.threads import ordered_map, shrinking_shares
 
 _BATCH_CELLS = 50_000, 200_000
+_FEWEST_DEFERRED_ROWS = 64
 _CELLS_PER_THREAD = 100_000  # less work than this does not repay starting a thread
 
 
@@ -32,7 +32,8 @@ def _grow_batch(builder: Builder, numbers: range) -> TreeArrays:
     if len(room) < len(numbers) > 1:
         room = np.empty((len(numbers), sampling.n_rows))
     # One tree's weights are read before its first split writes to that place.
-    weights = room[: len(numbers)] if len(room) else grower.rows.odd_weight[None, : sampling.n_rows]
+    odd_half = grower.rows.weight[None, grower.rows.half :]
+    weights = room[: len(numbers)] if len(room) else odd_half[:, : sampling.n_rows]
     for tree, own in zip(numbers, weights, strict=True):
         sampling.row_weights(tree, training.y, own)
     features = [sampling.features(tree, training.source.n_columns) for tree in numbers]
@@ -115,7 +116,7 @@ def grow_tree(
         is_divisible = recipe.max_leaf_nodes is None and not (recipe.c45 and splits_rows(training))
         if builder.is_worth_sharing and is_divisible:
             n_rows = int(top.queue.tasks[STOP])
-            top.queue.min_deferred_rows = max(n_rows // 64, N_SLOTS + 1)
+            top.queue.min_deferred_rows = max(n_rows // 64, _FEWEST_DEFERRED_ROWS)
             top.queue.max_deferred_rows = n_rows * 3 // 8
         builder.run(builder.grow, top)
         builder.growers.give_back(top)

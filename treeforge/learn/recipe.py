@@ -36,6 +36,8 @@ class Recipe:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: tuple[int, ...] = ()
+    interaction_cst: tuple[tuple[int, ...], ...] = ()
+    """Groups of features that cover them all. Those on a path from the root share a group."""
     c45: C45Rules | None = None
     in_ensemble: bool = False
     """Ties between features go by the seed, and inner nodes keep no record that can be derived."""

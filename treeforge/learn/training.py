@@ -1,17 +1,20 @@
 """The data of one fit, encoded once for all its trees."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge._jit.compile import Kernel
 from treeforge.data.scalars import match_key, plain
 from treeforge.data.schema import Schema
 from treeforge.data.source import Source, bind, encode_training
 from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
 from treeforge.kernels.split.data import Columns
+from treeforge.kernels.split.state import Extension
 from treeforge.lazy import cached_property
 from treeforge.learn.columns import rank_columns
 from treeforge.model.fitted import Model
@@ -19,8 +22,17 @@ from treeforge.model.forest import MAX_WIDTH, Forest
 from treeforge.model.truth import encode_truth
 from treeforge.model.weighting import weighting_of
 
-MAX_ROWS = 2**29  # ranks are gathered by 31-bit byte offsets
+MAX_ROWS = 2**29  # the key of a sample has its rank, and three bits or more for its number
 _MAX_TARGET = 1e100  # squares of sums of weight * target must stay within float64
+
+
+class Response(NamedTuple):
+    """What a regression tree is to split on in place of `y`, made afresh in each node."""
+
+    respond: Kernel
+    """`respond(samples: Samples, state: Extension)` sets `samples.response[:samples.count]`."""
+    make_state: Callable[[], Extension]
+    """Gives one thread its data and working memory, in a subclass that `respond` downcasts to."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +44,7 @@ class Training:
     y: NDArray[Any]
     classes: tuple[NDArray[Any], ...] | None
     n_threads: int = 1
+    response: Response | None = None
 
     def __post_init__(self) -> None:
         if self.source.n_rows > MAX_ROWS:
@@ -65,6 +78,10 @@ class Training:
     def with_targets(self, y: NDArray[Any]) -> "Training":
         """The same rows and ranks with other targets, such as residuals, which go unchecked."""
         return self._with(y=y)
+
+    def with_response(self, response: Response) -> "Training":
+        """The same rows and ranks. Their trees' leaves must be filled after growing."""
+        return self._with(response=response)
 
     def with_threads(self, n_threads: int) -> "Training":
         """The same rows and ranks, for a fit on so many threads."""

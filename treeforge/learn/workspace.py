@@ -9,23 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge._jit.memory import Struct
-from treeforge.kernels.c45.divide import divide_fractionally
-from treeforge.kernels.grow import divide, monotonic, nodes, subtree, widening
 from treeforge.kernels.grow.state import TASK_WORDS, Branches, Draft, Grower, Queue, Rows
-from treeforge.kernels.split import block, buckets, cuts, scratch, sorting
+from treeforge.kernels.split import buckets, drawn, lanes, sorting, state
 from treeforge.kernels.split.categories import TABLE_WIDTH
-from treeforge.kernels.split.data import PADDING, Samples
-from treeforge.kernels.split.pairs import LANES
-from treeforge.kernels.split.state import (
-    Attempt,
-    Left,
-    Node,
-    Options,
-    Split,
-    Splitter,
-)
+from treeforge.kernels.split.data import MAX_BINS, PADDING, Samples, Sums, Totals
+from treeforge.kernels.split.state import LANES, Splitter
 from treeforge.kernels.split.subsets import MAX_EXHAUSTED_CATEGORIES
-from treeforge.learn.plan import Plan
+from treeforge.learn.wiring import MAX_BINNED_CLASSES, Wiring
 
 NODE_FIELDS = (
     *("feature", "threshold", "low_rank", "high_rank", "left", "n_children", "flags"),
@@ -36,173 +26,150 @@ _FIRST_TASKS = 256
 Record = TypeVar("Record", bound=Struct)
 
 
-def _sized(plan: Plan, record: Record, zeroed: bool = False, **sizes: int) -> Record:
+def _sized(wiring: Wiring, record: Record, zeroed: bool = False, **sizes: int) -> Record:
     # A single tree has no later ones to repay the slow first touch of small pages.
-    record.allocate(sizes, zeroed, sparing=plan.recipe.in_ensemble, padding=PADDING)
+    record.allocate(sizes, zeroed, sparing=wiring.recipe.in_ensemble, padding=PADDING)
     return record
 
 
-def _samples(plan: Plan, **more: int) -> Samples:
-    n_rows, n_outputs = plan.shape.n_rows, len(plan.task.n_classes)
-    return _sized(
-        plan,
-        Samples(),
-        False,
-        rank=n_rows,
-        moments=4 * n_rows,
-        counts=n_rows,
-        component=n_rows * n_outputs,
-        amount=n_rows * n_outputs,
-        **more,
+def _totals(wiring: Wiring) -> Totals:
+    names = ("value_column", "value", "component_total", "component_mean", "component_factor")
+    return _sized(wiring, Totals(), True, **dict.fromkeys(names, wiring.width))
+
+
+def _lanes(wiring: Wiring) -> state.Lanes:
+    n_keys = 1 << (min(wiring.max_small_samples, wiring.shape.n_rows) - 1).bit_length()
+    sizes = dict.fromkeys(("feature", "missing_branch", "gain", "left_weight", "rank"), LANES)
+    if wiring.has_lanes:
+        sizes |= dict.fromkeys(("singles", "doubles"), lanes.CLASS_ROOM + 2 * n_keys)
+        sizes |= {
+            "keys": LANES * n_keys,
+            "missing_sums": lanes.MISSING_SUMS + LANES * lanes.MAX_CLASSES,
+        }
+    if wiring.draws:
+        sizes["doubles"] = 2 * (drawn.SUMS_BEFORE_COMPONENTS + LANES * wiring.width)
+    record = state.Lanes(
+        max_samples=wiring.max_small_samples,
+        max_components=wiring.max_scanned_classes,
+        index_mask=n_keys - 1,
     )
+    return _sized(wiring, record, False, **sizes)
 
 
-def _histogram(plan: Plan) -> scratch.Histogram:
-    if "search_histogram" not in plan.cut_methods:
-        return scratch.Histogram()
-    n_rows, width = plan.shape.n_rows, sum(plan.task.n_classes)
-    n_buckets = max(min(cuts.MAX_BUCKETS, 2 * n_rows), plan.n_category_ranks)
-    n_copied = buckets.COPIES * min(buckets.MAX_COPIED_BUCKETS, n_buckets)
-    sizes = dict.fromkeys(("edge_scores", "inner_scores", "count_prefix"), n_buckets)
-    sizes.update(count_buckets=max(n_buckets, n_copied), near_samples=n_rows)
-    sizes.update(buckets=4 * max(n_buckets, n_copied), prefix=4 * n_buckets)
-    if plan.task.has_components:
-        cells = min(cuts.MAX_COMPONENT_CELLS, 16 * n_rows)
-        sizes.update(component_buckets=cells, component_prefix=cells + width)
-    return _sized(plan, scratch.Histogram(max_buckets=cuts.MAX_BUCKETS), True, **sizes)
-
-
-def _block(plan: Plan) -> scratch.Block:
-    n_features = plan.shape.n_columns
-    by_slot = ("row", "weight", "side", "node_rows", "node_weights", "by_slot")
-    return _sized(
-        plan,
-        scratch.Block(),
-        True,
-        **dict.fromkeys(by_slot, block.N_SLOTS),
-        **dict.fromkeys(("gains", "scored"), block.MAX_SCORES),
-        left_sums=2 * block.MAX_SCORES,
-        by_sample=4 * block.N_SLOTS,
-        lists=(block.N_SLOTS + 1) * subtree.LIST_SIZE,
-        ranks=n_features * block.N_SLOTS,
-        notes=n_features,
+def _histogram(wiring: Wiring) -> state.Histogram:
+    size = max(MAX_BINS, wiring.n_category_ranks) + 16
+    n_buckets, width = max(LANES * buckets.SLOT_BINS, size), min(wiring.width, MAX_BINNED_CLASSES)
+    record = state.Histogram(
+        size=size, can_count="add_up_counts" in wiring.methods, max_components=width
     )
-
-
-def _scratch(plan: Plan) -> dict[str, Struct]:
-    """The working memory of the methods that the plan uses."""
-    n_rows, n_ranks = plan.shape.n_rows, plan.n_category_ranks
-    width, n_digits = sum(plan.task.n_classes), 1 << sorting.MAX_DIGIT_BITS
-    pairs = scratch.Pairs(
-        max_samples=cuts.MAX_PAIRED_SAMPLES * ("search_pairs" in plan.cut_methods)
+    if not wiring.has_bins or wiring.shape.n_rows <= wiring.max_small_samples:
+        return record
+    _sized(
+        wiring,
+        record,
+        tables=LANES * buckets.N_COLUMNS * size,
+        bins=LANES * size,
+        bucket_counts=LANES,
     )
-    parts: dict[str, Struct] = {
-        "sorter": _sized(
-            plan, scratch.Sorter(), order=n_rows, spare_order=n_rows, digit_counts=n_digits
-        ),
-        "histogram": _histogram(plan),
-        "pairs": pairs,
-    }
-    if plan.task.has_components:
-        _sized(plan, pairs, True, component_sums=LANES * width)
-        parts["class_table"] = table = scratch.ClassTable()
-        table.allocate({"weight": width, "is_present": width // 64 + 1, "component": width}, True)
-    if "search_categories" in plan.methods:
-        n_sums = MAX_EXHAUSTED_CATEGORIES * (width + PADDING)
-        parts.update(
-            categories=_sized(
-                plan, scratch.Categories(), table=TABLE_WIDTH * n_ranks, gain_alone=n_ranks
-            ),
-            subsets=_sized(
-                plan, scratch.Subsets(), place=n_ranks, order=n_rows, heap=2 * n_ranks, sums=n_sums
-            ),
+    sizes = {"moment_buckets": 4 * n_buckets, "moment_prefix": 4 * size}
+    sizes |= {"count_buckets": n_buckets, "count_prefix": size}
+    if wiring.shape.has_components:
+        sizes |= dict.fromkeys(
+            ("component_buckets", "component_prefix"), (MAX_BINS + 2) * (width + 7)
         )
-    if plan.grow_subtree:
-        parts["block"] = _block(plan)
-    if plan.recipe.splitter == "random":
-        parts["drawn"] = _sized(plan, scratch.Drawn(), left_samples=n_rows)
-    if "search_missing" in plan.methods:
-        parts["missing"] = scratch.Missing(
-            samples=_samples(plan, row=n_rows, weight=n_rows),
-            totals=plan.criterion.totals(n_rows, plan.task),
-        )
-    if plan.shape.is_sparse:
-        sparse = scratch.Sparse(merged=_samples(plan))
-        parts["sparse"] = _sized(plan, sparse, True, place_of_row=n_rows, entries=n_rows)
-    return parts
+    return _sized(wiring, record, True, **sizes)
 
 
-def _splitter(plan: Plan) -> Splitter:
-    recipe, shape = plan.recipe, plan.shape
-    options = Options(
+def _options(wiring: Wiring) -> state.Options:
+    recipe = wiring.recipe
+    return state.Options(
         min_rows=recipe.min_samples_leaf,
         allows_small_branches=bool(recipe.c45),
+        lists_categories=wiring.lists_categories,
         groups_categories=recipe.categorical_split == "subset",
-        max_features=plan.max_features,
-        shuffles_features=recipe.in_ensemble or recipe.max_features < shape.n_columns,
-    )
-    if recipe.monotonic_cst:
-        options.directions = np.array(recipe.monotonic_cst, np.int32)
-    left = Left()
-    if plan.task.has_components:
-        _sized(plan, left, components=sum(plan.task.n_classes))
-    return Splitter(
-        options=options,
-        node=Node(),
-        samples=_samples(plan),
-        totals=plan.criterion.totals(shape.n_rows, plan.task),
-        best=_sized(plan, Split(), categories=plan.n_category_ranks, kept_ranks=shape.n_rows),
-        attempt=Attempt(),
-        left=left,
-        **plan.kernels,
-        **_scratch(plan),
+        missing_rule=state.RANDOM if recipe.c45 else state.MISSING_RULES.index(recipe.missing),
+        max_features=wiring.max_features,
+        shuffles_features=recipe.in_ensemble or recipe.max_features < wiring.shape.n_columns,
+        directions=np.array(recipe.monotonic_cst, np.int32),
+        interactions=wiring.interactions,
     )
 
 
-def make_rows(plan: Plan, n_rows: int) -> Rows:
-    """Room for one tree's rows."""
-    return _sized(
-        plan, Rows(), even_row=n_rows, even_weight=n_rows, odd_row=n_rows, odd_weight=n_rows
+def _splitter(wiring: Wiring) -> Splitter:
+    shape, width, n_ranks = wiring.shape, wiring.width, wiring.n_category_ranks
+    n_rows, n_outputs = shape.n_rows, len(shape.n_classes)
+    by_output = dict.fromkeys(("component", "amount"), n_rows * n_outputs)
+    orders = dict.fromkeys(("order", "spare_order"), n_rows)
+    splitter = Splitter(
+        criterion=state.CriterionKernels(
+            state=wiring.criterion.state(n_rows, n_outputs), **wiring.criterion_kernels
+        ),
+        methods=state.Methods(**wiring.methods),
+        options=_options(wiring),
+        node=state.Node(),
+        samples=_sized(wiring, Samples(), False, rank=n_rows, own_response=n_rows, **by_output),
+        totals=_totals(wiring),
+        best=_sized(wiring, state.Split(), categories=n_ranks),
+        attempt=state.Attempt(),
+        left=_sized(wiring, Sums(), components=width),
+        missing=state.Missing(),
+        lanes=_lanes(wiring),
+        histogram=_histogram(wiring),
+        sorter=_sized(
+            wiring, state.Sorter(), False, digit_counts=1 << sorting.MAX_DIGIT_BITS, **orders
+        ),
     )
+    if shape.is_sparse:
+        _sized(wiring, splitter.sorter, True, place_of_row=n_rows)
+    if shape.has_missing:
+        splitter.missing.update(
+            {"sums": _sized(wiring, Sums(), components=width), "known": _totals(wiring)}
+        )
+    if shape.has_components:
+        splitter.class_table = table = state.ClassTable()
+        table.allocate({"weight": width, "is_present": width // 64 + 1, "component": width}, True)
+    if wiring.sorts_categories:
+        sizes = {
+            "table": TABLE_WIDTH * n_ranks,
+            "sums": MAX_EXHAUSTED_CATEGORIES * (width + PADDING),
+        }
+        sizes |= {"gain_alone": n_ranks, "by_place": n_ranks, "heap": 2 * n_ranks}
+        splitter.categories = _sized(wiring, state.Categories(), False, **sizes)
+    return splitter
 
 
-def make_grower(plan: Plan) -> Grower:
-    """A grower for the plan, without data, rows or features."""
-    recipe, limits = plan.recipe, plan.limits
-    n_rows, n_outputs = plan.shape.n_rows, len(plan.task.n_classes)
+def make_rows(wiring: Wiring, n_rows: int) -> Rows:
+    """Room for one tree's samples."""
+    half = n_rows + PADDING
+    return _sized(wiring, Rows(half=half), row=2 * half, weight=2 * half, target=2 * half)
+
+
+def make_grower(wiring: Wiring) -> Grower:
+    """A grower without data, rows or features."""
+    recipe, limits = wiring.recipe, wiring.limits
+    n_rows, n_outputs = wiring.shape.n_rows, len(wiring.shape.n_classes)
     n_nodes = 2 * n_rows + limits.max_children
     draft = dict.fromkeys(NODE_FIELDS, n_nodes) | {"codes": limits.max_codes}
-    branches = dict.fromkeys(("of_rank", "stop", "weight", "running_weight"), plan.n_category_ranks)
+    branches = dict.fromkeys(
+        ("of_rank", "stop", "weight", "running_weight"), wiring.n_category_ranks
+    )
     n_waiting = 0 if recipe.max_leaf_nodes is None else 2 * n_rows
-    grower = Grower(
-        splitter=_splitter(plan),
+    return Grower(
+        splitter=_splitter(wiring),
         limits=limits,
         draft=_sized(
-            plan,
+            wiring,
             Draft(is_in_order=recipe.in_ensemble and recipe.max_leaf_nodes is None),
             False,
             **draft,
             **dict.fromkeys(ENTRY_FIELDS, 2 * n_nodes * n_outputs),
         ),
         queue=_sized(
-            plan, Queue(), tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS, waiting=n_waiting
+            wiring, Queue(), tasks=_FIRST_TASKS * TASK_WORDS, deferred=TASK_WORDS, waiting=n_waiting
         ),
-        branches=_sized(
-            plan, Branches(), False, of_sample=n_rows, missing_samples=n_rows, **branches
-        ),
-        examine=nodes.examine,
-        widen=widening.widen,
-        divide=nodes.divide,
+        branches=_sized(wiring, Branches(), False, of_sample=n_rows, **branches),
+        **wiring.grower_kernels,
     )
-    if plan.grow_subtree:
-        grower.grow_subtree = plan.grow_subtree
-    if recipe.c45 and plan.shape.has_missing:
-        grower.divide_any = divide_fractionally
-    elif plan.has_special_features:
-        grower.divide_any = divide.divide_any
-    if recipe.monotonic_cst:
-        grower.bound_children = monotonic.bound_children
-    return grower
 
 
 def enlarge(struct: Struct, names: tuple[str, ...], needed: int) -> None:

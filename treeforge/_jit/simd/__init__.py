@@ -34,4 +34,4 @@ from treeforge._jit.simd.moves import (
     store,
     store_groups,
 )
-from treeforge._jit.simd.tables import TABLE_SIZE, look_up
+from treeforge._jit.simd.tables import look_up, look_up_pairs, read_words, store_pairs

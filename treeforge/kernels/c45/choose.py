@@ -6,66 +6,49 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.logarithm import log2
 from treeforge._jit.memory import F64s, U8s, downcast
 from treeforge.kernels.c45.tolerances import TIE
+from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.features import (
-    draw_feature,
+    REMEMBERED_FEATURES,
     forget_best,
-    gather_feature,
     note_constant,
-    search_gathered,
+    put_in_lane,
 )
 from treeforge.kernels.split.ratio import split_information
-from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK
-from treeforge.kernels.split.sorting import sort_samples
-from treeforge.kernels.split.state import NO_GAIN, Chooser, FeatureMethods, Splitter
-from treeforge.kernels.split.sweep import sort_and_sweep
+from treeforge.kernels.split.state import NO_GAIN, Extension, Splitter
+from treeforge.kernels.split.sweep import count_known
 
 SIDE_SHARE = 0.1  # each side of a cut needs this share of the weight for each class,
 MAX_SIDE_WEIGHT = 25.0  # but no more than this
 AVERAGE_SLACK = 1e-3
 
 
-class C45Chooser(Chooser):
+class C45Chooser(Extension):
     """The rules by which features compete, and one thread's room for that."""
 
     min_weight: float  # of two branches
     has_extra_rules: bool
     n_classes: int
     is_averaged: U8s  # by feature: whether its gain counts towards the average
-    in_order: FeatureMethods  # the splitter's, but with `search_cuts_in_order`
     crowded_feature: int  # one whose fractional rows found no room, or -1
 
     gain: F64s  # by feature, for each unit of weight; NO_GAIN where it has no usable split
     ratio: F64s
     rank_weight: F64s  # the weight of each rank that the node has, in ascending order
-    histogram: F64s  # zero between uses
 
 
 as_c45_chooser = downcast(C45Chooser)
 
 
 @inline
-def _weigh_ranks(splitter: Splitter, low: int, high: int) -> int:
-    """Fill `rank_weight`, the missing values' included; return the number of ranks."""
-    chooser, samples = as_c45_chooser(splitter.chooser), splitter.samples
-    sums, count = chooser.rank_weight, 0
-    ranks, weights = samples.rank, samples.weight
-    if high - low < 8 * samples.count:
-        histogram = chooser.histogram
-        for sample in range(samples.count):
-            histogram[ranks[sample] - low] += weights[sample]
-        for place in range(high - low + 1):
-            sums[count] = histogram[place]
-            count += histogram[place] > 0
-            histogram[place] = 0.0
-        return count
-    sort_samples(splitter, low, high)
-    order, previous = splitter.sorter.order, -1
-    for position in range(samples.count):
+def _weigh_ranks(splitter: Splitter, feature: int) -> int:
+    """Fill `rank_weight` from the listed samples that have a value; return the number of ranks."""
+    sums, weights = as_c45_chooser(splitter.chooser).rank_weight, splitter.samples.weight
+    order, count, previous, running = splitter.sorter.order, 0, -1, 0.0
+    for position in range(count_known(splitter, feature)):
         rank = order[position] >> SAMPLE_BITS
-        sums[count] = 0.0
-        count += rank != previous
-        sums[count - 1] += weights[order[position] & SAMPLE_MASK]
-        previous = rank
+        running = running * (rank == previous) + weights[order[position] & SAMPLE_MASK]
+        count, previous = count + (rank != previous), rank
+        sums[count - 1] = running
     return count
 
 
@@ -91,27 +74,20 @@ def _count_candidates(splitter: Splitter, feature: int, n_ranks: int) -> int:
     return count
 
 
-@kernel
-def search_cuts_in_order(splitter: Splitter, low: int, high: int) -> None:
-    """Offer the cuts from the lowest on, so that the first of nearly equal ones is kept."""
-    sort_and_sweep(splitter, low, high)
-
-
 @inline
 def _score_feature(splitter: Splitter, feature: int, tolerance: float) -> None:
     """Make the feature's split the best one, and enter its gain and ratio."""
     chooser, whole = as_c45_chooser(splitter.chooser), splitter.totals.weight
     forget_best(splitter)
     splitter.best.tolerance = max(splitter.best.tolerance, tolerance)
-    low, high = gather_feature(splitter, feature)
-    if low == high:
-        note_constant(splitter, feature, True)
+    if not splitter.methods.list_samples(splitter, feature):
+        note_constant(splitter, feature)
         return
-    n_ranks = _weigh_ranks(splitter, low, high) - (high == splitter.columns.missing_rank[feature])
-    n_candidates = _count_candidates(splitter, feature, n_ranks)
+    n_candidates = _count_candidates(splitter, feature, _weigh_ranks(splitter, feature))
     if not n_candidates:
         return
-    search_gathered(splitter, feature, low, high)
+    put_in_lane(splitter, feature)
+    splitter.methods.search_listed(splitter, 0)
     gain = max(splitter.best.gain, 0.0)
     if chooser.has_extra_rules and not splitter.columns.is_categorical[feature]:
         gain -= log2(n_candidates)
@@ -139,16 +115,15 @@ def _winner(splitter: Splitter) -> int:
 
 @kernel
 def choose_as_c45(splitter: Splitter) -> None:
-    """Score every feature with the quickest search, then find the winner's split in order."""
+    """Score every feature, then find the winner's split again: the first of nearly equal cuts."""
     chooser, whole = as_c45_chooser(splitter.chooser), splitter.totals.weight
     for feature in range(len(chooser.gain)):
         chooser.gain[feature], chooser.ratio[feature] = NO_GAIN, 0.0
-        if whole >= 2 * chooser.min_weight - TIE and draw_feature(splitter, feature) >= 0:
+        is_constant = splitter.node.constant_features >> min(feature, REMEMBERED_FEATURES) & 1
+        if whole >= 2 * chooser.min_weight - TIE and not is_constant:
             _score_feature(splitter, feature, 0.0)
     winner = _winner(splitter)
     forget_best(splitter)
     if winner >= 0:
-        methods, splitter.methods = splitter.methods, chooser.in_order
         _score_feature(splitter, winner, TIE * whole)
-        splitter.methods = methods
     splitter.options.min_weight = 0.0

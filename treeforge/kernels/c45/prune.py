@@ -76,9 +76,9 @@ def _find_children(pruner: Pruner, node: int) -> None:
     columns, samples, feature = pruner.columns, pruner.samples, tree.feature[node]
     child_of_label, count = pruner.child_of_label, walk.stop[node] - walk.start[node]
     samples.row, samples.count = pruner.row[walk.start[node] :], count
-    if len(pruner.sparse.place_of_row):
-        locate_samples(samples, pruner.sparse)
-    pruner.gather(columns, samples, pruner.sparse, feature)
+    if len(pruner.sorter.place_of_row):
+        locate_samples(samples, pruner.sorter)
+    pruner.gather(columns, samples, pruner.sorter, feature)
     child = tree.first_child[node]
     while child != NONE:
         child_of_label[tree.label[child]], walk.parent[child] = child, node

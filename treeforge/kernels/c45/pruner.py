@@ -3,11 +3,12 @@
 Children form a linked list, since raising brings categories that a node had no branch for.
 """
 
+from collections.abc import Callable
+
 from treeforge._jit.compile import kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
 from treeforge.kernels.split.data import Columns, Samples
-from treeforge.kernels.split.scratch import Sparse
-from treeforge.kernels.split.state import Gather
+from treeforge.kernels.split.state import Sorter
 from treeforge.kernels.trees import LEAF, MULTIWAY
 
 NONE = 0  # the root is nobody's child
@@ -64,9 +65,9 @@ class Pruner(Struct):
     has_missing: bool
 
     columns: Columns
-    gather: Gather
+    gather: Callable[[Columns, Samples, Sorter, int], None]
     samples: Samples
-    sparse: Sparse
+    sorter: Sorter
     classes: I32s  # by row
     n_classes: int
 

@@ -1,12 +1,11 @@
-"""Split criteria, a file each. Defining a subclass of `base.Criterion` with a `name` adds one."""
+"""Split criteria. Defining a subclass of `base.Criterion` with a `name` adds one."""
 
-from treeforge.kernels.criteria import absolute_error, entropy, gini, poisson, squared_error
+from treeforge.kernels.criteria import absolute_error, deviance, squares
 from treeforge.kernels.criteria.base import (
     CRITERIA,
     ClassCriterion,
     Criterion,
     NumberCriterion,
-    Task,
     criterion_named,
     criterion_names,
 )

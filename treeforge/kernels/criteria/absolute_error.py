@@ -14,11 +14,11 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, downcast
 from treeforge._jit.scalars import bit_length, pick
 from treeforge._jit.simd import load, splat, store, vector_of
-from treeforge.kernels.criteria.base import Floats, NumberCriterion, Task
-from treeforge.kernels.split.data import Targets, Totals
-from treeforge.kernels.split.left import right_weight
-from treeforge.kernels.split.scratch import SAMPLE_BITS, SAMPLE_MASK
-from treeforge.kernels.split.state import CriterionKernels, Splitter
+from treeforge.kernels.criteria.base import Floats, NumberCriterion, any_curvature
+from treeforge.kernels.criteria.gains import gain_bounder, node_kernels
+from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK, Targets
+from treeforge.kernels.split.state import Extension, Splitter
+from treeforge.kernels.split.sweep import sweep_every_cut
 
 _HALF_WAY = 1e-12  # a running weight this close to half lies between two medians
 Descent = tuple[int, float, float]
@@ -28,7 +28,8 @@ class RankedTargets(Targets):
     ranks: I64s  # of `numbers`
 
 
-class Medians(Totals):
+class Medians(Extension):
+    cost: float  # of the samples that take part
     place: I32s  # by sample and output
     sorted_values: F64s  # less the median
     sums: F64s
@@ -40,7 +41,7 @@ _as_ranked, _as_medians = downcast(RankedTargets), downcast(Medians)
 @inline
 def _output_part(splitter: Splitter, output: int) -> tuple[F64s, F64s]:
     """An output's sorted values and its tree. Place 0 of the tree holds the totals."""
-    medians, size = _as_medians(splitter.totals), splitter.samples.count + 1
+    medians, size = _as_medians(splitter.criterion.state), splitter.samples.count + 1
     values = medians.sorted_values[output * size : (output + 1) * size - 1]
     return values, medians.sums[4 * output * size : 4 * (output + 1) * size]
 
@@ -48,17 +49,17 @@ def _output_part(splitter: Splitter, output: int) -> tuple[F64s, F64s]:
 @inline
 def _place_output(splitter: Splitter, output: int) -> float:
     """Sort one output, enter its median as the value, and return its cost."""
-    samples, totals, order = splitter.samples, _as_medians(splitter.totals), splitter.sorter.order
-    targets, low, high = _as_ranked(splitter.targets), 1 << 32, 0
+    samples, totals, order = splitter.samples, splitter.totals, splitter.sorter.order
+    targets, places = _as_ranked(splitter.targets), _as_medians(splitter.criterion.state).place
     for sample in range(samples.count):
         rank = targets.ranks[samples.row[sample] * targets.n_outputs + output]
-        order[sample], low, high = rank << SAMPLE_BITS | sample, min(low, rank), max(high, rank)
-    splitter.cut_methods.sort(splitter.sorter, samples.count, low, high)
+        order[sample] = rank << SAMPLE_BITS | sample
+    splitter.methods.sort(splitter.sorter, samples.count)
     values, sums = _output_part(splitter, output)
     running, half, lower, upper = 0.0, totals.weight / 2, 0, 0
     for place in range(samples.count):
         sample = order[place] & SAMPLE_MASK
-        totals.place[sample * targets.n_outputs + output] = place
+        places[sample * targets.n_outputs + output] = place
         values[place] = targets.numbers[samples.row[sample] * targets.n_outputs + output]
         lower = pick(running < half * (1 - _HALF_WAY), place, lower)
         upper = pick(running <= half * (1 + _HALF_WAY), place, upper)
@@ -85,24 +86,6 @@ def measure_absolute_error(splitter: Splitter) -> None:
         splitter.totals.cost += _place_output(splitter, output) / splitter.targets.n_outputs
 
 
-@kernel
-def follow_medians(splitter: Splitter, sample: int, sign: float) -> None:
-    n_outputs, count = splitter.targets.n_outputs, splitter.samples.count
-    for output in range(n_outputs):
-        values, sums = _output_part(splitter, output)
-        if sample < 0:
-            for node in range(count + 1):
-                store(sums, 4 * node + 2, splat(0.0, 2))
-            continue
-        place = _as_medians(splitter.totals).place[sample * n_outputs + output]
-        weight = splitter.samples.weight[sample]
-        change, node = vector_of(weight, weight * values[place]) * sign, place + 1
-        store(sums, 2, load(sums, 2, 2) + change)
-        while node <= count:
-            store(sums, 4 * node + 2, load(sums, 4 * node + 2, 2) + change)
-            node += node & -node
-
-
 @inline
 def _descend(sums: F64s, size: int, step: int, is_right: bool, half: float, at: Descent) -> Descent:
     """One step towards a side's median: its place so far, and the side's two sums below that."""
@@ -123,10 +106,10 @@ def _cost_about(values: F64s, weight: float, amount: float, median: Descent) -> 
     return amount - 2 * median[2] + values[median[0]] * (2 * median[1] - weight)
 
 
-@kernel
-def absolute_gain(splitter: Splitter, sides: int) -> float:
-    totals, n_outputs = splitter.totals, splitter.targets.n_outputs
-    cost, weight = 0.0, splitter.left.weight + (sides - 1) * right_weight(splitter)
+@inline
+def _costs(splitter: Splitter) -> tuple[float, float]:
+    """Those of the two sides."""
+    left_cost, right_cost, n_outputs = 0.0, 0.0, splitter.targets.n_outputs
     for output in range(n_outputs):
         values, sums = _output_part(splitter, output)
         size, on_left, on_right = len(values), sums[2], sums[0] - sums[2]
@@ -135,16 +118,47 @@ def absolute_gain(splitter: Splitter, sides: int) -> float:
             left = _descend(sums, size, step, False, on_left / 2, left)
             right = _descend(sums, size, step, True, on_right / 2, right)
             step >>= 1
-        right_cost = _cost_about(values, on_right, sums[1] - sums[3], right)
-        cost += _cost_about(values, on_left, sums[3], left) + (sides - 1) * right_cost
-    return totals.cost * weight / totals.weight - cost / n_outputs
+        left_cost += _cost_about(values, on_left, sums[3], left)
+        right_cost += _cost_about(values, on_right, sums[1] - sums[3], right)
+    return left_cost / n_outputs, right_cost / n_outputs
+
+
+@kernel
+def follow_medians(splitter: Splitter, sample: int, sign: float, is_left: bool) -> None:
+    medians, n_outputs = _as_medians(splitter.criterion.state), splitter.targets.n_outputs
+    for output in range(n_outputs):
+        values, sums = _output_part(splitter, output)
+        if sample < 0:
+            for node in range(len(values) + 1):
+                store(sums, 4 * node + 2, splat(0.0, 2))
+            continue
+        place, weight = medians.place[sample * n_outputs + output], splitter.samples.weight[sample]
+        change, node, sums = (
+            vector_of(weight, weight * values[place]) * sign,
+            place + 1,
+            sums[2 * is_left :],
+        )
+        store(sums, 0, load(sums, 0, 2) + change)
+        while node <= len(values):
+            store(sums, 4 * node, load(sums, 4 * node, 2) + change)
+            node += node & -node
+    if sample < 0:
+        medians.cost = _costs(splitter)[1]
+
+
+@kernel
+def absolute_gain(splitter: Splitter, sides: int) -> float:
+    (left_cost, right_cost), cost = _costs(splitter), _as_medians(splitter.criterion.state).cost
+    if sides == 2:
+        return cost - left_cost - right_cost
+    return cost * splitter.left.weight / splitter.totals.weight - left_cost
 
 
 class AbsoluteError(NumberCriterion):
     """Leaves hold medians. A split gains nothing unless it moves one."""
 
     name, centre_name, has_plateaus = "absolute_error", "median", True
-    measure, gain, scaled_spread = measure_absolute_error, absolute_gain, "says nothing"
+    follows_samples = True
 
     def centre(self, y: Floats, weights: Floats) -> Floats:
         lower, upper = (
@@ -156,16 +170,19 @@ class AbsoluteError(NumberCriterion):
     def loss(self, y: Floats, prediction: Floats) -> Floats:
         return np.abs(y - prediction)
 
-    def targets(self, y: NDArray[Any], task: Task) -> Targets:
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
         ranks = np.unique(y.ravel(), return_inverse=True)[1].astype(np.int64)
-        return self.fill_targets(RankedTargets(ranks=ranks), y, task)
+        return RankedTargets(
+            n_outputs=y.shape[1], numbers=super().targets(y, n_classes).numbers, ranks=ranks
+        )
 
-    def totals(self, n_rows: int, task: Task) -> Totals:
-        medians, size = Medians(), (n_rows + 1) * len(task.n_classes)
+    def state(self, n_rows: int, n_outputs: int) -> Extension:
+        medians, size = Medians(), (n_rows + 1) * n_outputs
         medians.allocate({"place": size, "sorted_values": size, "sums": 4 * size}, sparing=True)
-        return self.fill_totals(medians, task)
+        return medians
 
-    def kernels(self, task: Task) -> CriterionKernels:
-        kernels = super().kernels(task)
-        kernels.update({"follows_samples": True, "follow": follow_medians})
-        return kernels
+    def kernels(self, n_classes: tuple[int, ...], dtype: type) -> dict[str, Any]:
+        steps = self.add_up(n_classes), measure_absolute_error, gain_bounder(any_curvature, False)
+        found = dict(zip(("summarise", "bound_gain"), node_kernels(*steps), strict=True))
+        found |= dict.fromkeys(("sweep_responses", "sweep_components"), sweep_every_cut)
+        return found | {"gain": absolute_gain, "follow": follow_medians}

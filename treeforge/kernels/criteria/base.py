@@ -1,48 +1,37 @@
-"""What a criterion supplies: its sums, its kernels and its impurity in NumPy."""
+"""What a criterion supplies: its divergence on vectors of sums, and its impurity in NumPy."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge._jit.compile import Kernel, kernel
-from treeforge.kernels.split import moments, sweep
-from treeforge.kernels.split.block import BlockSums
-from treeforge.kernels.split.data import PADDING, Targets, Totals
+from treeforge._jit.compile import Kernel
+from treeforge._jit.generic import generic
+from treeforge._jit.simd import where
+from treeforge.kernels.criteria import gains
+from treeforge.kernels.split import sweep, totals
+from treeforge.kernels.split.data import Targets
 from treeforge.kernels.split.features import choose_by_gain
-from treeforge.kernels.split.state import CriterionKernels, Splitter
+from treeforge.kernels.split.histogram import bucket_scorer
+from treeforge.kernels.split.lanes import scanner
+from treeforge.kernels.split.state import Extension
 
 Floats = NDArray[np.float64]
-Step = Callable[[Splitter], None]
 
 CRITERIA: dict[str, "Criterion"] = {}
 """Each criterion, by its name and its aliases."""
 
 
-class Task(NamedTuple):
-    """What a criterion's kernels depend on."""
-
-    n_classes: tuple[int, ...]
-    """The columns that each output has in a node's value: 1 in regression."""
-    has_whole_weights: bool
-
-    @property
-    def has_components(self) -> bool:
-        """Whether the target needs more than one number for each row."""
-        return self.n_classes not in ((1,), (2,))
+@generic
+def unit_curvature(mean: Any) -> Any:
+    """That of the squared error."""
+    return where(mean == mean, 1.0, mean)
 
 
-@functools.cache
-def _summariser(add_up: Step, measure: Step) -> Kernel:
-    @kernel
-    def summarise(splitter: Splitter) -> None:
-        add_up(splitter)
-        if not splitter.totals.is_pure:
-            measure(splitter)
-
-    return summarise
+@generic
+def any_curvature(mean: Any) -> Any:
+    """Rules out no cut."""
+    return where(mean == mean, 1e100, mean)
 
 
 class Criterion:
@@ -53,15 +42,19 @@ class Criterion:
     impurity_name: ClassVar[str]
     """The criterion that a fitted model names, if not this one."""
 
-    measure: ClassVar[Any]
-    """An inline function that sets `totals.cost` from the sums; and `scale`, if that bounds."""
-    gain: ClassVar[Kernel]
-    """`gain(splitter, sides)`: the fall in cost on the left side (1), or on both sides (2)."""
-    scaled_spread: ClassVar[Literal["is the gain", "bounds the gain", "says nothing"]]
-    """See `Totals`. The more it says, the quicker are the searches that apply."""
+    divergence: ClassVar[Any] = None
+    """`divergence(deviation, weight, mean)`, a `generic` function of vectors: what a side gains by
+    predicting its own mean, if its sum exceeds `weight * mean` by `deviation`. It must be convex.
+    None stands for `deviation² / weight`, which has quicker searches."""
+    curvature: ClassVar[Any] = any_curvature
+    """`curvature(mean)`, also `generic`: the divergence is at most this times that square."""
+    needs_positive_sums: ClassVar[bool] = False
+    """Whether no side may predict zero."""
     choose: ClassVar[Kernel] = choose_by_gain
     orders_categories: ClassVar[bool] = True
     """Whether the best subset is a cut of the categories by their mean, as for concave costs."""
+    follows_samples: ClassVar[bool] = False
+    """Whether its gain needs more than sums, so that every feature must be sorted."""
     has_plateaus: ClassVar[bool] = False
     """Whether splits of no gain are common, and so no sign of a pattern such as XOR."""
     is_summable: ClassVar[bool] = False
@@ -73,57 +66,49 @@ class Criterion:
             cls.impurity_name = vars(cls).get("impurity_name", cls.name)
             CRITERIA.update(dict.fromkeys((cls.name, *vars(cls).get("aliases", ())), cls()))
 
-    def add_up(self, task: Task) -> Step:
-        """The inline function that makes the sums."""
+    def add_up(self, n_classes: tuple[int, ...]) -> Any:
+        """The inline function that makes a node's sums."""
         raise NotImplementedError
 
-    def targets(self, y: NDArray[Any], task: Task) -> Targets:
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
         """`y` in the form that the kernels read."""
-        return self.fill_targets(Targets(), y, task)
+        numbers = np.zeros(y.size + 8)
+        numbers[: y.size] = y.ravel()
+        targets = Targets(n_outputs=y.shape[1], numbers=numbers)
+        if self.is_for_classes and len(n_classes) > 1:
+            targets.classes = y + np.cumsum((0, *n_classes[:-1]), dtype=np.int32)
+        return targets
 
-    def fill_targets(self, targets: Targets, y: NDArray[Any], task: Task) -> Targets:
-        """Set the fields that `add_up` reads."""
-        raise NotImplementedError
+    def state(self, n_rows: int, n_outputs: int) -> Extension:
+        """One thread's working memory, if the criterion has any of its own."""
+        return Extension()
 
-    def totals(self, n_rows: int, task: Task) -> Totals:
-        """Room for the sums of a node."""
-        return self.fill_totals(Totals(), task)
-
-    def fill_totals(self, totals: Totals, task: Task) -> Totals:
-        """Allocate the fields that `add_up` sets."""
-        names = ("value_column", "value", "component_total", "component_mean", "component_factor")
-        totals.allocate(dict.fromkeys(names, sum(task.n_classes)), padding=PADDING)
-        return totals
-
-    def summariser(self, task: Task) -> Kernel:
-        """The kernel that sets a node's totals."""
-        return _summariser(self.add_up(task), type(self).measure)
-
-    def kernels(self, task: Task) -> CriterionKernels:
-        """What the split search calls."""
-        return CriterionKernels(
-            summarise=self.summariser(task),
-            gain=self.gain,
-            is_bounded=self.scaled_spread != "says nothing",
-            orders_categories=self.orders_categories,
+    def kernels(self, n_classes: tuple[int, ...], dtype: type) -> dict[str, Any]:
+        """The fields of `CriterionKernels`. Small nodes may be scanned in `dtype`."""
+        divergence, for_classes = type(self).divergence, self.is_for_classes
+        is_positive, gain_of = self.needs_positive_sums, gains.vector_gain(divergence, for_classes)
+        found = {"gain": gains.spread_gain, "sweep_responses": sweep.sweep_responses}
+        measure, bound = (
+            gains.keep_squared_error,
+            gains.gain_bounder(type(self).curvature, for_classes),
         )
-
-    def block_sums(self, task: Task) -> BlockSums | None:
-        """Sums in integers, if there are any, with which small subtrees grow much faster."""
-        return None
-
-    def sweeps(self, task: Task) -> tuple[Kernel, Kernel]:
-        """The sweeps for totals without components, and with them."""
-        if self.scaled_spread == "says nothing":
-            return sweep.sweep_every_cut, sweep.sweep_every_cut
-        return (
-            sweep.sweep_moments,
-            sweep.sweep_components if self.is_for_classes else sweep.sweep_outputs,
+        if divergence:
+            dtype, measure = np.float64, gains.cost_measure(divergence, for_classes)
+            found["gain"] = gains.scalar_gain(divergence, for_classes, is_positive)
+        elif for_classes:
+            found["scan_classes"] = scanner(gain_of, dtype, True, True, False)
+        found["summarise"], found["bound_gain"] = gains.node_kernels(
+            self.add_up(n_classes), measure, bound
         )
+        return found | {
+            "scan_responses": scanner(gain_of, dtype, for_classes, False, is_positive),
+            "score_buckets": bucket_scorer(gain_of, divergence is None),
+            "sweep_components": sweep.sweep_classes if for_classes else sweep.sweep_outputs,
+        }
 
 
 class ClassCriterion(Criterion):
-    """A criterion for classes. `totals.component_total` holds the weight of each that is there."""
+    """A criterion for classes. Its divergence is summed over them, each with its share as mean."""
 
     is_for_classes = is_summable = True
 
@@ -131,17 +116,8 @@ class ClassCriterion(Criterion):
         """A sum over the last axis, of a term for each class's share."""
         raise NotImplementedError
 
-    def add_up(self, task: Task) -> Step:
-        return moments.add_up_classes if task.has_components else moments.add_up_two_classes
-
-    def fill_targets(self, targets: Targets, y: NDArray[Any], task: Task) -> Targets:
-        targets.update({"n_outputs": y.shape[1], "has_whole_weights": task.has_whole_weights})
-        if task.has_components:
-            targets.classes = y + np.cumsum((0, *task.n_classes[:-1]), dtype=np.int32)
-        else:
-            targets.labels = np.zeros(len(y) + 3, np.uint8)
-            targets.labels[: len(y)] = y[:, 0]
-        return targets
+    def add_up(self, n_classes: tuple[int, ...]) -> Any:
+        return totals.add_up_two_classes if n_classes in ((1,), (2,)) else totals.add_up_classes
 
 
 class NumberCriterion(Criterion):
@@ -158,13 +134,8 @@ class NumberCriterion(Criterion):
         """The loss of each value."""
         raise NotImplementedError
 
-    def add_up(self, task: Task) -> Step:
-        return moments.add_up_numbers if task.has_components else moments.add_up_number
-
-    def fill_targets(self, targets: Targets, y: NDArray[Any], task: Task) -> Targets:
-        numbers = np.append(y, np.zeros(8)) if task.has_components else np.ascontiguousarray(y)
-        targets.update({"n_outputs": y.shape[1], "numbers": numbers})
-        return targets
+    def add_up(self, n_classes: tuple[int, ...]) -> Any:
+        return totals.add_up_number if len(n_classes) == 1 else totals.add_up_numbers
 
 
 def criterion_named(name: str) -> Any:

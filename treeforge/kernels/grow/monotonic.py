@@ -1,31 +1,30 @@
 """Keep values monotonic: the children of a constrained split share out their parent's range."""
 
-from treeforge._jit.compile import kernel
+from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
 from treeforge._jit.scalars import float_bits
-from treeforge.kernels.grow.state import LOWER, UPPER, Grower, task_at
-from treeforge.kernels.split.data import RESIDUAL, WEIGHT
-from treeforge.kernels.split.moments import need_moments
+from treeforge.kernels.grow.state import DEPTH, LOWER, START, STOP, UPPER, Grower, rows_at, task_at
+
+
+@inline
+def _mean_excess(grower: Grower, task: I64s, origin: float) -> float:
+    _, weights, targets = rows_at(grower, task[DEPTH], task[START])
+    whole = excess = 0.0
+    for sample in range(task[STOP] - task[START]):
+        whole, excess = (
+            whole + weights[sample],
+            excess + weights[sample] * (targets[sample] - origin),
+        )
+    return excess / whole
 
 
 @kernel
 def bound_children(grower: Grower, task: I64s) -> None:
-    """Part the range midway between the two sides' means. The samples have the split's ranks."""
-    splitter, samples, queue = grower.splitter, grower.splitter.samples, grower.queue
-    need_moments(splitter)
-    left_weight = left_residual = right_weight = right_residual = 0.0
-    for sample in range(samples.count):
-        weight = samples.moments[4 * sample + WEIGHT]
-        residual = samples.moments[4 * sample + RESIDUAL]
-        if samples.rank[sample] <= splitter.best.rank:
-            left_weight, left_residual = left_weight + weight, left_residual + residual
-        else:
-            right_weight, right_residual = right_weight + weight, right_residual + residual
-    middle = (
-        splitter.totals.mean + (left_residual / left_weight + right_residual / right_weight) / 2
-    )
-    bound = float_bits(min(max(middle, splitter.node.lower_bound), splitter.node.upper_bound))
+    """Part the range midway between the means of the two newest tasks."""
+    splitter, queue, origin = grower.splitter, grower.queue, grower.splitter.totals.origin
     left, right = task_at(queue.tasks, queue.n_tasks - 2), task_at(queue.tasks, queue.n_tasks - 1)
+    middle = origin + (_mean_excess(grower, left, origin) + _mean_excess(grower, right, origin)) / 2
+    bound = float_bits(min(max(middle, splitter.node.lower_bound), splitter.node.upper_bound))
     if splitter.options.directions[splitter.best.feature] > 0:
         left[UPPER] = right[LOWER] = bound
     else:

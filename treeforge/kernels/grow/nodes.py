@@ -3,10 +3,10 @@
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
 from treeforge._jit.scalars import bits_float
-from treeforge.kernels.grow.divide import divide_by_cut
 from treeforge.kernels.grow.state import (
     CONSTANTS,
     DEPTH,
+    INTERACTIONS,
     LOWER,
     NODE,
     START,
@@ -18,9 +18,8 @@ from treeforge.kernels.grow.state import (
 )
 from treeforge.kernels.grow.widening import may_widen
 from treeforge.kernels.split.data import Totals
-from treeforge.kernels.split.features import gather_feature
 from treeforge.kernels.split.state import NO_GAIN, Node
-from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED, THRESHOLD
+from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED
 
 
 @inline
@@ -34,7 +33,7 @@ def _clip_value(totals: Totals, node: Node) -> None:
 
 
 @inline
-def record(grower: Grower, node: int) -> None:
+def _record(grower: Grower, node: int) -> None:
     """Enter the summarised node's rows, weight, impurity and value in the draft."""
     draft, splitter, totals = grower.draft, grower.splitter, grower.splitter.totals
     if len(splitter.options.directions):
@@ -51,7 +50,7 @@ def record(grower: Grower, node: int) -> None:
 
 
 @inline
-def may_split(grower: Grower, depth: int) -> bool:
+def _may_split(grower: Grower, depth: int) -> bool:
     """Whether the limits let the summarised node look for a split."""
     splitter, limits, totals = grower.splitter, grower.limits, grower.splitter.totals
     return not (
@@ -64,7 +63,7 @@ def may_split(grower: Grower, depth: int) -> bool:
 
 
 @inline
-def is_worthwhile(grower: Grower) -> bool:
+def _is_worthwhile(grower: Grower) -> bool:
     """Whether a split was found that gains enough."""
     best = grower.splitter.best
     return best.gain > NO_GAIN and max(best.gain, 0.0) + best.tolerance >= grower.min_gain
@@ -72,12 +71,13 @@ def is_worthwhile(grower: Grower) -> bool:
 
 @inline
 def _finds_split(grower: Grower, depth: int) -> bool:
-    if not may_split(grower, depth):
+    if not _may_split(grower, depth):
         return False
+    grower.splitter.missing.variance = -1.0
     grower.splitter.methods.choose(grower.splitter)
     if may_widen(grower.splitter, grower.limits, depth):
         grower.widen(grower.splitter, grower.limits, depth)
-    return is_worthwhile(grower)
+    return _is_worthwhile(grower)
 
 
 @inline
@@ -85,45 +85,46 @@ def _add_children(grower: Grower, task: I64s, n_children: int) -> None:
     draft, queue, start = grower.draft, grower.queue, task[START]
     draft.feature[task[NODE]] = grower.splitter.best.feature
     draft.left[task[NODE]], draft.n_children[task[NODE]] = draft.n_nodes, n_children
+    interactions, row = grower.splitter.options.interactions, task[INTERACTIONS]
+    if len(interactions):
+        row = interactions[row + grower.splitter.best.feature]
     for index in range(n_children):
         child = task_at(queue.tasks, queue.n_tasks + index)
         child[NODE], child[DEPTH] = draft.n_nodes + index, task[DEPTH] + 1
         child[START] = start
         child[STOP] = start = task[START] + grower.branches.stop[index]
         child[CONSTANTS] = grower.splitter.node.constant_features
-        child[LOWER], child[UPPER] = task[LOWER], task[UPPER]
+        child[LOWER], child[UPPER], child[INTERACTIONS] = task[LOWER], task[UPPER], row
     draft.n_nodes += n_children
     queue.n_tasks += n_children
 
 
-@kernel
-def divide(grower: Grower, task: I64s) -> int:
+@inline
+def _divide(grower: Grower, task: I64s) -> int:
     """Carry out the best split, and return the number of children."""
-    splitter, samples, best = grower.splitter, grower.splitter.samples, grower.splitter.best
-    low = high = 0
-    if best.attempt == best.kept_attempt:
-        samples.rank, best.kept_ranks = best.kept_ranks, samples.rank
-    else:
-        low, high = gather_feature(splitter, best.feature)
-    if best.kind == THRESHOLD and high != splitter.columns.missing_rank[best.feature]:
-        return divide_by_cut(grower, task)
-    return grower.divide_any(grower, task, low, high)
+    best = grower.splitter.best
+    is_fractional = grower.limits.splits_rows & best.has_missing
+    if (best.kind == MULTIWAY) | (best.n_categories > 1) | is_fractional:
+        return grower.divide_any(grower, task)
+    grower.divide_in_two(grower, task)
+    return 2
 
 
 @kernel
 def examine(grower: Grower, task: I64s) -> int:
     """Settle one node. If it splits, add its children's tasks and return their number."""
     splitter, samples, node = grower.splitter, grower.splitter.samples, grower.splitter.node
-    samples.row, samples.weight = rows_at(grower, task[DEPTH], task[START])
-    samples.count, node.constant_features = task[STOP] - task[START], task[CONSTANTS]
+    samples.row, samples.weight, samples.target = rows_at(grower, task[DEPTH], task[START])
+    splitter.totals.rows = samples.count = task[STOP] - task[START]
+    node.constant_features, node.interaction_row = task[CONSTANTS], task[INTERACTIONS]
     node.lower_bound, node.upper_bound = bits_float(task[LOWER]), bits_float(task[UPPER])
     splitter.criterion.summarise(splitter)
     grower.draft.flags[task[NODE]], n_children, best = LEAF, 0, splitter.best
     if _finds_split(grower, task[DEPTH]):
-        n_children, directions = grower.divide(grower, task), splitter.options.directions
+        n_children, directions = _divide(grower, task), splitter.options.directions
         _add_children(grower, task, n_children)
         if len(directions) and directions[best.feature]:
             grower.bound_children(grower, task)
     if n_children == 0 or grower.limits.records_inner_nodes or best.kind == MULTIWAY:
-        record(grower, task[NODE])
+        _record(grower, task[NODE])
     return n_children

@@ -15,6 +15,7 @@ from treeforge.kernels.grow.state import (
     DEPTH,
     DONE,
     FULL,
+    INTERACTIONS,
     LOWER,
     NODE,
     PAUSED,
@@ -24,6 +25,7 @@ from treeforge.kernels.grow.state import (
     UPPER,
     Grower,
     has_room,
+    rows_at,
     task_at,
 )
 from treeforge.kernels.heap import heap_pop, heap_push
@@ -37,16 +39,20 @@ def plant_rows(grower: Grower, weights: F64s) -> None:
     """Forget the last tree, and make the first task of the rows of positive weight."""
     queue, draft = grower.queue, grower.draft
     draft.n_nodes = draft.n_entries = draft.n_codes = 0
-    rows, kept_weights, count = grower.rows.even_row, grower.rows.even_weight, 0
-    whole = 0.0
+    (rows, kept_weights, targets), count, whole = rows_at(grower, 0, 0), 0, 0.0
+    numbers, n_outputs = grower.splitter.targets.numbers, grower.splitter.targets.n_outputs
     for row in range(len(weights)):
-        rows[count], kept_weights[count] = row, weights[row]
+        rows[count], kept_weights[count], targets[count] = (
+            row,
+            weights[row],
+            numbers[row * n_outputs],
+        )
         count += weights[row] > 0
         whole += weights[row]
     grower.splitter.options.min_weight = grower.limits.min_weight_share * whole
     grower.min_gain = grower.limits.min_impurity_decrease * whole
     root = task_at(queue.tasks, 0)
-    root[START] = root[DEPTH] = root[CONSTANTS] = 0
+    root[START] = root[DEPTH] = root[CONSTANTS] = root[INTERACTIONS] = 0
     root[STOP], root[LOWER], root[UPPER] = count, float_bits(-math.inf), float_bits(math.inf)
 
 
@@ -70,7 +76,7 @@ def start_tree(grower: Grower, weights: F64s, seed: int) -> None:
 
 @inline
 def _copy_task(source: I64s, target: I64s) -> None:
-    for word in range(UPPER + 1):
+    for word in range(TASK_WORDS):
         target[word] = source[word]
 
 
@@ -95,9 +101,7 @@ def grow_depth_first(grower: Grower) -> int:
             _copy_task(task, task_at(queue.deferred, queue.n_deferred))
             queue.n_deferred += 1
         else:
-            is_small = task[STOP] - task[START] <= grower.limits.max_block_rows
-            if not (is_small and grower.grow_subtree(grower, task)):
-                grower.examine(grower, task)
+            grower.examine(grower, task)
             work += _work(grower, task)
     return DONE
 

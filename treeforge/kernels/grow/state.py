@@ -7,7 +7,7 @@ from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U16s, U32s
 from treeforge.kernels.split.state import Splitter
 
 # A task is a node that awaits its turn. The bounds are floats, kept as their bits.
-NODE, START, STOP, DEPTH, CONSTANTS, LOWER, UPPER = range(7)
+NODE, START, STOP, DEPTH, CONSTANTS, LOWER, UPPER, INTERACTIONS = range(8)
 TASK_WORDS = 8
 
 # Why a growing kernel returned.
@@ -41,12 +41,12 @@ class Draft(Struct):
 
 
 class Rows(Struct):
-    """A tree's rows and their weights. A node owns a range, in the copy of its depth's parity."""
+    """A tree's samples, twice over. A node owns a range, in the half of its depth's parity."""
 
-    even_row: U32s
-    even_weight: F64s
-    odd_row: U32s
-    odd_weight: F64s
+    half: int
+    row: U32s
+    weight: F64s
+    target: F64s
 
 
 class Limits(Struct):
@@ -59,10 +59,10 @@ class Limits(Struct):
     min_impurity_decrease: float
     max_leaves: int
     widening_depth: int  # see `widening`
-    max_block_rows: int  # a node of so few is grown by `grow_subtree`
     has_plateaus: bool
     records_inner_nodes: bool
     sends_missing_by_rows: bool  # see `divide.default_branch`
+    splits_rows: bool  # whether those without a value go down every branch
     max_children: int
     max_entries: int
     max_codes: int
@@ -94,7 +94,6 @@ class Branches(Struct):
     stop: I64s  # where each child's rows end, counted from the node's start
     weight: F64s
     running_weight: F64s
-    missing_samples: U32s
 
 
 class Grower(Struct):
@@ -108,10 +107,9 @@ class Grower(Struct):
     queue: Queue
     branches: Branches
     examine: Callable[["Grower", I64s], int]
-    grow_subtree: Callable[["Grower", I64s], bool]
     widen: Callable[[Splitter, Limits, int], None]
-    divide: Callable[["Grower", I64s], int]
-    divide_any: Callable[["Grower", I64s, int, int], int]  # given the lowest and the highest rank
+    divide_in_two: Callable[["Grower", I64s], None]
+    divide_any: Callable[["Grower", I64s], int]
     bound_children: Callable[["Grower", I64s], None]
 
 
@@ -122,12 +120,11 @@ def task_at(tasks: I64s, index: int) -> I64s:
 
 
 @inline
-def rows_at(grower: Grower, depth: int, start: int) -> tuple[U32s, F64s]:
-    """The rows and weights from `start` on, for nodes at `depth`."""
+def rows_at(grower: Grower, depth: int, start: int) -> tuple[U32s, F64s, F64s]:
+    """The rows, weights and targets from `start` on, for nodes at `depth`."""
     rows = grower.rows
-    if depth & 1:
-        return rows.odd_row[start:], rows.odd_weight[start:]
-    return rows.even_row[start:], rows.even_weight[start:]
+    start += rows.half * (depth & 1)
+    return rows.row[start:], rows.weight[start:], rows.target[start:]
 
 
 @inline

@@ -6,8 +6,9 @@ looks at the winning feature alone.
 
 from treeforge._jit.compile import inline, kernel
 from treeforge.kernels.grow.state import Limits
-from treeforge.kernels.split.features import forget_best
+from treeforge.kernels.split.features import forget_best, put_in_lane, search_lanes
 from treeforge.kernels.split.state import NO_GAIN, Split, Splitter
+from treeforge.kernels.split.sweep import sort_and_search
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 FIRST_DEPTH = 8  # no split above it is changed
@@ -55,17 +56,19 @@ def may_widen(splitter: Splitter, limits: Limits, depth: int) -> bool:
 def widen(splitter: Splitter, limits: Limits, depth: int) -> None:
     """Replace the best split by a wider one on its feature, or by none."""
     best, options = splitter.best, splitter.options
+    put_in_lane(splitter, best.feature)
+    splitter.lanes.first_place = best.place
     if _is_on_plateau(best, limits):
         best.gain = NO_GAIN
     elif best.kind == SUBSET:
         options.group_share = _group_share(splitter, depth)
-        splitter.methods.try_feature(splitter, best.feature)
+        sort_and_search(splitter, 0)
         options.group_share = 0.0
     else:
         min_rows = options.min_rows
         options.min_rows = max(min_rows, int(MIN_SIDE_SHARE * splitter.samples.count))
         forget_best(splitter)
-        splitter.methods.try_feature(splitter, best.feature)
+        search_lanes(splitter)
         options.min_rows = min_rows
         if best.gain == NO_GAIN:
-            splitter.methods.try_feature(splitter, best.feature)
+            search_lanes(splitter)

@@ -1,94 +1,214 @@
-"""Extremely randomised trees: each numeric feature offers one threshold, drawn at random."""
+"""Extremely randomised trees: each numeric feature offers one threshold, drawn at random.
+
+`search_drawn_lanes` needs no sorting. `search_drawn_cut` serves the features that it cannot.
+"""
 
 import math
+from typing import Annotated, Any
 
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s
-from treeforge._jit.scalars import pick
+from treeforge._jit.scalars import bit_length, lowest_bit, on_stack, pick, prefetch
 from treeforge._jit.simd import (
-    gather,
-    lane_numbers,
+    convert,
     largest,
     load,
-    load_groups,
+    look_up,
+    mask_bits,
     maximum,
+    minimum,
+    read_words,
     splat,
-    total,
+    store,
+    vector_type,
     where,
 )
-from treeforge.kernels.split.data import NO_RANK, Samples
-from treeforge.kernels.split.left import admissible_gain, clear_left, move_sample, spread_may_win
-from treeforge.kernels.split.moments import need_moments
-from treeforge.kernels.split.state import Splitter, attempt_leads, draw_below, draw_fraction, offer
+from treeforge.kernels.split.data import SAMPLE_BITS
+from treeforge.kernels.split.left import (
+    add_sums,
+    clear_sums,
+    offer_left,
+    spread_may_win,
+)
+from treeforge.kernels.split.network import LAST_KEY, Keys
+from treeforge.kernels.split.state import (
+    LANES,
+    LEFT,
+    Splitter,
+    attempt_leads,
+    begin_attempt,
+    draw_below,
+    draw_fraction,
+    turn_to_lane,
+)
+from treeforge.kernels.split.sweep import move_up_to, sort_and_search
 from treeforge.kernels.trees import THRESHOLD
+from treeforge.kernels.whole_numbers import Floats
 
-_FEW_SAMPLES = 256  # looking up each of so few values beats a binary search
-
-
-@inline
-def _last_rank_within(samples: Samples, values: F64s, threshold: float, low: int, high: int) -> int:
-    if samples.count <= _FEW_SAMPLES:
-        ranks, count, last = samples.rank, samples.count, splat(np.uint32(low), 8)
-        for first in range(0, count, 8):
-            rank = load(ranks, first, 8)
-            rank = where((lane_numbers(np.uint32, 8) < count - first) & (rank < high), rank, low)
-            last = where(gather(values, rank, np.float64) <= threshold, maximum(rank, last), last)
-        return largest(last)
-    while high - low > 1:
-        middle = (low + high) >> 1
-        is_within = values[middle] <= threshold
-        low, high = pick(is_within, middle, low), pick(is_within, high, middle)
-    return low
+Offsets = Annotated[Any, vector_type(np.int64, LANES)]
+_WEIGHT, _ROWS, _RESIDUAL, _COMPONENTS = range(0, 4 * LANES, LANES)
+SUMS_BEFORE_COMPONENTS = _COMPONENTS
+_FEW_SAMPLES = 12  # looking up each of so few values beats a binary search
+_AHEAD = 16
 
 
 @inline
-def _move_up_to(splitter: Splitter, cut: int) -> None:
-    ranks, chosen, count = splitter.samples.rank, splitter.drawn.left_samples, 0
-    clear_left(splitter)
-    for sample in range(splitter.samples.count):
-        chosen[count] = sample
-        count += ranks[sample] <= cut
-    for position in range(count):
-        move_sample(splitter, chosen[position], 1.0)
-
-
-@inline
-def _add_moments_up_to(splitter: Splitter, cut: int) -> None:
-    ranks, moments, count = splitter.samples.rank, splitter.samples.moments, splitter.samples.count
-    weights = residuals = rows = splat(0.0, 8)
-    for first in range(0, count, 8):
-        is_left = (load(ranks, first, 8) <= cut) & (lane_numbers(np.uint32, 8) < count - first)
-        weight, residual, _, row = load_groups(moments, 4 * first, 4)
-        weights += where(is_left, weight, 0.0)
-        residuals += where(is_left, residual, 0.0)
-        rows += where(is_left, row, 0.0)
-    left = splitter.left
-    left.weight, left.residual, left.rows = total(weights), total(residuals), total(rows)
-
-
-@kernel
-def search_drawn_cut(splitter: Splitter, low: int, high: int) -> None:
-    """Offer a threshold drawn evenly between the node's lowest and highest value."""
-    attempt, columns, left = splitter.attempt, splitter.columns, splitter.left
-    if attempt.missing_rank != NO_RANK:
-        low, high = low + (low == attempt.missing_rank), high - (high == attempt.missing_rank)
-    values = columns.values[columns.value_start[attempt.feature] :]
+def _draw_threshold(splitter: Splitter, feature: int, low: int, high: int) -> tuple[float, int]:
+    """One between the values of these ranks. Where floats allow none: NaN, and a rank to cut at."""
+    values = splitter.columns.values[splitter.columns.value_start[feature] :]
     fraction = draw_fraction(splitter)
     threshold = (1 - fraction) * values[low] + fraction * values[high]
     if values[low] <= threshold < values[high]:
-        cut = _last_rank_within(splitter.samples, values, threshold, low, high)
-    else:  # infinities, neighbouring floats, or one value and missing ones
-        cut, threshold = low + draw_below(splitter, high - low), math.nan
-    need_moments(splitter)
-    if splitter.criterion.follows_samples or splitter.totals.n_components:
-        _move_up_to(splitter, cut)
-    else:
-        _add_moments_up_to(splitter, cut)
-        is_bounded = splitter.criterion.is_bounded
-        if is_bounded and not spread_may_win(splitter, left.residual * left.residual, left.weight):
-            return
-    offer(splitter, admissible_gain(splitter), THRESHOLD, cut, left.weight)
-    if attempt_leads(splitter):
-        splitter.best.threshold = threshold
+        return threshold, low
+    return math.nan, low + draw_below(splitter, high - low)
+
+
+@kernel
+def search_drawn_cut(splitter: Splitter) -> None:
+    """Offer a threshold drawn evenly between the lowest and the highest of the listed values."""
+    sorter, columns, feature = splitter.sorter, splitter.columns, splitter.attempt.feature
+    if sorter.n_known == 0:
+        return
+    low, high = sorter.order[0] >> SAMPLE_BITS, sorter.order[sorter.n_known - 1] >> SAMPLE_BITS
+    if sorter.n_listed < splitter.samples.count:
+        low, high = min(low, columns.zero_rank[feature]), max(high, columns.zero_rank[feature])
+    if low < high:
+        values = columns.values[columns.value_start[feature] :]
+        threshold, cut = _draw_threshold(splitter, feature, low, high)
+        while high - cut > 1:
+            middle = (cut + high) >> 1
+            is_within = values[middle] <= threshold
+            cut, high = pick(is_within, middle, cut), pick(is_within, high, middle)
+        move_up_to(splitter, cut)
+        offer_left(splitter, THRESHOLD, cut)
+        if attempt_leads(splitter):
+            splitter.best.threshold = threshold
+
+
+@inline
+def _ranks_of(splitter: Splitter, sample: int, offsets: Offsets, masks: Keys) -> Keys:
+    columns, rows = splitter.columns, splitter.samples.row
+    prefetch(columns.ranks, rows[sample + _AHEAD] * columns.row_bytes)
+    return read_words(columns.ranks, rows[sample] * columns.row_bytes, offsets) & masks
+
+
+@inline
+def _values_of(splitter: Splitter, ranks: Keys) -> Floats:
+    columns, places = splitter.columns, on_stack(np.int64, LANES)
+    store(
+        places, 0, look_up(columns.value_start, splitter.lanes.feature) + convert(ranks, np.int64)
+    )
+    return look_up(columns.values, places)
+
+
+@inline
+def _add_up(
+    splitter: Splitter, at: int, offsets: Offsets, masks: Keys, low: Keys, span: Keys
+) -> None:
+    """Fill a table of sums, over the samples whose rank is from `low` to `low + span`."""
+    samples, totals, table = splitter.samples, splitter.totals, splitter.lanes.doubles[at:]
+    weight = rows = residual = splat(0.0, 8)
+    n_outputs = splitter.targets.n_outputs * (totals.n_components > 0)
+    for component in range(totals.n_components):
+        store(table, _COMPONENTS + 8 * component, weight)
+    for sample in range(samples.count):
+        is_in = where(_ranks_of(splitter, sample, offsets, masks) - low <= span, splat(1.0, 8), 0.0)
+        own = samples.weight[sample]
+        weight, rows = weight + is_in * own, rows + is_in
+        residual += is_in * (own * (samples.response[sample] - totals.origin - totals.offset))
+        for place in range(sample * n_outputs, (sample + 1) * n_outputs):
+            sums = table[_COMPONENTS + 8 * samples.component[place] :]
+            store(sums, 0, load(sums, 0, 8) + is_in * samples.amount[place])
+    store(table, _WEIGHT, weight)
+    store(table, _ROWS, rows)
+    store(table, _RESIDUAL, residual * (n_outputs == 0))
+
+
+@inline
+def _load_left(splitter: Splitter, at: int) -> None:
+    left, table, n_components = (
+        splitter.left,
+        splitter.lanes.doubles[at:],
+        splitter.totals.n_components,
+    )
+    clear_sums(left, n_components)
+    left.weight, left.rows, left.residual = table[_WEIGHT], table[_ROWS], table[_RESIDUAL]
+    for component in range(n_components):
+        left.components[component] = table[_COMPONENTS + 8 * component]
+
+
+@kernel
+def offer_drawn_lane(splitter: Splitter) -> None:
+    """Offer the cut that was drawn for the lane under search."""
+    lanes, left, missing = splitter.lanes, splitter.left, splitter.missing
+    lane = splitter.attempt.place - lanes.first_place
+    _load_left(splitter, lane)
+    if left.rows:
+        left.residual -= left.weight * missing.drift
+        if splitter.attempt.missing_branch == LEFT:
+            add_sums(left, missing.sums, 1.0, splitter.totals.n_components)
+        offer_left(splitter, THRESHOLD, lanes.rank[lane])
+        if attempt_leads(splitter):
+            splitter.best.threshold = lanes.gain[lane]
+
+
+@inline
+def _draw_cuts(splitter: Splitter, drawn: int, offsets: Offsets, masks: Keys, high: Keys) -> None:
+    """Raise these lanes' `rank` from their lowest to a drawn cut; its threshold goes in `gain`."""
+    lanes, highs = splitter.lanes, on_stack(np.uint32, LANES)
+    store(highs, 0, high)
+    store(lanes.gain, 0, splat(math.nan, 8))
+    while drawn:
+        lane, drawn = lowest_bit(drawn), drawn & drawn - 1
+        feature, low = lanes.feature[lane], lanes.rank[lane]
+        lanes.gain[lane], lanes.rank[lane] = _draw_threshold(splitter, feature, low, highs[lane])
+    cut, threshold = load(lanes.rank, 0, 8), load(lanes.gain, 0, 8)
+    is_few = splitter.samples.count <= _FEW_SAMPLES
+    for step in range(splitter.samples.count if is_few else bit_length(largest(high - cut))):
+        rank = _ranks_of(splitter, step, offsets, masks) if is_few else (cut + high) >> 1
+        is_within = _values_of(splitter, rank) <= threshold
+        cut, high = where(is_within, maximum(rank, cut), cut), where(is_within, high, rank)
+    store(lanes.rank, 0, cut)
+
+
+@kernel
+def search_drawn_lanes(splitter: Splitter) -> int:
+    """Offer a drawn threshold for each feature in the lanes; say which vary."""
+    lanes, columns, totals = splitter.lanes, splitter.columns, splitter.totals
+    offsets, zero = look_up(columns.rank_start, lanes.feature), splat(np.uint32(0), 8)
+    masks = LAST_KEY >> look_up(columns.spare_bits, lanes.feature)
+    missing_rank = convert(look_up(columns.missing_rank, lanes.feature), np.uint32)
+    low, high, top = zero + LAST_KEY, zero, zero
+    for sample in range(splitter.samples.count):
+        rank = _ranks_of(splitter, sample, offsets, masks)
+        low, top = minimum(rank, low), maximum(rank, top)
+        high = maximum(where(rank == missing_rank, 0, rank), high)
+    varying = mask_bits(low < top) & (1 << lanes.count) - 1
+    numeric = varying & mask_bits(look_up(columns.is_categorical, lanes.feature) == 0)
+    missing, missing_at = mask_bits(top == missing_rank) & numeric, len(lanes.doubles) >> 1
+    store(lanes.rank, 0, low)
+    _draw_cuts(splitter, numeric & mask_bits(low < high), offsets, masks, maximum(high, low))
+    for table in range(1 + (missing != 0)):
+        first, span = (
+            (missing_rank, zero) if table else (zero, where(low < high, load(lanes.rank, 0, 8), 0))
+        )
+        _add_up(splitter, table * missing_at, offsets, masks, first, span)
+    waiting = varying
+    while waiting:
+        lane, waiting = lowest_bit(waiting), waiting & waiting - 1
+        if not numeric >> lane & 1:
+            sort_and_search(splitter, lane)
+            continue
+        turn_to_lane(splitter, lane)
+        splitter.attempt.search = splitter.methods.search_summed
+        if missing >> lane & 1:
+            _load_left(splitter, missing_at + lane)
+            splitter.left, splitter.missing.sums = splitter.missing.sums, splitter.left
+            splitter.methods.search_missing(splitter)
+            continue
+        begin_attempt(splitter)
+        residual, weight = lanes.doubles[_RESIDUAL + lane], lanes.doubles[_WEIGHT + lane]
+        if totals.n_components or spread_may_win(splitter, residual * residual, weight):
+            splitter.attempt.search(splitter)
+    return varying

@@ -1,17 +1,19 @@
-"""Search a large node through a histogram of its ranks' high bits, and still exactly.
+"""Search a large node through its features' bins, and still exactly.
 
 Cuts at the buckets' edges are scored from running sums. Inside a bucket the left sum of residuals
 can stray from the mean of its two ends by at most half the bucket's summed magnitudes, which bounds
 the gain there. Only the samples of buckets whose bound beats the best gain are sorted and swept.
-
-With `one_category` each bucket holds one rank, and is tried alone against the rest. If such buckets
-outnumber the samples, only those of the samples are looked at.
 """
+
+import functools
+import math
+from typing import Any
 
 import numpy as np
 
-from treeforge._jit.compile import inline, kernel
-from treeforge._jit.scalars import count_bits, lowest_bit, pick
+from treeforge._jit.compile import Kernel, inline, kernel
+from treeforge._jit.memory import U32s
+from treeforge._jit.scalars import lowest_bit, on_stack, pick, prefetch, read_four_bytes
 from treeforge._jit.simd import (
     absolute,
     lane_numbers,
@@ -20,177 +22,345 @@ from treeforge._jit.simd import (
     mask_bits,
     maximum,
     minimum,
-    smallest,
     splat,
-    square_root,
     store,
-    store_compressed,
     total,
     where,
 )
 from treeforge.kernels.split.buckets import (
-    ALONE,
-    BY_SAMPLE,
-    RUNNING,
-    add_up,
-    load_left,
-    prefix_rows,
+    AHEAD,
+    EDGE_SCORE,
+    INNER_SCORE,
+    MAGNITUDE,
+    MAX_COUNT,
+    RESIDUAL,
+    ROWS,
+    WEIGHT,
+    column,
+    has_many_categories,
+    turn_to_table,
 )
-from treeforge.kernels.split.data import WEIGHT
-from treeforge.kernels.split.left import LEAST_SHARE, offer_left, padded
-from treeforge.kernels.split.scratch import SAMPLE_BITS
-from treeforge.kernels.split.state import NO_GAIN, Splitter
-from treeforge.kernels.split.sweep import sweep
+from treeforge.kernels.split.data import MAX_BINS, SAMPLE_BITS, Sums, padded
+from treeforge.kernels.split.left import LEAST_SHARE, clear_left, clear_sums, offer_left
+from treeforge.kernels.split.sorting import rank_mask
+from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter, begin_attempt, turn_to_lane
+from treeforge.kernels.split.sweep import sort_and_search, sweep
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 
 
-@kernel
-def fill_component_buckets(
-    splitter: Splitter, low: int, shift: int, n_buckets: int, one_category: bool
-) -> None:
-    """Fill `component_prefix` like `prefix`, and the scores with squared deviations."""
-    histogram = splitter.histogram
-    samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
-    width, buckets = padded(totals.n_components), histogram.component_buckets
-    prefix = histogram.component_prefix
-    ranks, components, amounts = samples.rank, samples.component, samples.amount
-    for output in range(n_outputs):
-        for sample in range(samples.count):
-            place = sample * n_outputs + output
-            buckets[((ranks[sample] - low) >> shift) * width + components[place]] += amounts[place]
-    for component in range(0, width, 8):
-        store(prefix, component, splat(0.0, 8))
-    means, factors = totals.component_mean, totals.component_factor
-    for bucket in range(n_buckets):
-        row_before = pick(one_category, 0, bucket)
-        start = histogram.prefix[4 * row_before + WEIGHT]
-        end = histogram.prefix[4 * bucket + 4 + WEIGHT]
-        at_edge = inside = splat(0.0, 8)
-        for component in range(0, width, 8):
-            mean, added = load(means, component, 8), load(buckets, bucket * width + component, 8)
-            before = load(prefix, row_before * width + component, 8)
-            store(prefix, (bucket + 1) * width + component, before + added)
-            store(buckets, bucket * width + component, splat(0.0, 8))
-            deviation = before + added - mean * end
-            magnitude = added + mean * (end - start - 2.0 * added)
-            reach = 0.5 * (absolute(before - mean * start + deviation) + magnitude)
-            at_edge += load(factors, component, 8) * deviation * deviation
-            inside += load(factors, component, 8) * reach * reach
-        histogram.edge_scores[bucket] = total(at_edge)
-        histogram.inner_scores[bucket] = total(inside)
+@inline
+def _has_inner_cuts(splitter: Splitter) -> bool:
+    """Whether a bin of the feature under search may hold several values."""
+    columns, feature = splitter.columns, splitter.attempt.feature
+    return columns.n_bins[feature] < columns.n_values[feature]
 
 
 @inline
-def _score(splitter: Splitter, shift: int, n_buckets: int, mode: int) -> tuple[float, float]:
-    """Bound the gain at each bucket's upper edge and inside it; return the two highest bounds."""
-    totals, histogram = splitter.totals, splitter.histogram
-    whole, scale, has_components = totals.weight, totals.scale, totals.n_components > 0
-    min_rows, min_weight = splitter.options.min_rows, splitter.options.min_weight
-    max_rows, per_residual = totals.rows - min_rows, 1 / totals.max_residual
-    edge_scores, inner_scores = histogram.edge_scores, histogram.inner_scores
-    top_edge = top_inner = splat(NO_GAIN, 8)
-    for first in range(0, n_buckets, 8):
-        left, residual, magnitude, rows = prefix_rows(splitter, first + 1)
-        start, start_residual, start_magnitude, start_rows = prefix_rows(splitter, first)
-        right = maximum(whole - left, whole * LEAST_SHARE)
-        squares = load(edge_scores, first, 8) if has_components else residual * residual
-        allowed = (rows >= min_rows) & (rows <= max_rows) & (minimum(left, right) >= min_weight)
-        if mode == RUNNING:
-            allowed &= rows > start_rows
-        edge = where(allowed, squares * (scale * whole) / (left * right), NO_GAIN)
-        store(edge_scores, first, edge)
-        top_edge = maximum(edge, top_edge)
-        if shift:
-            if has_components:
-                reach = square_root(load(inner_scores, first, 8))
-            else:
-                reach = 0.5 * (absolute(start_residual + residual) + magnitude - start_magnitude)
-            least = reach * per_residual  # the weight that such a sum takes
-            left_least, right_least = maximum(start, least), maximum(right, least)
-            inner = reach * reach * scale * (left_least + right_least) / (left_least * right_least)
-            allowed = (rows > start_rows + 1.0) & (rows > min_rows) & (start_rows < max_rows)
-            inner = where(allowed, maximum(inner, 0.0), NO_GAIN)
-            store(inner_scores, first, inner)
-            top_inner = maximum(inner, top_inner)
-    return largest(top_edge), largest(top_inner)
+def _edges(splitter: Splitter) -> U32s:
+    return splitter.columns.edges[splitter.attempt.feature * splitter.columns.n_edges :]
 
 
-@inline
-def _offer_edges(
-    splitter: Splitter, low: int, shift: int, n_buckets: int, mode: int, top: float
-) -> None:
-    """The most promising edges go first, so that they rule out most others."""
-    scores, kind = splitter.histogram.edge_scores, pick(mode == RUNNING, THRESHOLD, SUBSET)
-    for floor in (top, NO_GAIN):
-        for first in range(0, n_buckets, 8):
-            edges = load(scores, first, 8)
-            waiting = mask_bits((edges > splitter.attempt.to_beat) & (edges >= floor))
-            while waiting:
-                bucket = first + lowest_bit(waiting)
-                waiting &= waiting - 1
-                scores[bucket] = NO_GAIN
-                load_left(splitter, bucket + 1)
-                rank = low + ((bucket + 1) << shift) - 1
-                offer_left(
-                    splitter, kind, splitter.samples.rank[bucket] if mode == BY_SAMPLE else rank
+@functools.cache
+def bucket_scorer(gain_of: Any, is_quadratic: bool) -> Kernel:
+    """The kernel that scores edges and bounds insides, by `gain_of(deviation, left, right, mean)`.
+
+    It starts from the left sums, and returns the best edge's score. A gain is convex in the
+    deviation and falls with either weight, so a bucket's bound lies at a corner.
+    """
+
+    @kernel
+    def score_buckets(splitter: Splitter) -> float:
+        totals, histogram, start_sums = splitter.totals, splitter.histogram, splitter.left
+        table, size, drift = histogram.table, histogram.size, splitter.missing.drift
+        least, mean = totals.weight * LEAST_SHARE, splat(totals.origin + totals.offset, 8)
+        per_rise, per_fall = (
+            1 / (totals.highest - totals.offset),
+            1 / (totals.offset - totals.lowest),
+        )
+        top_edge = top_bound = splat(NO_GAIN, 8)
+        has_inner_cuts = _has_inner_cuts(splitter)
+        for first in range(0, histogram.n_buckets, 8):
+            is_bucket = lane_numbers(np.float64, 8) < histogram.n_buckets - first
+            left = load(table, WEIGHT * size + first + 1, 8) + start_sums.weight
+            deviation = (
+                load(table, RESIDUAL * size + first + 1, 8) + start_sums.residual - left * drift
+            )
+            right, rows = (
+                maximum(totals.weight - left, least),
+                load(table, ROWS * size + first + 1, 8),
+            )
+            is_cut = is_bucket & (rows < totals.rows - start_sums.rows)
+            edge = where(is_cut, gain_of(deviation, left, right, mean), NO_GAIN)
+            store(table, EDGE_SCORE * size + first, edge)
+            top_edge = maximum(edge, top_edge)
+            if has_inner_cuts:
+                start = load(table, WEIGHT * size + first, 8) + start_sums.weight
+                before = (
+                    load(table, RESIDUAL * size + first, 8) + start_sums.residual - start * drift
                 )
+                swing = load(table, MAGNITUDE * size + first + 1, 8) - load(
+                    table, MAGNITUDE * size + first, 8
+                )
+                middle, swing = (
+                    0.5 * (before + deviation),
+                    0.5 * (swing + (left - start) * abs(drift)),
+                )
+                start = maximum(start, least)
+                # A deviation takes some weight on each side, since residuals are bounded.
+                if is_quadratic:
+                    high = absolute(middle) + swing
+                    needed = high * min(per_rise, per_fall)
+                    bound = gain_of(high, maximum(start, needed), maximum(right, needed), mean)
+                else:
+                    high, low = maximum(middle + swing, 0.0), minimum(middle - swing, 0.0)
+                    bound = maximum(
+                        gain_of(
+                            high,
+                            maximum(high * per_rise, start),
+                            maximum(high * per_fall, right),
+                            mean,
+                        ),
+                        gain_of(
+                            low,
+                            maximum(low * -per_fall, start),
+                            maximum(low * -per_rise, right),
+                            mean,
+                        ),
+                    )
+                has_several = rows > load(table, ROWS * size + first, 8) + 1.0
+                is_bucket = lane_numbers(np.float64, 8) < histogram.n_buckets - first
+                bound = where(is_bucket & has_several, maximum(bound, 0.0), NO_GAIN)
+                store(table, INNER_SCORE * size + first, bound)
+                top_bound = maximum(bound, top_bound)
+        histogram.top_bound = largest(top_bound)
+        return largest(top_edge)
+
+    return score_buckets
+
+
+@kernel
+def score_class_buckets(splitter: Splitter) -> float:
+    """As `bucket_scorer`'s kernels, for components. Its scores are spreads, which bound gains."""
+    totals, histogram, start_sums = splitter.totals, splitter.histogram, splitter.left
+    width, prefix, factors = (
+        padded(totals.n_components),
+        histogram.component_prefix,
+        totals.component_factor,
+    )
+    weight, rows, has_inner_cuts = (
+        column(histogram, WEIGHT),
+        column(histogram, ROWS),
+        _has_inner_cuts(splitter),
+    )
+    top_edge, top_bound, top_factor = NO_GAIN, NO_GAIN, splat(1.0, 8)
+    for component in range(0, width, 8):
+        top_factor = maximum(load(factors, component, 8), top_factor)
+    per_residual = 1 / math.sqrt(splitter.targets.n_outputs * (largest(top_factor) + 1))
+    for bucket in range(histogram.n_buckets):
+        start, left = weight[bucket] + start_sums.weight, weight[bucket + 1] + start_sums.weight
+        at_edge = inside = splat(0.0, 8)
+        for at in range(0, width, 8):
+            mean, sums = (
+                load(totals.component_mean, at, 8),
+                load(prefix, (bucket + 1) * width + at, 8),
+            )
+            deviation = sums + load(start_sums.components, at, 8) - mean * left
+            at_edge += load(factors, at, 8) * deviation * deviation
+            if has_inner_cuts:
+                added = sums - load(prefix, bucket * width + at, 8)
+                others = mean * (left - start - added)
+                far = maximum(
+                    absolute(deviation + others), absolute(deviation - added + mean * added)
+                )
+                inside += load(factors, at, 8) * far * far
+        right = max(totals.weight - left, totals.weight * LEAST_SHARE)
+        edge, bound = total(at_edge) * totals.scale * totals.weight / (left * right), NO_GAIN
+        edge = pick(rows[bucket + 1] < totals.rows - start_sums.rows, edge, NO_GAIN)
+        if has_inner_cuts and rows[bucket + 1] > rows[bucket] + 1:
+            needed = max(math.sqrt(total(inside)) * per_residual, totals.weight * LEAST_SHARE)
+            bound = total(inside) * totals.scale * (1 / max(start, needed) + 1 / max(right, needed))
+        column(histogram, EDGE_SCORE)[bucket], column(histogram, INNER_SCORE)[bucket] = edge, bound
+        top_edge, top_bound = max(top_edge, edge), max(top_bound, bound)
+    store(column(histogram, EDGE_SCORE), histogram.n_buckets, splat(NO_GAIN, 8))
+    histogram.top_bound = top_bound
+    return top_edge
 
 
 @inline
-def _list_promising(splitter: Splitter, low: int, shift: int, n_buckets: int) -> int:
+def _add_row(splitter: Splitter, sums: Sums, row: int) -> None:
+    histogram, width = splitter.histogram, padded(splitter.totals.n_components)
+    weight = column(histogram, WEIGHT)[row]
+    sums.weight, sums.rows = sums.weight + weight, sums.rows + column(histogram, ROWS)[row]
+    if width == 0:
+        sums.residual += column(histogram, RESIDUAL)[row] - weight * splitter.missing.drift
+    for at in range(0, width, 8):
+        added = load(histogram.component_prefix, row * width + at, 8)
+        store(sums.components, at, load(sums.components, at, 8) + added)
+
+
+@kernel
+def search_buckets(splitter: Splitter) -> None:
+    """Offer the edges of the present table. The best goes first, so that it rules out most."""
+    histogram, attempt = splitter.histogram, splitter.attempt
+    clear_left(splitter)
+    if splitter.totals.n_components:
+        top = splitter.methods.score_class_buckets(splitter)
+    else:
+        top = splitter.criterion.score_buckets(splitter)
+    scores, is_categorical = (
+        column(histogram, EDGE_SCORE),
+        splitter.columns.is_categorical[attempt.feature],
+    )
+    for sweeps in range(2 * (top > attempt.to_beat)):
+        for first in range(0, histogram.n_buckets, 8):
+            edges = load(scores, first, 8)
+            waiting = mask_bits((edges > attempt.to_beat) & (edges >= pick(sweeps, NO_GAIN, top)))
+            while waiting:
+                bucket, waiting = first + lowest_bit(waiting), waiting & waiting - 1
+                scores[bucket], rank = NO_GAIN, histogram.bin[bucket]
+                if _has_inner_cuts(splitter):
+                    rank = _edges(splitter)[rank + 1] - 1
+                clear_left(splitter)
+                _add_row(splitter, splitter.left, bucket + 1)
+                offer_left(splitter, pick(is_categorical, SUBSET, THRESHOLD), rank)
+    if attempt.has_missing and histogram.top_bound > attempt.to_beat:
+        splitter.methods.search_inside(splitter)
+
+
+@inline
+def _list_promising(splitter: Splitter) -> int:
     """Put the samples of the buckets that could still win into the sorter, and count them."""
-    scores, to_beat = splitter.histogram.inner_scores, splitter.attempt.to_beat
-    lowest, highest = splat(np.int64(n_buckets), 8), splat(np.int64(0), 8)
-    for first in range(0, n_buckets, 8):
-        is_promising, bucket = load(scores, first, 8) > to_beat, lane_numbers(np.int64, 8) + first
-        lowest = where(is_promising, minimum(bucket, lowest), lowest)
-        highest = where(is_promising, bucket, highest)
-    # They mostly lie together, so a test of the range leaves few samples to look up.
-    first_rank = low + (smallest(lowest) << shift)
-    n_ranks = low + (largest(highest) + 1 << shift) - first_rank
-    ranks, near, n_near = splitter.samples.rank, splitter.histogram.near_samples, 0
-    n_samples, order, count = splitter.samples.count, splitter.sorter.order, 0
-    for first in range(0, n_samples, 16):
-        sample = lane_numbers(np.uint32, 16) + first
-        is_near = (load(ranks, first, 16) - first_rank < n_ranks) & (sample < n_samples)
-        store_compressed(near, n_near, sample, is_near)
-        n_near += count_bits(mask_bits(is_near))
-    for index in range(n_near):
-        rank = ranks[near[index]]
-        order[count] = rank << SAMPLE_BITS | near[index]
-        count += scores[(rank - low) >> shift] > to_beat
+    histogram, columns, feature = splitter.histogram, splitter.columns, splitter.attempt.feature
+    is_promising, edges, count = on_stack(np.uint8, MAX_BINS), _edges(splitter), 0
+    bounds, bins, to_beat = column(histogram, INNER_SCORE), histogram.bin, splitter.attempt.to_beat
+    for first in range(0, MAX_BINS, 32):
+        store(is_promising, first, splat(np.uint8(0), 32))
+    for bucket in range(histogram.n_buckets):
+        at = bins[bucket]
+        is_promising[at] = (bounds[bucket] > to_beat) & (edges[at + 1] > edges[at] + 1)
+        count += is_promising[at]
+    if count == 0:
+        return 0
+    rows, order, count = splitter.samples.row, splitter.sorter.order, 0
+    own_bins, bin_bytes = columns.bins[feature:], columns.bin_bytes
+    for sample in range(splitter.samples.count):
+        prefetch(own_bins, rows[sample + AHEAD] * bin_bytes)
+        order[count] = sample
+        count += is_promising[own_bins[rows[sample] * bin_bytes]]
+    ranks, row_bytes = columns.ranks[columns.rank_start[feature] :], columns.row_bytes
+    mask = rank_mask(columns, feature)
+    for index in range(count):
+        order[index] |= (
+            read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
+        ) << SAMPLE_BITS
     return count
 
 
-@inline
-def _search_inside(splitter: Splitter, low: int, high: int, shift: int, n_buckets: int) -> None:
-    order, count = splitter.sorter.order, _list_promising(splitter, low, shift, n_buckets)
-    splitter.cut_methods.sort(splitter.sorter, count, low, high)
-    start = 0
+@kernel
+def search_inside(splitter: Splitter) -> None:
+    """Offer the cuts inside those buckets of the present table that could still win."""
+    histogram, order, count = splitter.histogram, splitter.sorter.order, _list_promising(splitter)
+    splitter.methods.sort(splitter.sorter, count)
+    start, bucket, edges = 0, 0, _edges(splitter)
     while start < count:
-        bucket = ((order[start] >> SAMPLE_BITS) - low) >> shift
-        stop, limit = start + 1, (low + ((bucket + 1) << shift)) << SAMPLE_BITS
-        while stop < count and order[stop] < limit:
-            stop += 1
-        if splitter.histogram.inner_scores[bucket] > splitter.attempt.to_beat:
-            load_left(splitter, bucket)
+        while order[start] >> SAMPLE_BITS >= edges[histogram.bin[bucket] + 1]:
+            bucket += 1
+        stop = start + int(column(histogram, ROWS)[bucket + 1] - column(histogram, ROWS)[bucket])
+        if column(histogram, INNER_SCORE)[bucket] > splitter.attempt.to_beat:
+            clear_left(splitter)
+            _add_row(splitter, splitter.left, bucket)
             sweep(splitter, start, stop)
         start = stop
 
 
+@inline
+def _varies(splitter: Splitter) -> bool:
+    """Whether the feature under search does, given its table."""
+    histogram, columns, rows = splitter.histogram, splitter.columns, splitter.samples.row
+    if histogram.n_buckets != 1 or column(histogram, ROWS)[2] > 0:
+        return histogram.n_buckets > 0
+    ranks = columns.ranks[columns.rank_start[splitter.attempt.feature] :]
+    first, mask = (
+        read_four_bytes(ranks, rows[0] * columns.row_bytes),
+        rank_mask(columns, splitter.attempt.feature),
+    )
+    for sample in range(splitter.samples.count * _has_inner_cuts(splitter)):
+        if (read_four_bytes(ranks, rows[sample] * columns.row_bytes) ^ first) & mask:
+            return True
+    return False
+
+
 @kernel
-def search_histogram(
-    splitter: Splitter, low: int, high: int, shift: int, one_category: bool
-) -> None:
-    """A bucket holds `2 ** shift` ranks."""
-    n_buckets, mode = ((high - low) >> shift) + 1, pick(one_category, ALONE, RUNNING)
-    if one_category and splitter.totals.n_components == 0 and splitter.samples.count < n_buckets:
-        n_buckets, mode = splitter.samples.count, BY_SAMPLE
-    add_up(splitter, low, shift, n_buckets, mode)
-    if splitter.totals.n_components:
-        splitter.cut_methods.fill_component_buckets(splitter, low, shift, n_buckets, one_category)
-    top_edge, top_inner = _score(splitter, shift, n_buckets, mode)
-    if top_edge > splitter.attempt.to_beat:
-        _offer_edges(splitter, low, shift, n_buckets, mode, top_edge)
-    if top_inner > splitter.attempt.to_beat:
-        _search_inside(splitter, low, high, shift, n_buckets)
+def search_together(splitter: Splitter, waiting: int) -> int:
+    """Search these lanes after one pass over the samples; say which vary.
+
+    All edges go first, since the better the best split, the fewer buckets must be sorted.
+    """
+    histogram, totals, attempt, best = (
+        splitter.histogram,
+        splitter.totals,
+        splitter.attempt,
+        splitter.best,
+    )
+    lanes, features, bounds = (
+        on_stack(np.int32, LANES),
+        on_stack(np.int32, LANES),
+        on_stack(np.float64, LANES),
+    )
+    count = varying = 0
+    while waiting:
+        lanes[count], features[count] = (
+            lowest_bit(waiting),
+            splitter.lanes.feature[lowest_bit(waiting)],
+        )
+        count, waiting = count + 1, waiting & waiting - 1
+    if totals.n_components:
+        splitter.methods.add_up_classes(splitter, features[:count])
+    elif histogram.can_count and totals.weight <= MAX_COUNT:
+        splitter.methods.add_up_counts(splitter, features[:count])
+    else:
+        splitter.methods.add_up_moments(splitter, features[:count])
+    for slot in range(count):
+        turn_to_table(histogram, slot)
+        turn_to_lane(splitter, lanes[slot])
+        attempt.search, bounds[slot] = splitter.methods.search_summed, NO_GAIN
+        if not _varies(splitter):
+            continue
+        varying |= 1 << lanes[slot]
+        if column(histogram, ROWS)[histogram.n_buckets + 1]:
+            clear_sums(splitter.missing.sums, totals.n_components)
+            _add_row(splitter, splitter.missing.sums, histogram.n_buckets + 1)
+            splitter.methods.search_missing(splitter)
+        else:
+            begin_attempt(splitter)
+            attempt.search(splitter)
+            bounds[slot] = histogram.top_bound
+    for slot in range(count):
+        if bounds[slot] > best.gain - best.tolerance:
+            turn_to_table(histogram, slot)
+            turn_to_lane(splitter, lanes[slot])
+            begin_attempt(splitter)
+            if best.gain > NO_GAIN and best.place == attempt.place:  # its edges' attempt goes on
+                best.attempt, attempt.to_beat = attempt.number, best.gain - best.tolerance
+            splitter.methods.search_inside(splitter)
+    return varying
+
+
+@kernel
+def search_binned_lanes(splitter: Splitter) -> int:
+    """Offer the best splits of the features in the lanes; say which vary."""
+    lanes, columns, n_components = splitter.lanes, splitter.columns, splitter.totals.n_components
+    varying = together = 0
+    for lane in range(lanes.count):
+        feature = lanes.feature[lane]
+        is_many = has_many_categories(columns, feature)
+        is_listed = columns.is_categorical[feature] and splitter.options.lists_categories
+        if is_listed or n_components > pick(is_many, 0, splitter.histogram.max_components):
+            varying |= int(sort_and_search(splitter, lane)) << lane
+        elif is_many or n_components:
+            if is_many:
+                splitter.methods.gather(columns, splitter.samples, splitter.sorter, feature)
+            varying |= splitter.methods.search_together(splitter, 1 << lane)
+        else:
+            together |= 1 << lane
+    return varying | (splitter.methods.search_together(splitter, together) if together else 0)

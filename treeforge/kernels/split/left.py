@@ -1,44 +1,76 @@
-"""The left statistics of a candidate split: moving samples into them, and the candidate's gain."""
+"""The sums on the left of a candidate split: moving samples into them, and the candidate's gain."""
 
-from treeforge._jit.compile import inline, kernel
-from treeforge._jit.simd import load, splat, store, total
-from treeforge.kernels.split.data import RESIDUAL, ROWS, WEIGHT
-from treeforge.kernels.split.state import NO_GAIN, Splitter, offer
-from treeforge.kernels.trees import THRESHOLD
+from treeforge._jit.compile import inline
+from treeforge._jit.simd import load, splat, store
+from treeforge.kernels.split.data import SAMPLE_MASK, Sums
+from treeforge.kernels.split.state import LEFT, NO_GAIN, Splitter, offer
 
 # The right side is found by subtraction, which cannot resolve a smaller share of the whole.
 LEAST_SHARE = 2.0**-52
+BOUND_SLACK = 1e-12  # of the range of the responses, for rounding in monotonic constraints
 
 
 @inline
-def padded(count: int) -> int:
-    """Rounded up to whole vectors."""
-    return (count + 7) & -8
+def clear_sums(sums: Sums, n_components: int) -> None:
+    """Make them the sums of no samples."""
+    sums.weight = sums.residual = sums.rows = 0.0
+    for component in range(0, n_components, 8):
+        store(sums.components, component, splat(0.0, 8))
+
+
+@inline
+def add_sums(sums: Sums, added: Sums, sign: float, n_components: int) -> None:
+    """Add (1) or subtract (-1)."""
+    sums.weight += sign * added.weight
+    sums.residual += sign * added.residual
+    sums.rows += sign * added.rows
+    for at in range(0, n_components, 8):
+        store(
+            sums.components, at, load(sums.components, at, 8) + load(added.components, at, 8) * sign
+        )
+
+
+@inline
+def add_sample(splitter: Splitter, sums: Sums, sample: int, sign: float) -> None:
+    """Add (1) or subtract (-1)."""
+    samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
+    weight = sign * samples.weight[sample]
+    sums.weight, sums.rows = sums.weight + weight, sums.rows + sign
+    if totals.n_components:
+        for place in range(sample * n_outputs, (sample + 1) * n_outputs):
+            sums.components[samples.component[place]] += sign * samples.amount[place]
+    else:
+        sums.residual += weight * (samples.response[sample] - totals.origin - totals.offset)
+
+
+@inline
+def follow_missing(splitter: Splitter, sign: float, is_left: bool) -> None:
+    """Tell a criterion that follows samples of those without a value."""
+    sorter = splitter.sorter
+    if splitter.criterion.follows_samples:
+        for position in range(sorter.n_known, sorter.n_listed):
+            splitter.criterion.follow(splitter, sorter.order[position] & SAMPLE_MASK, sign, is_left)
 
 
 @inline
 def clear_left(splitter: Splitter) -> None:
-    """Put every sample on the right."""
-    left = splitter.left
-    left.weight = left.residual = left.rows = 0.0
-    for component in range(0, splitter.totals.n_components, 8):
-        store(left.components, component, splat(0.0, 8))
+    """Put every sample on the right, but for missing values that the attempt sends left."""
+    clear_sums(splitter.left, splitter.totals.n_components)
     if splitter.criterion.follows_samples:
-        splitter.criterion.follow(splitter, -1, 0.0)
+        splitter.criterion.follow(splitter, -1, 0.0, True)
+    if splitter.attempt.missing_branch == LEFT:
+        add_sums(splitter.left, splitter.missing.sums, 1.0, splitter.totals.n_components)
+        follow_missing(splitter, 1.0, True)
 
 
 @inline
-def move_sample(splitter: Splitter, sample: int, sign: float) -> None:
-    """Move a sample to the left (+1) or back (-1)."""
-    samples, left, n_outputs = splitter.samples, splitter.left, splitter.targets.n_outputs
-    left.weight += sign * samples.moments[4 * sample + WEIGHT]
-    left.residual += sign * samples.moments[4 * sample + RESIDUAL]
-    left.rows += sign * samples.moments[4 * sample + ROWS]
-    if splitter.totals.n_components:
-        for place in range(sample * n_outputs, (sample + 1) * n_outputs):
-            left.components[samples.component[place]] += sign * samples.amount[place]
-    if splitter.criterion.follows_samples:
-        splitter.criterion.follow(splitter, sample, sign)
+def move_samples(splitter: Splitter, start: int, stop: int, sign: float) -> None:
+    """Move those at these positions of the sorter's `order` to the left (1) or back (-1)."""
+    for position in range(start, stop):
+        sample = splitter.sorter.order[position] & SAMPLE_MASK
+        add_sample(splitter, splitter.left, sample, sign)
+        if splitter.criterion.follows_samples:
+            splitter.criterion.follow(splitter, sample, sign, True)
 
 
 @inline
@@ -46,31 +78,6 @@ def right_weight(splitter: Splitter) -> float:
     """The weight that is not on the left."""
     whole = splitter.totals.weight
     return max(whole - splitter.left.weight, whole * LEAST_SHARE)
-
-
-@inline
-def left_total(splitter: Splitter, index: int) -> float:
-    """The left side's part of `totals.component_total[index]`, with two classes too."""
-    left, totals = splitter.left, splitter.totals
-    if totals.n_components:
-        return left.components[index]
-    second = left.residual + totals.mean * left.weight
-    return second if index else left.weight - second
-
-
-@kernel
-def spread_gain(splitter: Splitter, sides: int) -> float:
-    """The gain of a criterion for which that is the scaled spread."""
-    totals, left = splitter.totals, splitter.left
-    squares = left.residual * left.residual
-    if totals.n_components:
-        sums = splat(0.0, 8)
-        for component in range(0, totals.n_components, 8):
-            expected = load(totals.component_mean, component, 8) * left.weight
-            deviation = load(left.components, component, 8) - expected
-            sums += deviation * deviation
-        squares = total(sums)
-    return totals.scale * squares * (1 / left.weight + (sides - 1) / right_weight(splitter))
 
 
 @inline
@@ -93,17 +100,17 @@ def admissible_gain(splitter: Splitter) -> float:
     totals, left, right = splitter.totals, splitter.left, right_weight(splitter)
     if not (
         is_large_enough(splitter, left.rows, left.weight)
-        and is_large_enough(splitter, totals.rows - left.rows, right)
+        & is_large_enough(splitter, totals.rows - left.rows, right)
     ):
         return NO_GAIN
     if splitter.attempt.direction:
-        left_mean = totals.mean + left.residual / left.weight
-        right_mean = totals.mean - left.residual / right
-        slack = totals.max_residual * 1e-12
+        left_mean = totals.origin + totals.offset + left.residual / left.weight
+        right_mean = totals.origin + totals.offset - left.residual / right
+        slack = (totals.highest - totals.lowest) * BOUND_SLACK
         if (
-            left.residual * splitter.attempt.direction > slack * left.weight
-            or min(left_mean, right_mean) < splitter.node.lower_bound - slack
-            or max(left_mean, right_mean) > splitter.node.upper_bound + slack
+            (left.residual * splitter.attempt.direction > slack * left.weight)
+            | (min(left_mean, right_mean) < splitter.node.lower_bound - slack)
+            | (max(left_mean, right_mean) > splitter.node.upper_bound + slack)
         ):
             return NO_GAIN
     return splitter.criterion.gain(splitter, 2)
@@ -112,6 +119,4 @@ def admissible_gain(splitter: Splitter) -> float:
 @inline
 def offer_left(splitter: Splitter, kind: int, rank: int) -> None:
     """Offer the split of the left side from the rest."""
-    # "Only missing values go left" has no threshold; it is tried with them on the right.
-    if kind != THRESHOLD or rank != splitter.attempt.missing_rank:
-        offer(splitter, admissible_gain(splitter), kind, rank, splitter.left.weight)
+    offer(splitter, admissible_gain(splitter), kind, rank, splitter.left.weight)

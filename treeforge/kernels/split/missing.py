@@ -1,26 +1,44 @@
-"""Search a feature that has missing values in the node. They have the highest rank."""
+"""Search features that have missing values in the node. Those have the highest rank.
+
+Their sums are set apart. A search of the known values then runs with them on the right and on the
+left, which learns their direction, or without them, which leaves their branches to chance.
+"""
 
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.scalars import count_bits
-from treeforge._jit.simd import (
-    lane_numbers,
-    largest,
-    load,
-    load_groups,
-    mask_bits,
-    maximum,
-    splat,
-    store,
-    store_compressed,
-    total,
-    where,
+from treeforge._jit.scalars import lowest_bit, pick
+from treeforge._jit.simd import bits_mask, lane_numbers, load, maximum, splat, store, total, where
+from treeforge.kernels.split.lanes import (
+    MISSING_ROWS,
+    MISSING_SUMS,
+    MISSING_WEIGHT,
+    offer_lanes,
+    scan_lanes,
 )
-from treeforge.kernels.split.features import gather_feature, search_ranks
-from treeforge.kernels.split.left import clear_left, move_sample
-from treeforge.kernels.split.moments import need_moments
-from treeforge.kernels.split.state import Splitter
+from treeforge.kernels.split.left import (
+    LEAST_SHARE,
+    add_sample,
+    admissible_gain,
+    clear_left,
+    clear_sums,
+    follow_missing,
+    right_weight,
+    spread_may_win,
+)
+from treeforge.kernels.split.state import (
+    ANY_BRANCH,
+    AUTO,
+    LEARN,
+    LEFT,
+    NO_GAIN,
+    RIGHT,
+    Splitter,
+    begin_attempt,
+    offer,
+    turn_to_lane,
+)
+from treeforge.kernels.trees import THRESHOLD
 
 # The two tests of `missing="auto"`, chosen by measurement (docs/choices.md).
 SIGNIFICANCE = 5.0  # a chi-squared with one degree of freedom exceeds it once in forty times
@@ -29,126 +47,178 @@ _FLAG_RANK = 2  # of the missing values in a column that has one other value
 
 
 @inline
-def _swap_with_known(splitter: Splitter) -> None:
-    known = splitter.missing
-    splitter.samples, known.samples = known.samples, splitter.samples
-    splitter.totals, known.totals = known.totals, splitter.totals
-
-
-@inline
-def _highest_known(splitter: Splitter, missing_rank: int) -> int:
-    ranks, count, high = splitter.samples.rank, splitter.samples.count, splat(np.uint32(0), 16)
-    for first in range(0, count, 16):
-        rank = load(ranks, first, 16)
-        is_known = (rank < missing_rank) & (lane_numbers(np.uint32, 16) < count - first)
-        high = where(is_known, maximum(rank, high), high)
-    return largest(high)
-
-
-@kernel
-def search_known(splitter: Splitter, low: int, missing_rank: int) -> None:
-    """Search the samples that have a value. Gain is a total, so it is scaled by their share."""
-    samples, known = splitter.samples, splitter.missing.samples
-    high = _highest_known(splitter, missing_rank)
-    if low < high:
-        count = 0
+def _variance(splitter: Splitter) -> float:
+    """The sum of the squares of the samples' own deviations."""
+    samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
+    if totals.n_components == 0:
+        squares = splat(0.0, 8)
         for first in range(0, samples.count, 8):
-            rank = load(samples.rank, first, 8)
-            is_known = (rank < missing_rank) & (lane_numbers(np.uint32, 8) < samples.count - first)
-            store_compressed(known.rank, count, rank, is_known)
-            store_compressed(known.row, count, load(samples.row, first, 8), is_known)
-            store_compressed(known.weight, count, load(samples.weight, first, 8), is_known)
-            count += count_bits(mask_bits(is_known))
-        known.count = count
-        _swap_with_known(splitter)
-        splitter.criterion.summarise(splitter)
-        if not splitter.totals.is_pure:
-            search_ranks(splitter, low, high)
-        _swap_with_known(splitter)
-
-
-@inline
-def _rank_missing_as(splitter: Splitter, missing_rank: int, new_rank: int) -> None:
-    ranks = splitter.samples.rank
-    for first in range(0, splitter.samples.count, 16):
-        rank = load(ranks, first, 16)
-        store(ranks, first, where(rank == missing_rank, new_rank, rank))
-    splitter.attempt.missing_rank = new_rank
-
-
-@kernel
-def search_both_directions(splitter: Splitter, low: int, missing_rank: int) -> None:
-    """Rank missing values last, which also tries "is missing", and then first."""
-    high = _highest_known(splitter, missing_rank)
-    _rank_missing_as(splitter, missing_rank, high + 1)
-    splitter.attempt.missing_branch = 1
-    search_ranks(splitter, low, high + 1)
-    if low < high:
-        gather_feature(splitter, splitter.attempt.feature)  # some methods overwrite the ranks
-        _rank_missing_as(splitter, missing_rank, low - 1)
-        splitter.attempt.missing_branch = 0
-        search_ranks(splitter, low - 1, high)
-
-
-@inline
-def _deviation_of_moments(splitter: Splitter, missing_rank: int) -> tuple[float, float, float]:
-    """The weight of the missing samples, their squared deviation, and the sum of each sample's."""
-    need_moments(splitter)
-    ranks, moments, count = splitter.samples.rank, splitter.samples.moments, splitter.samples.count
-    weights = residuals = squares = splat(0.0, 8)
-    for first in range(0, count, 8):
-        is_sample = lane_numbers(np.uint32, 8) < count - first
-        is_missing = is_sample & (load(ranks, first, 8) == missing_rank)
-        weight, residual, _, _ = load_groups(moments, 4 * first, 4)
-        weights += where(is_missing, weight, 0.0)
-        residuals += where(is_missing, residual, 0.0)
-        squares += where(is_sample, residual * residual, 0.0)
-    return total(weights), total(residuals) * total(residuals), total(squares)
-
-
-@inline
-def _deviation_of_components(splitter: Splitter, missing_rank: int) -> tuple[float, float, float]:
-    samples, left, means = splitter.samples, splitter.left, splitter.totals.component_mean
-    clear_left(splitter)
-    n_outputs, variance, squared_weights = splitter.targets.n_outputs, 0.0, 0.0
+            residual = load(samples.response, first, 8) - totals.origin - totals.offset
+            residual *= load(samples.weight, first, 8)
+            is_sample = lane_numbers(np.float64, 8) < samples.count - first
+            squares += where(is_sample, residual * residual, 0.0)
+        return total(squares)
+    means, variance, squared_weights = totals.component_mean, 0.0, 0.0
     for sample in range(samples.count):
-        if samples.rank[sample] == missing_rank:
-            move_sample(splitter, sample, 1.0)
         weight = samples.weight[sample]
         squared_weights += weight * weight
         for place in range(sample * n_outputs, (sample + 1) * n_outputs):
             amount = samples.amount[place]
             variance += amount * (amount - 2 * weight * means[samples.component[place]])
-    squares = 0.0
-    for component in range(splitter.totals.n_components):
-        deviation = left.components[component] - means[component] * left.weight
-        squares += deviation * deviation
+    for component in range(totals.n_components):
         variance += squared_weights * means[component] * means[component]
-    return left.weight, squares, variance
+    return variance
+
+
+@inline
+def _learns_direction(splitter: Splitter) -> bool:
+    """Under "auto": where their targets differ by more than chance, or the column is a flag."""
+    missing, sums, totals = splitter.missing, splitter.missing.sums, splitter.totals
+    if splitter.options.missing_rule != AUTO:
+        return splitter.options.missing_rule == LEARN
+    if missing.variance < 0:
+        missing.variance = _variance(splitter)
+    squares, share = sums.residual * sums.residual, sums.weight / totals.weight
+    for component in range(totals.n_components):
+        deviation = sums.components[component] - totals.component_mean[component] * sums.weight
+        squares += deviation * deviation
+    is_flag = splitter.columns.missing_rank[splitter.attempt.feature] <= _FLAG_RANK
+    return is_flag | (squares >= SIGNIFICANCE * missing.variance * share * (1 - share))
+
+
+@inline
+def _kept_share(splitter: Splitter, missing_weight: float) -> float:
+    """Drawn branches blur a split, so "auto" counts only the known share of its gain."""
+    if splitter.options.missing_rule != AUTO:
+        return 1.0
+    return max(1 - missing_weight / splitter.totals.weight, LEAST_SHARE)
+
+
+@inline
+def _forfeits_much(splitter: Splitter, kept_share: float) -> bool:
+    """Whether the best split loses so much to drawn branches that a direction is to be learnt."""
+    forfeited = splitter.best.gain * (1 - kept_share) * splitter.samples.count
+    return forfeited >= MAX_FORFEIT * splitter.totals.cost * kept_share
+
+
+@inline
+def _offer_is_missing(splitter: Splitter) -> None:
+    """Offer the split of the known values from the missing ones, as a cut below the latter."""
+    attempt, sums = splitter.attempt, splitter.missing.sums
+    begin_attempt(splitter)
+    if splitter.totals.n_components or spread_may_win(
+        splitter, sums.residual * sums.residual, sums.weight
+    ):
+        attempt.missing_branch, attempt.direction = LEFT, -attempt.direction
+        clear_left(splitter)  # the mirror image has the same gain
+        gain, rank = admissible_gain(splitter), splitter.columns.missing_rank[attempt.feature] - 1
+        attempt.missing_branch, attempt.direction = RIGHT, -attempt.direction
+        offer(splitter, gain, THRESHOLD, rank, right_weight(splitter))
+
+
+@inline
+def _search_known(splitter: Splitter) -> None:
+    """Search with the totals of the known values. A gain is a sum, so it follows their share."""
+    totals, known, sums = splitter.totals, splitter.missing.known, splitter.missing.sums
+    known.weight = max(totals.weight - sums.weight, totals.weight * LEAST_SHARE)
+    known.rows, known.cost = totals.rows - sums.rows, totals.cost * known.weight / totals.weight
+    known.origin, known.offset = totals.origin, totals.offset - sums.residual / known.weight
+    known.lowest, known.highest = totals.lowest, totals.highest
+    known.n_components, known.n_values = totals.n_components, totals.n_values
+    for at in range(0, totals.n_components, 8):
+        store(
+            known.component_total,
+            at,
+            load(totals.component_total, at, 8) - load(sums.components, at, 8),
+        )
+        store(known.component_mean, at, load(known.component_total, at, 8) / known.weight)
+        change = load(known.component_mean, at, 8) - load(totals.component_mean, at, 8)
+        store(known.value, at, maximum(load(totals.value, at, 8) + change, 0.0))
+    follow_missing(splitter, -1.0, False)
+    splitter.totals, splitter.missing.drift = known, known.offset - totals.offset
+    splitter.criterion.bound_gain(splitter)
+    begin_attempt(splitter)
+    # Without a gain on the known values, a split would only shuffle the missing ones.
+    splitter.attempt.to_beat = max(splitter.attempt.to_beat, splitter.best.tolerance)
+    splitter.attempt.search(splitter)
+    splitter.totals, splitter.missing.drift = totals, 0.0
+    follow_missing(splitter, 1.0, False)
 
 
 @kernel
-def search_as_needed(splitter: Splitter, low: int, missing_rank: int) -> None:
-    """Leave missing values to chance, unless they tell something. Then learn their direction.
+def search_missing(splitter: Splitter) -> None:
+    """Run the attempt's search as the rule for missing values says, given their sums."""
+    attempt, best = splitter.attempt, splitter.best
+    attempt.has_missing = True
+    if not _learns_direction(splitter):
+        kept_share, earlier = _kept_share(splitter, splitter.missing.sums.weight), best.gain
+        number, best.gain = attempt.number, earlier / kept_share
+        _search_known(splitter)
+        best.gain = best.gain * kept_share if best.attempt > number else earlier
+        if best.attempt <= number or not _forfeits_much(splitter, kept_share):
+            return
+    for branch in range(RIGHT, ANY_BRANCH, -1):
+        attempt.missing_branch = branch
+        begin_attempt(splitter)
+        attempt.search(splitter)
+        if branch == RIGHT:
+            _offer_is_missing(splitter)
 
-    They do where their targets differ from the others' by more than chance, where drawing their
-    branch would forfeit much of the gain, and in a column that is only ever filled or blank.
-    """
-    if splitter.totals.n_components:
-        weight, squares, variance = _deviation_of_components(splitter, missing_rank)
-    else:
-        weight, squares, variance = _deviation_of_moments(splitter, missing_rank)
-    share = weight / splitter.totals.weight
-    differ = squares >= SIGNIFICANCE * variance * share * (1 - share)
-    if not differ and missing_rank > _FLAG_RANK:
-        # Drawn branches blur a split, which then keeps only the known share of its gain.
-        best, attempt, earlier = splitter.best, splitter.attempt.number, splitter.best.gain
-        best.gain /= 1 - share
-        splitter.methods.search_known(splitter, low, missing_rank)
-        if best.attempt <= attempt:
-            best.gain = earlier
-            return
-        forfeited, best.gain = best.gain * share, best.gain * (1 - share)
-        if forfeited * splitter.samples.count < MAX_FORFEIT * splitter.totals.cost:
-            return
-    splitter.methods.search_both_directions(splitter, low, missing_rank)
+
+@inline
+def _set_apart(splitter: Splitter, lane: int) -> None:
+    """Sum the lane's missing values up, and turn to its feature."""
+    lanes, sums, n_components = splitter.lanes, splitter.missing.sums, splitter.totals.n_components
+    keys, mask, at = lanes.keys, lanes.index_mask, 8 * splitter.samples.count - 8 + lane
+    first_missing_key = keys[at] & ~mask
+    clear_sums(sums, n_components)
+    while keys[at] >= first_missing_key:
+        add_sample(splitter, sums, keys[at] & mask, 1.0)
+        at -= 8
+    table = lanes.missing_sums[lane:]
+    table[MISSING_WEIGHT], table[MISSING_ROWS] = sums.weight, sums.rows
+    table[MISSING_SUMS] = sums.residual
+    for component in range(n_components):
+        table[MISSING_SUMS + 8 * component] = sums.components[component]
+    turn_to_lane(splitter, lane)
+    splitter.attempt.has_missing = True
+
+
+@kernel
+def scan_with_missing(splitter: Splitter, scanned: int, missing: int) -> None:
+    """`search_missing` for all lanes at once. Both arguments have a bit for each lane."""
+    lanes, best, learning, waiting = splitter.lanes, splitter.best, 0, missing
+    for at in range(0, MISSING_SUMS + 8 * max(1, splitter.totals.n_components), 8):
+        store(lanes.missing_sums, at, splat(0.0, 8))
+    while waiting:
+        lane, waiting = lowest_bit(waiting), waiting & waiting - 1
+        _set_apart(splitter, lane)
+        if _learns_direction(splitter):
+            learning |= 1 << lane
+            _offer_is_missing(splitter)
+    lanes.has_missing, branch = True, RIGHT
+    while scanned:
+        drawing = missing & ~learning
+        store(
+            lanes.missing_branch,
+            0,
+            where(bits_mask(learning, 8), splat(np.int32(branch), 8), ANY_BRANCH),
+        )
+        scan_lanes(splitter)
+        waiting = drawing & scanned
+        while waiting:
+            lane, waiting = lowest_bit(waiting), waiting & waiting - 1
+            gain = lanes.gain[lane] * _kept_share(splitter, lanes.missing_sums[lane])
+            lanes.gain[lane] = pick(
+                lanes.gain[lane] > best.tolerance + lanes.tie * splitter.totals.cost, gain, NO_GAIN
+            )
+        lane = offer_lanes(splitter, scanned)
+        scanned, branch = pick(branch == RIGHT, learning, 0), LEFT
+        if lane >= 0 and missing >> lane & 1:
+            best.has_missing, best.missing_branch = True, lanes.missing_branch[lane]
+            if drawing >> lane & 1:
+                best.known_weight -= lanes.missing_sums[lane]
+                if _forfeits_much(splitter, _kept_share(splitter, lanes.missing_sums[lane])):
+                    _set_apart(splitter, lane)
+                    _offer_is_missing(splitter)
+                    scanned, learning, branch = 1 << lane, learning | 1 << lane, RIGHT

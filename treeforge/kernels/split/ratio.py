@@ -2,7 +2,7 @@
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.logarithm import LN_2, log
-from treeforge.kernels.split.features import draw_feature, forget_best, note_constant
+from treeforge.kernels.split.features import draw_features, forget_best, put_in_lane, search_lanes
 from treeforge.kernels.split.state import NO_GAIN, Splitter
 from treeforge.kernels.trees import MULTIWAY
 
@@ -36,23 +36,19 @@ def split_information(splitter: Splitter) -> float:
 def choose_by_ratio(splitter: Splitter) -> None:
     """Find each drawn feature's best split alone, then find the winner's again."""
     winner, winning_ratio, winning_draws, any_varies = -1, NO_GAIN, 0, False
-    best, options = splitter.best, splitter.options
-    for n_drawn in range(len(options.features)):
-        feature = draw_feature(splitter, n_drawn)
-        if feature >= 0:
-            forget_best(splitter)
-            n_draws = splitter.n_draws
-            varies = splitter.methods.try_feature(splitter, feature)
-            any_varies |= varies
-            note_constant(splitter, feature, not varies)
-            if best.gain > NO_GAIN:
-                ratio = best.gain / max(split_information(splitter), best.tolerance)
-                if ratio > winning_ratio + _TIE:
-                    winner, winning_ratio, winning_draws = feature, ratio, n_draws
-        if any_varies and n_drawn + 1 >= options.max_features:
-            break
+    best, n_drawn, n_wanted = splitter.best, 0, splitter.options.max_features
+    while n_drawn < len(splitter.options.features) and (n_wanted or not any_varies):
+        n_drawn, n_wanted = draw_features(splitter, n_drawn, max(n_wanted, 1), 1)
+        forget_best(splitter)
+        n_draws = splitter.n_draws
+        any_varies |= search_lanes(splitter)
+        if best.gain > NO_GAIN:
+            ratio = best.gain / max(split_information(splitter), best.tolerance)
+            if ratio > winning_ratio + _TIE:
+                winner, winning_ratio, winning_draws = best.feature, ratio, n_draws
     forget_best(splitter)
     if winner >= 0:
         n_draws, splitter.n_draws = splitter.n_draws, winning_draws  # extra trees draw the same
-        splitter.methods.try_feature(splitter, winner)
+        put_in_lane(splitter, winner)
+        search_lanes(splitter)
         splitter.n_draws = n_draws

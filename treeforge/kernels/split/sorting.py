@@ -1,18 +1,17 @@
-"""Sort samples by rank."""
+"""Fetch one feature's ranks, and sort the samples by them."""
 
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s, U32s
-from treeforge._jit.scalars import bit_length, on_stack
+from treeforge._jit.scalars import bit_length, on_stack, read_four_bytes
 from treeforge._jit.simd import load, splat, store, where
-from treeforge.kernels.split.moments import need_moments
-from treeforge.kernels.split.scratch import SAMPLE_BITS, Sorter
-from treeforge.kernels.split.state import Splitter
+from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK, Columns, Samples
+from treeforge.kernels.split.state import Sorter, Splitter
 
 MAX_DIGIT_BITS = 11
 _FEW_BITS = 7
-_FEW = 128
+_FEW = 1 << _FEW_BITS
 
 
 @inline
@@ -48,15 +47,19 @@ def _radix_pass(source: I64s, target: I64s, counts: U32s, origin: int, shift: in
 
 
 @kernel
-def sort_order(sorter: Sorter, count: int, low: int, high: int) -> None:
-    """Sort the first `count` of `sorter.order`, whose ranks lie from `low` to `high`. Stable."""
-    source, target = sorter.order[:count], sorter.spare_order[:count]
+def sort_order(sorter: Sorter, count: int) -> None:
+    """Sort the first `count` of `sorter.order` by their ranks. Equal ranks keep their order."""
+    source, target, low, high = sorter.order[:count], sorter.spare_order[:count], SAMPLE_MASK, 0
+    for index in range(count):
+        low, high = min(low, source[index] >> SAMPLE_BITS), max(high, source[index] >> SAMPLE_BITS)
+    if low >= high:
+        return
     rank_bits = bit_length(high - low)
     if count <= _FEW and rank_bits + _FEW_BITS <= 32:
         _sort_few(source, target, low)
         return
     widest = max(4, min(MAX_DIGIT_BITS, bit_length(count)))
-    n_passes = max(1, (rank_bits + widest - 1) // widest)
+    n_passes = (rank_bits + widest - 1) // widest
     digit_bits = max(4, (rank_bits + n_passes - 1) // n_passes)
     counts = sorter.digit_counts[: 1 << digit_bits]
     for digit in range(n_passes):
@@ -68,10 +71,28 @@ def sort_order(sorter: Sorter, count: int, low: int, high: int) -> None:
 
 
 @inline
-def sort_samples(splitter: Splitter, low: int, high: int) -> None:
-    """Put all samples into the sorter's `order`, by rank, with their moments."""
-    need_moments(splitter)
-    ranks, count, order = splitter.samples.rank, splitter.samples.count, splitter.sorter.order
+def rank_mask(columns: Columns, feature: int) -> int:
+    """The bits of four bytes that hold the feature's rank."""
+    return SAMPLE_MASK >> columns.spare_bits[feature]
+
+
+@kernel
+def gather_dense(columns: Columns, samples: Samples, _: Sorter, feature: int) -> None:
+    """Give the samples their ranks in a feature."""
+    column, mask = columns.ranks[columns.rank_start[feature] :], rank_mask(columns, feature)
+    rows, ranks, row_bytes = samples.row, samples.rank, columns.row_bytes
+    for sample in range(samples.count):
+        ranks[sample] = read_four_bytes(column, rows[sample] * row_bytes) & mask
+
+
+@kernel
+def list_all_samples(splitter: Splitter, feature: int) -> bool:
+    """Put them into the sorter by their ranks in a feature; say whether that varies."""
+    samples, sorter = splitter.samples, splitter.sorter
+    ranks, order, count = samples.rank, sorter.order, samples.count
+    splitter.methods.gather(splitter.columns, samples, sorter, feature)
     for sample in range(count):
         order[sample] = ranks[sample] << SAMPLE_BITS | sample
-    splitter.cut_methods.sort(splitter.sorter, count, low, high)
+    sorter.n_listed = count
+    splitter.methods.sort(sorter, count)
+    return order[0] >> SAMPLE_BITS != order[count - 1] >> SAMPLE_BITS

@@ -1,4 +1,4 @@
-"""Split a categorical feature into any two groups of categories.
+"""Split a categorical feature whose samples are listed into any two groups of categories.
 
 With one number or two classes, the best grouping is a cut of the categories ordered by their mean
 (Fisher 1958, Breiman et al. 1984). Where that does not hold, few categories are grouped in every
@@ -11,21 +11,23 @@ is charged what chance would gain, and single categories compete with it.
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.scalars import lowest_bit, on_stack, pick
+from treeforge._jit.scalars import lowest_bit, on_stack
 from treeforge._jit.simd import load, store
 from treeforge.kernels.heap import heap_pop, heap_push
 from treeforge.kernels.split.categories import (
+    GAIN,
     RANK,
     START,
     STOP,
     category_row,
-    mark_as_is_missing,
+    list_categories,
     move_category,
 )
-from treeforge.kernels.split.data import NO_RANK, RESIDUAL, ROWS, WEIGHT
-from treeforge.kernels.split.left import admissible_gain, clear_left, padded
-from treeforge.kernels.split.scratch import SAMPLE_MASK
+from treeforge.kernels.split.data import SAMPLE_MASK, padded
+from treeforge.kernels.split.left import admissible_gain, clear_left, clear_sums, offer_left
 from treeforge.kernels.split.state import (
+    ANY_BRANCH,
+    LEFT,
     Splitter,
     attempt_leads,
     begin_attempt,
@@ -40,81 +42,94 @@ MAX_ORDERINGS = 8
 FREE_CATEGORIES = 12
 # Noise gains 2/π of a sample's cost for each category, and held-out rows lose as much again.
 _CHARGE = 1.25
+_GOES_LEFT = GAIN  # the column of the category table that is free here
 
 
 @inline
-def _keep_subset(splitter: Splitter, n_categories: int, last_left: int) -> None:
-    """Make the best split the subset of the categories whose place is at most `last_left`."""
-    best, places = splitter.best, splitter.subsets.place
-    best.kind, best.n_categories = SUBSET, 0
-    n_known = n_categories - (splitter.attempt.missing_rank != NO_RANK)
-    for category in range(n_known):
-        if places[category] <= last_left:
-            best.categories[best.n_categories] = int(category_row(splitter, category)[RANK])
-            best.n_categories += 1
-    if n_known < n_categories:
-        best.missing_branch = int(places[n_known] > last_left)
-        if best.n_categories == 0 or best.n_categories == n_known:
-            mark_as_is_missing(splitter)
+def _keep_group(splitter: Splitter, n_categories: int) -> None:
+    """Make the best split list the categories that are marked as going left, or the others.
 
-
-@inline
-def _search_placed(splitter: Splitter, n_categories: int, last_place: int, charge: float) -> None:
-    """Offer the best cut of the categories, arranged by their places."""
-    ranks, order, attempt = splitter.samples.rank, splitter.sorter.order, splitter.attempt
+    Unlisted categories go right, so that is the heavier side: unseen ones are to join it.
+    """
+    best, n_marked = splitter.best, 0
+    for category in range(n_categories):
+        n_marked += int(category_row(splitter, category)[_GOES_LEFT])
+    is_group = splitter.options.groups_categories or n_marked > 1
+    is_mirrored = is_group and 2 * best.left_weight > best.known_weight
     for category in range(n_categories):
         row = category_row(splitter, category)
-        for position in range(int(row[START]), int(row[STOP])):
-            ranks[order[position] & SAMPLE_MASK] = splitter.subsets.place[category]
-    begin_attempt(splitter)
-    missing_rank, attempt.missing_rank = attempt.missing_rank, NO_RANK
-    attempt.to_beat += charge
-    splitter.cut_methods.search_cuts(splitter, 0, last_place)
-    attempt.missing_rank = missing_rank
-    if attempt_leads(splitter):
-        splitter.best.gain -= charge
-        _keep_subset(splitter, n_categories, splitter.best.rank)
+        best.categories[best.n_categories] = int(row[RANK])
+        best.n_categories += int(row[_GOES_LEFT]) ^ is_mirrored
+    if is_mirrored:
+        best.left_weight = best.known_weight - best.left_weight
+        best.missing_branch ^= best.missing_branch != ANY_BRANCH
 
 
 @inline
-def _place_by_mean(splitter: Splitter, n_categories: int, component: int) -> None:
-    """With a `group_share`, all but that share at either end get one place."""
-    samples, heap, n_outputs = splitter.samples, splitter.subsets.heap, splitter.targets.n_outputs
+def _begin_again(splitter: Splitter) -> None:
+    """A new attempt, with a bar no lower than the last one's was at first."""
+    bar = splitter.attempt.to_beat
+    begin_attempt(splitter)
+    splitter.attempt.to_beat = max(splitter.attempt.to_beat, bar)
+
+
+@inline
+def _order_by_mean(splitter: Splitter, n_categories: int, component: int) -> None:
+    """By that of a component, or of the response if that is -1."""
+    samples, heap, n_outputs = (
+        splitter.samples,
+        splitter.categories.heap,
+        splitter.targets.n_outputs,
+    )
     for category in range(n_categories):
         row, weight, amount = category_row(splitter, category), 0.0, 0.0
         for position in range(int(row[START]), int(row[STOP])):
             sample = splitter.sorter.order[position] & SAMPLE_MASK
-            weight += samples.moments[4 * sample + WEIGHT]
-            amount += samples.moments[4 * sample + RESIDUAL]
+            weight += samples.weight[sample]
+            if component < 0:
+                amount += samples.weight[sample] * (
+                    samples.response[sample] - splitter.totals.origin
+                )
             for place in range(sample * n_outputs, (sample + (component >= 0)) * n_outputs):
                 amount += samples.amount[place] * (samples.component[place] == component)
         heap_push(heap, category, -amount / weight, category)
-    share = splitter.options.group_share
-    most = int(share * n_categories) + 1 if share else n_categories
     for place in range(n_categories):
-        is_inner = most <= place < n_categories - most
-        splitter.subsets.place[heap_pop(heap, n_categories - place)] = pick(is_inner, most, place)
+        splitter.categories.by_place[place] = heap_pop(heap, n_categories - place)
+
+
+@inline
+def _search_ordered(splitter: Splitter, n_categories: int, charge: float) -> None:
+    """Offer the cuts of the ordered categories; with a `group_share`, those near either end."""
+    by_place, share = splitter.categories.by_place, splitter.options.group_share
+    most = int(share * n_categories) + 1 if share else n_categories
+    _begin_again(splitter)
+    clear_left(splitter)
+    for place in range(n_categories - 1):
+        move_category(splitter, by_place[place], 1.0)
+        if min(place + 1, n_categories - place - 1) <= most:
+            offer(splitter, admissible_gain(splitter) - charge, SUBSET, place, splitter.left.weight)
+    if attempt_leads(splitter):
+        for place in range(n_categories):
+            category_row(splitter, by_place[place])[_GOES_LEFT] = place <= splitter.best.rank
+        _keep_group(splitter, n_categories)
 
 
 @inline
 def _gain_by_chance(splitter: Splitter, n_categories: int) -> float:
     if n_categories <= FREE_CATEGORIES or splitter.options.group_share:
         return 0.0
-    totals, squares = splitter.totals, 0.0
-    for sample in range(splitter.samples.count):
-        share = splitter.samples.weight[sample] / totals.weight
-        squares += share * share
-    by_category = totals.cost * squares / max(1, totals.n_components - 1)
+    totals, whole, squares = splitter.totals, 0.0, 0.0
+    for position in range(splitter.sorter.n_known):
+        weight = splitter.samples.weight[splitter.sorter.order[position] & SAMPLE_MASK]
+        whole, squares = whole + weight, squares + weight * weight
+    by_category = totals.cost * squares / (whole * totals.weight) / max(1, totals.n_components - 1)
     return _CHARGE * (n_categories - FREE_CATEGORIES) * by_category
 
 
 @inline
 def _search_orderings(splitter: Splitter, n_categories: int) -> None:
     n_components, sums = splitter.totals.n_components, splitter.totals.component_total
-    order, by_category = splitter.sorter.order, splitter.subsets.order
     used, charge = on_stack(np.int64, MAX_ORDERINGS), _gain_by_chance(splitter, n_categories)
-    for position in range(splitter.samples.count if n_components else 0):
-        by_category[position] = order[position]  # searching cuts overwrites the order
     for ordering in range(max(1, min(n_components, MAX_ORDERINGS))):
         heaviest = -1
         for component in range(n_components):
@@ -124,55 +139,66 @@ def _search_orderings(splitter: Splitter, n_categories: int) -> None:
             if not is_used and (heaviest < 0 or sums[component] > sums[heaviest]):
                 heaviest = component
         used[ordering] = heaviest
-        for position in range(splitter.samples.count if ordering else 0):
-            order[position] = by_category[position]
-        _place_by_mean(splitter, n_categories, heaviest)
-        _search_placed(splitter, n_categories, n_categories - 1, charge)
+        _order_by_mean(splitter, n_categories, heaviest)
+        _search_ordered(splitter, n_categories, charge)
 
 
 @inline
 def _search_all_subsets(splitter: Splitter, n_categories: int) -> None:
     """In Gray-code order, so that each subset differs from the last by one category."""
-    width, sums, left = padded(splitter.totals.n_components), splitter.subsets.sums, splitter.left
-    for category in range(n_categories):
-        clear_left(splitter)
+    width, sums, left = (
+        padded(splitter.totals.n_components),
+        splitter.categories.sums,
+        splitter.left,
+    )
+    for category in range(n_categories - 1):
+        clear_sums(left, width)
         move_category(splitter, category, 1.0)
         row = sums[category * (width + 4) :]
-        row[WEIGHT], row[RESIDUAL], row[ROWS] = left.weight, left.residual, left.rows
+        row[0], row[1], row[2] = left.weight, left.residual, left.rows
         for component in range(0, width, 8):
             store(row, 4 + component, load(left.components, component, 8))
+    _begin_again(splitter)
     clear_left(splitter)
     subset = 0
     for step in range(1, 1 << (n_categories - 1)):
         category = lowest_bit(step)
         subset ^= 1 << category
         row, sign = sums[category * (width + 4) :], 2.0 * (subset >> category & 1) - 1
-        left.weight += sign * row[WEIGHT]
-        left.residual += sign * row[RESIDUAL]
-        left.rows += sign * row[ROWS]
+        left.weight += sign * row[0]
+        left.residual += sign * row[1]
+        left.rows += sign * row[2]
         for component in range(0, width, 8):
             moved = load(row, 4 + component, 8) * sign
             store(left.components, component, load(left.components, component, 8) + moved)
-        offer(splitter, admissible_gain(splitter), SUBSET, subset, left.weight)
+        offer_left(splitter, SUBSET, subset)
     if attempt_leads(splitter):
         for category in range(n_categories):
-            splitter.subsets.place[category] = 1 - (splitter.best.rank >> category & 1)
-        _keep_subset(splitter, n_categories, 0)
+            category_row(splitter, category)[_GOES_LEFT] = splitter.best.rank >> category & 1
+        _keep_group(splitter, n_categories)
 
 
 @kernel
-def search_subsets(splitter: Splitter, low: int, high: int) -> None:
-    """Offer the best grouping. Missing values that take part are one more category."""
-    options, criterion = splitter.options, splitter.criterion
-    if high - low >= FREE_CATEGORIES and not options.group_share:
-        splitter.methods.search_one_vs_rest(splitter, low, high)
-        begin_attempt(splitter)
-    if splitter.attempt.missing_branch == 0:
-        return  # the first attempt has tried them on both sides
-    n_categories = splitter.methods.list_categories(splitter, low, high)
+def search_subsets(splitter: Splitter) -> None:
+    """Offer the best grouping; or the best single category, unless they are grouped or widened."""
+    options, criterion, n_categories = (
+        splitter.options,
+        splitter.criterion,
+        list_categories(splitter),
+    )
+    is_widened = options.group_share > 0
+    if not is_widened and (n_categories > FREE_CATEGORIES or not options.groups_categories):
+        splitter.methods.search_one_vs_rest(splitter)
+        if options.groups_categories and attempt_leads(splitter) and n_categories > 1:
+            for category in range(n_categories):
+                row = category_row(splitter, category)
+                row[_GOES_LEFT] = row[RANK] == splitter.best.rank
+            _keep_group(splitter, n_categories)
+    if n_categories < 2 or not (is_widened or options.groups_categories):
+        return
     is_restricted = options.min_rows > 1 or options.min_weight > 0
     is_orderable = criterion.orders_categories and splitter.totals.n_components == 0
-    is_few = n_categories <= MAX_EXHAUSTED_CATEGORIES and not options.group_share
+    is_few = n_categories <= MAX_EXHAUSTED_CATEGORIES and not is_widened
     if is_few and (is_restricted or not is_orderable) and not criterion.follows_samples:
         _search_all_subsets(splitter, n_categories)
     else:
@@ -180,25 +206,20 @@ def search_subsets(splitter: Splitter, low: int, high: int) -> None:
 
 
 @kernel
-def search_drawn_subset(splitter: Splitter, low: int, high: int) -> None:
+def search_drawn_subset(splitter: Splitter) -> None:
     """For extra trees: offer a drawn category against the rest, or a drawn group of them."""
-    if splitter.attempt.missing_branch == 0:
+    options, n_categories = splitter.options, list_categories(splitter)
+    if n_categories < 2 or splitter.attempt.missing_branch == LEFT:
         return
-    options, places = splitter.options, splitter.subsets.place
-    n_categories = splitter.methods.list_categories(splitter, low, high)
     share = options.group_share or 0.5 * options.groups_categories
-    for category in range(n_categories):
-        places[category] = draw_fraction(splitter) >= share if share else 1
     chosen = draw_below(splitter, n_categories)
     other = (chosen + 1 + draw_below(splitter, n_categories - 1)) % n_categories
-    places[chosen], places[other] = 0, 1
-    _search_placed(splitter, n_categories, 1, 0.0)
-
-
-@kernel
-def search_one_or_group(splitter: Splitter, low: int, high: int) -> None:
-    """One category against the rest, unless that split is being widened."""
-    if splitter.options.group_share:
-        splitter.methods.search_subsets(splitter, low, high)
-    else:
-        splitter.methods.search_one_vs_rest(splitter, low, high)
+    clear_left(splitter)
+    for category in range(n_categories):
+        goes_left = category == chosen or (share > 0 and draw_fraction(splitter) < share)
+        category_row(splitter, category)[_GOES_LEFT] = goes_left and category != other
+        if goes_left and category != other:
+            move_category(splitter, category, 1.0)
+    offer_left(splitter, SUBSET, 0)
+    if attempt_leads(splitter):
+        _keep_group(splitter, n_categories)

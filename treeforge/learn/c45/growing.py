@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.c45.choose import C45Chooser, search_cuts_in_order
+from treeforge.kernels.c45.choose import C45Chooser
 from treeforge.kernels.split.data import PADDING
-from treeforge.kernels.split.state import FeatureMethods
 from treeforge.learn.recipe import C45Rules, Recipe
 from treeforge.learn.training import Training
 
@@ -23,8 +22,8 @@ def averaged_features(n_categories: NDArray[np.int64], weight: float) -> NDArray
     return has_few if has_few.any() else ~has_few
 
 
-def make_chooser(training: Training, rules: C45Rules, methods: dict[str, Any]) -> C45Chooser:
-    """One thread's chooser, for a splitter with these `FeatureMethods`."""
+def make_chooser(training: Training, rules: C45Rules) -> C45Chooser:
+    """One thread's chooser."""
     n_categories = np.array([len(column.categories) for column in training.schema.columns])
     n_ranks = int(training.columns.n_values.max()) + PADDING
     chooser = C45Chooser(
@@ -32,9 +31,7 @@ def make_chooser(training: Training, rules: C45Rules, methods: dict[str, Any]) -
         has_extra_rules=rules.has_extra_rules,
         n_classes=training.n_classes[0],
         is_averaged=averaged_features(n_categories, rules.training_weight).view(np.uint8),
-        in_order=FeatureMethods(**methods | {"search_numbers": search_cuts_in_order}),
         crowded_feature=-1,
-        histogram=np.zeros(n_ranks),
     )
     chooser.allocate(dict.fromkeys(("gain", "ratio"), len(n_categories)) | {"rank_weight": n_ranks})
     return chooser

@@ -10,13 +10,13 @@ from treeforge._jit.memory import Struct
 from treeforge.kernels.c45.prune import prune_by_errors
 from treeforge.kernels.c45.pruner import NONE, LinkedTree, Pruner, Walk, lay_out
 from treeforge.kernels.c45.tolerances import TIE
-from treeforge.kernels.criteria.entropy import Entropy
+from treeforge.kernels.criteria.deviance import Entropy
 from treeforge.kernels.grow.state import DONE, FULL
 from treeforge.kernels.grow.thresholds import lower_thresholds
 from treeforge.kernels.split.data import PADDING, Samples
-from treeforge.kernels.split.features import gather_dense
-from treeforge.kernels.split.scratch import Sparse
+from treeforge.kernels.split.sorting import gather_dense
 from treeforge.kernels.split.sparse import gather_sparse
+from treeforge.kernels.split.state import Sorter
 from treeforge.kernels.trees import (
     LEAF,
     MULTIWAY,
@@ -140,13 +140,13 @@ def _make_pruner(
         columns=training.columns,
         gather=gather_sparse if is_sparse else gather_dense,
         samples=Samples(rank=np.empty(size, np.uint32)),
-        sparse=Sparse(),
+        sorter=Sorter(),
         classes=training.y.ravel(),
         n_classes=n_classes,
         row=rows,
         weight=weights[rows],
     )
-    pruner.sparse.allocate(dict.fromkeys(("place_of_row", "entries"), size * is_sparse), True)
+    pruner.sorter.allocate(dict.fromkeys(("place_of_row", "order"), size * is_sparse), True)
     pruner.tree.allocate(dict.fromkeys((*_TREE_ARRAYS, *_ENTRY_ARRAYS), 0))
     pruner.walk.allocate(dict.fromkeys(_WALK_ARRAYS, 0))
     pruner.allocate(dict.fromkeys(("spare_row", "spare_weight", "child_of_sample"), len(rows)))

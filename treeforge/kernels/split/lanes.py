@@ -1,0 +1,310 @@
+"""Search a small node with one feature in each lane of a vector.
+
+A sample's *keys* are one vector: in each lane its rank, above its number. A network sorts all lanes
+together. One scan down the sorted keys then adds up the left sides and scores every cut.
+"""
+
+import functools
+from typing import Annotated, Any
+
+import numpy as np
+
+from treeforge._jit.compile import Kernel, inline, kernel
+from treeforge._jit.memory import F32s, F64s
+from treeforge._jit.scalars import bits_float, float_bits, lowest_bit, pick
+from treeforge._jit.simd import (
+    bits_mask,
+    convert,
+    largest,
+    load,
+    look_up,
+    look_up_pairs,
+    mask_bits,
+    maximum,
+    minimum,
+    read_words,
+    splat,
+    store,
+    store_pairs,
+    vector_type,
+    where,
+)
+from treeforge.kernels.split.data import SAMPLE_BITS
+from treeforge.kernels.split.left import BOUND_SLACK, LEAST_SHARE
+from treeforge.kernels.split.network import LAST_KEY
+from treeforge.kernels.split.state import (
+    ANY_BRANCH,
+    LANES,
+    LEFT,
+    NO_GAIN,
+    Lanes,
+    Splitter,
+    keep,
+    turn_to_lane,
+)
+from treeforge.kernels.trees import SUBSET, THRESHOLD
+
+MAX_CLASSES = 16  # a scan takes time for each; with more, it is quicker to sweep lane by lane
+CLASS_ROOM = 3 * LANES * MAX_CLASSES  # each class's running sums, starting sums and totals
+SINGLE_TIE = 2.0**-21
+MISSING_WEIGHT, MISSING_ROWS, MISSING_SUMS = range(0, 3 * LANES, LANES)
+NO_SUM = 1e-12  # the share of a total that is only rounding
+
+
+@inline
+def _singles(lanes: Lanes) -> F32s:
+    return lanes.singles
+
+
+@inline
+def _doubles(lanes: Lanes) -> F64s:
+    return lanes.doubles
+
+
+@inline
+def _inverse_root(number: float) -> float:
+    """A power of two near 1 / sqrt(number)."""
+    return bits_float(1535 - (float_bits(number) >> 53) << 52)
+
+
+@functools.cache
+def scanner(
+    gain_of: Any, dtype: Any, for_classes: bool, has_components: bool, needs_positive_sums: bool
+) -> Kernel:
+    """The kernel that finds each lane's best cut, by `gain_of(deviation, left, right, mean)`.
+
+    Float32 and components are for the squared error, whose gain is its scaled spread. There,
+    deviations are scaled: those of classes to whole numbers, and others to the range of float32.
+    """
+    Vector = Annotated[Any, vector_type(dtype, LANES)]  # type: ignore[valid-type]
+    is_single = dtype is np.float32
+    room, tie = (_singles, SINGLE_TIE) if is_single else (_doubles, 0.0)
+    is_scaled = is_single or has_components
+
+    @inline
+    def list_samples(splitter: Splitter, unit: float) -> None:
+        """Give each sample its pair: its weight, and its class or its weighted residual."""
+        samples, totals, pairs = (
+            splitter.samples,
+            splitter.totals,
+            room(splitter.lanes)[CLASS_ROOM:],
+        )
+        weights, responses, origin = samples.weight, samples.response, totals.origin
+        for first in range(0, samples.count, 8):
+            weight = load(weights, first, 8)
+            if has_components:
+                second = convert(load(samples.component, first, 8), dtype)
+            else:
+                residual = load(responses, first, 8) - origin - totals.offset
+                second = convert(residual * unit * weight, dtype)
+            store_pairs(pairs, first, convert(weight, dtype), second)
+
+    @inline
+    def missing_sums(lanes: Lanes, at: int, unit: float, branch: int) -> Vector:
+        """Those of the lanes whose missing values take this branch."""
+        if not lanes.has_missing:
+            return splat(dtype(0), 8)
+        sums = convert(load(lanes.missing_sums, at, 8) * unit, dtype)
+        return where(load(lanes.missing_branch, 0, 8) == branch, sums, 0.0)
+
+    @inline
+    def scan(splitter: Splitter, unit: float, per_gain: float, is_plain: bool) -> None:
+        lanes, totals, options = splitter.lanes, splitter.totals, splitter.options
+        keys, mask, n_components = lanes.keys, lanes.index_mask, totals.n_components
+        table, pairs, zero = room(lanes), room(lanes)[CLASS_ROOM:], splat(dtype(0), 8)
+        # Missing values that go left start the sums. Those that go nowhere leave the totals.
+        left = first_left = missing_sums(lanes, MISSING_WEIGHT, 1.0, LEFT)
+        rows = first_rows = missing_sums(lanes, MISSING_ROWS, 1.0, LEFT)
+        running = first_sum = missing_sums(lanes, MISSING_SUMS, unit, LEFT)
+        least = dtype(totals.weight * LEAST_SHARE)
+        whole = maximum(totals.weight - missing_sums(lanes, MISSING_WEIGHT, 1.0, ANY_BRANCH), least)
+        drift, most_rows, last_known, restarts, direction = (
+            zero,
+            zero,
+            splat(np.uint32(LAST_KEY), 8),
+            zero,
+            zero,
+        )
+        if has_components:
+            for component in range(n_components):
+                at, sums = MISSING_SUMS + 8 * component, table[24 * component :]
+                store(sums, 0, missing_sums(lanes, at, 1.0, LEFT) * whole)
+                store(sums, 8, load(sums, 0, 8))
+                store(
+                    sums,
+                    16,
+                    totals.component_total[component] - missing_sums(lanes, at, 1.0, ANY_BRANCH),
+                )
+        if not is_plain:
+            drift = missing_sums(lanes, MISSING_SUMS, unit, ANY_BRANCH) / whole
+            most_rows = (
+                totals.rows - options.min_rows - missing_sums(lanes, MISSING_ROWS, 1.0, ANY_BRANCH)
+            )
+            restarts = where(bits_mask(lanes.categorical, 8), zero + 1.0, zero)
+            if lanes.has_missing:
+                has_missing = load(lanes.missing_sums, MISSING_ROWS, 8) > 0.0
+                missing_key = load(keys, 8 * splitter.samples.count - 8, 8) & ~mask
+                last_known = where(has_missing, missing_key - 1, last_known)
+            if len(options.directions):
+                direction = convert(look_up(options.directions, lanes.feature), dtype)
+        mean = totals.origin + totals.offset - drift
+        min_rows, min_weight = dtype(options.min_rows), dtype(options.min_weight)
+        is_monotonic, tolerance = (
+            len(options.directions) > 0,
+            dtype(splitter.best.tolerance / per_gain),
+        )
+        top = bar = splat(dtype(NO_GAIN), 8)
+        top_left, top_key = zero, last_known
+        for at in range(0, 8 * (splitter.samples.count - is_plain), 8):
+            key = load(keys, at, 8)
+            weight, second = look_up_pairs(pairs, keys, at, mask)
+            left += weight
+            right = maximum(whole - left, least)
+            is_tied = key | mask == load(keys, at + 8, 8) | mask
+            goes_on = is_tied | (restarts == 0.0)  # each category is summed alone
+            if has_components:
+                squares, label, amount = zero, zero, weight * whole
+                for place in range(0, 24 * n_components, 24):
+                    running = load(table, place, 8) + where(second == label, amount, 0.0)
+                    deviation = running - left * load(table, place + 16, 8)
+                    squares, label = squares + deviation * deviation, label + 1.0
+                    if not is_plain:
+                        running = where(goes_on, running, load(table, place + 8, 8))
+                    store(table, place, running)
+                gain, deviation = squares / (left * right * whole), zero
+            else:
+                running += second
+                deviation = running if is_plain else running + left * drift
+                gain = gain_of(deviation, left, right, mean)
+            if needs_positive_sums:
+                smaller = minimum(left * mean + deviation, right * mean - deviation)
+                gain = where(smaller > whole * mean * NO_SUM, gain, NO_GAIN)
+            if not is_plain:
+                rows += 1.0
+                is_allowed = (rows >= min_rows) & (rows <= most_rows) & (key <= last_known)
+                gain = where(is_allowed & (minimum(left, right) >= min_weight), gain, NO_GAIN)
+                if is_monotonic:
+                    slack = (totals.highest - totals.lowest) * BOUND_SLACK
+                    on_left, on_right = mean + deviation / left, mean - deviation / right
+                    is_allowed = deviation * direction <= left * slack
+                    is_allowed &= minimum(on_left, on_right) >= splitter.node.lower_bound - slack
+                    is_allowed &= maximum(on_left, on_right) <= splitter.node.upper_bound + slack
+                    gain = where(is_allowed | (direction == 0.0), gain, NO_GAIN)
+            gain = where(is_tied, NO_GAIN, gain)
+            is_top = gain > bar
+            top_left, top_key = where(is_top, left, top_left), where(is_top, key, top_key)
+            bar = where(is_top, gain * (1 + tie) if is_single else gain + tolerance, bar)
+            if not is_plain:
+                left, rows = where(goes_on, left, first_left), where(goes_on, rows, first_rows)
+                running = where(goes_on, running, first_sum)
+        top = bar * (1 - tie) if is_single else bar - tolerance
+        store(lanes.gain, 0, convert(top, np.float64) * per_gain)
+        store(lanes.left_weight, 0, convert(top_left, np.float64))
+        store(lanes.rank, 0, top_key)
+        lanes.tie = tie
+
+    @kernel
+    def scan_lanes(splitter: Splitter) -> None:
+        lanes, totals, options, unit, per_gain = (
+            splitter.lanes,
+            splitter.totals,
+            splitter.options,
+            1.0,
+            1.0,
+        )
+        if is_scaled and not has_components:
+            unit = totals.weight if for_classes else _inverse_root(totals.cost)
+            per_gain = 1 / (unit * unit)
+        list_samples(splitter, unit)
+        is_limited = (
+            (options.min_rows > 1) | (options.min_weight > 0) | (len(options.directions) > 0)
+        )
+        if is_limited | lanes.has_missing | (lanes.categorical != 0):
+            scan(splitter, unit, per_gain, False)
+        else:
+            scan(splitter, unit, per_gain, True)
+
+    return scan_lanes
+
+
+@inline
+def scan_lanes(splitter: Splitter) -> None:
+    """Find each lane's best cut, by the scan that suits the node."""
+    if splitter.totals.n_components:
+        splitter.criterion.scan_classes(splitter)
+    else:
+        splitter.criterion.scan_responses(splitter)
+
+
+@inline
+def offer_lanes(splitter: Splitter, offered: int) -> int:
+    """Keep the best cut of these lanes if it beats the best split. Return its lane, or -1."""
+    lanes, best = splitter.lanes, splitter.best
+    gains = where(bits_mask(offered, 8), load(lanes.gain, 0, 8), NO_GAIN)
+    tied = largest(gains) * (1 - lanes.tie) - best.tolerance
+    if not tied > best.gain:
+        return -1
+    lane = lowest_bit(mask_bits(gains >= tied))
+    turn_to_lane(splitter, lane)
+    splitter.attempt.number += 1
+    rank = lanes.rank[lane] >> splitter.columns.spare_bits[lanes.feature[lane]]
+    kind = pick(lanes.categorical >> lane & 1, SUBSET, THRESHOLD)
+    keep(splitter, lanes.gain[lane], kind, rank, lanes.left_weight[lane])
+    return lane
+
+
+@inline
+def _search_alone(splitter: Splitter, lane: int) -> None:
+    """Hand a lane's sorted samples to the search of one feature."""
+    lanes, order, count = splitter.lanes, splitter.sorter.order, splitter.samples.count
+    keys, mask, shift = (
+        lanes.keys,
+        lanes.index_mask,
+        splitter.columns.spare_bits[lanes.feature[lane]],
+    )
+    for position in range(count):
+        key = keys[8 * position + lane]
+        order[position] = key >> shift << SAMPLE_BITS | key & mask
+    splitter.sorter.n_listed = count
+    splitter.methods.search_listed(splitter, lane)
+
+
+@kernel
+def search_sorted_lanes(splitter: Splitter) -> int:
+    """Offer the best splits of the features in the lanes; say which vary."""
+    lanes, columns, count = splitter.lanes, splitter.columns, splitter.samples.count
+    keys, mask, rows = lanes.keys, lanes.index_mask, splitter.samples.row
+    offsets = look_up(columns.rank_start, lanes.feature)
+    shifts, ranks, row_bytes = (
+        look_up(columns.spare_bits, lanes.feature),
+        columns.ranks,
+        columns.row_bytes,
+    )
+    for sample in range(count):
+        words = read_words(ranks, rows[sample] * row_bytes, offsets)
+        store(keys, 8 * sample, words << shifts | sample)
+    splitter.methods.sort_lanes(keys, count)
+    last = load(keys, 8 * count - 8, 8)
+    store(keys, 8 * count, last ^ LAST_KEY)  # so that the last category ends
+    varying = ~mask_bits(load(keys, 0, 8) | mask == last | mask) & (1 << lanes.count) - 1
+    scanned, missing = pick(splitter.totals.n_components <= lanes.max_components, varying, 0), 0
+    lanes.categorical, lanes.has_missing = 0, False
+    if columns.max_category_rank:
+        categorical = mask_bits(look_up(columns.is_categorical, lanes.feature) > 0)
+        scanned &= ~pick(splitter.options.lists_categories, categorical, 0)
+        lanes.categorical = categorical & scanned
+    if columns.has_missing:
+        is_missing = convert(last >> shifts, np.int64) == look_up(
+            columns.missing_rank, lanes.feature
+        )
+        missing = mask_bits(is_missing) & scanned
+    if missing:
+        splitter.methods.scan_with_missing(splitter, scanned, missing)
+    elif scanned:
+        scan_lanes(splitter)
+        offer_lanes(splitter, scanned)
+    waiting = varying & ~scanned
+    while waiting:
+        _search_alone(splitter, lowest_bit(waiting))
+        waiting &= waiting - 1
+    return varying
