@@ -12,7 +12,7 @@ import pytest
 import treeforge
 from tests.test_api import MODULES, own_members
 from tools import parameter_docs
-from treeforge.estimators.fitted_tree import FittedTree
+from treeforge.estimators.tree_base import FittedTree
 
 # docs/extending.md shows these together, which a line of example for each could not.
 STEPS_OF_A_FIT = {

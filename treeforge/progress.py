@@ -1,8 +1,10 @@
-"""A progress bar that appears only once work has proved long."""
+"""What a long call tells its user: a progress bar, once work has proved long, and warnings."""
 
 import functools
+import inspect
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -75,3 +77,11 @@ def run_on_rows(
     with Progress(n_rows, "rows", verbose) as progress:
         for done in ordered_map(run, range(0, n_rows, size), n_threads):
             progress.advance(done)
+
+
+def warn_caller(message: str) -> None:
+    """Give a warning that points at the line which called into treeforge."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("treeforge."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import treeforge
-from treeforge.cli.options import Algorithm, Task
+from treeforge.cli.options import Algorithm, TaskName
 
 MAX_NUMBERED_CLASSES = 20
 """A target with more distinct whole numbers than this is taken for a quantity."""
@@ -31,7 +31,7 @@ class Wish:
     """What the user asked to fit."""
 
     algorithm: Algorithm
-    task: Task | None
+    task: TaskName | None
     parameters: dict[str, Any]
     wants_score: bool
 
@@ -55,11 +55,11 @@ def parameters(named: dict[str, Any], settings: list[str]) -> dict[str, Any]:
     return chosen
 
 
-def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[Task, str]:
+def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[TaskName, str]:
     """The task, and the reason for it. `values` is an Arrow array of the target's values."""
     kind = values.type
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    if wish.task is Task.REGRESSION and not (is_number or pa.types.is_boolean(kind)):
+    if wish.task is TaskName.REGRESSION and not (is_number or pa.types.is_boolean(kind)):
         raise ValueError(f"Regression needs numbers, but {name!r} holds {values[0].as_py()!r}.")
     if wish.task:
         return wish.task, "as asked"
@@ -69,20 +69,20 @@ def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[Task, 
             "--task classification."
         )
     if not is_number:
-        return Task.CLASSIFICATION, "it holds labels"
+        return TaskName.CLASSIFICATION, "it holds labels"
     distinct = values.unique().cast(pa.float64(), safe=False)
     if not pc.all(pc.equal(distinct, pc.floor(distinct))).as_py():
-        return Task.REGRESSION, "it holds fractions"
+        return TaskName.REGRESSION, "it holds fractions"
     if len(distinct) <= max(2, min(MAX_NUMBERED_CLASSES, n_rows // 2)):
-        return Task.CLASSIFICATION, "it holds few whole numbers; see --task"
+        return TaskName.CLASSIFICATION, "it holds few whole numbers; see --task"
     if wish.algorithm in (Algorithm.C45, Algorithm.ID3):
-        return Task.CLASSIFICATION, f"{wish.algorithm} only classifies"
-    return Task.REGRESSION, "it holds many whole numbers; see --task"
+        return TaskName.CLASSIFICATION, f"{wish.algorithm} only classifies"
+    return TaskName.REGRESSION, "it holds many whole numbers; see --task"
 
 
-def make_estimator(wish: Wish, task: Task, jobs: int | None) -> Any:
+def make_estimator(wish: Wish, task: TaskName, jobs: int | None) -> Any:
     """The unfitted estimator. It scores itself out of bag if a score is wanted and it can."""
-    role = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
+    role = "Classifier" if task is TaskName.CLASSIFICATION else "Regressor"
     name = _FAMILIES[wish.algorithm] + role
     if name not in treeforge.__all__:
         raise ValueError(f"{wish.algorithm} only classifies. For regression, use --algorithm cart.")

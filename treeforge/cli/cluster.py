@@ -57,7 +57,7 @@ def _glance(cells: pd.Series) -> tuple[int, Any]:
     return int(cells.isna().sum()), values
 
 
-def fit_on_cluster(request: fitting.Request, address: str) -> fitting.Fitted:
+def fit_on_cluster(request: fitting.FitRequest, address: str) -> fitting.Fitted:
     """Fit a forest with `treeforge.distributed.fit`."""
     import dask
     import dask.dataframe as dd

@@ -8,7 +8,7 @@ from typer import Exit, Option, Typer
 
 import treeforge
 from treeforge.cli import options as shared
-from treeforge.cli.options import Algorithm, Format, Task, columns, reads_table
+from treeforge.cli.options import Algorithm, Format, TaskName, columns, reads_table
 
 app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -36,7 +36,7 @@ def fit(
     target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="What to predict.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     algorithm: Annotated[Algorithm, Option("--algorithm", "-a")] = Algorithm.RANDOM_FOREST,
-    task: Annotated[Task | None, Option(help="Default: chosen from the target.")] = None,
+    task: Annotated[TaskName | None, Option(help="Default: chosen from the target.")] = None,
     trees: Annotated[int | None, Option(min=1, metavar="N", help="The number of trees.")] = None,
     max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The greatest depth.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
@@ -81,7 +81,7 @@ def fit(
         from treeforge.cli.cluster import fit_on_cluster
 
         fitter = partial(fit_on_cluster, address=scheduler)
-    request = fitting.Request(data, target, options, wish, skip_unlabelled, groups)
+    request = fitting.FitRequest(data, target, options, wish, skip_unlabelled, groups)
     fitting.fit(request, output, fitter)
 
 
@@ -119,7 +119,7 @@ def predict(
     from treeforge.cli import reading, scoring
 
     table, kept = reading.TableFile(data, options, allow_broken), tuple(dict.fromkeys(keep or ()))
-    request = scoring.Request(table, kept, probabilities, interval, reasons, both_ways)
+    request = scoring.ScoringRequest(table, kept, probabilities, interval, reasons, both_ways)
     fitted = reading.open_model(model, threshold, pos_label).model
     writer = scoring.predict_here
     if scheduler:

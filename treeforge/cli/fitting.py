@@ -28,7 +28,7 @@ _MIN_TO_HOLD_OUT = 10
 
 
 @dataclass(frozen=True)
-class Request:
+class FitRequest:
     """What to fit, and on what."""
 
     data: Path
@@ -61,7 +61,7 @@ class Fitted(NamedTuple):
     markers: dict[str, list[Any]]
 
 
-def fit(request: Request, output: Path, fitter: Callable[[Request], Fitted]) -> None:
+def fit(request: FitRequest, output: Path, fitter: Callable[[FitRequest], Fitted]) -> None:
     """Fit by `fitter`, save and report."""
     _check_output(output, request.data)
     fitted = fitter(request)
@@ -76,7 +76,7 @@ def fit(request: Request, output: Path, fitter: Callable[[Request], Fitted]) -> 
     print(f"Saved {type(estimator).__name__} ({report.size(estimator.model_)}) to {output}")
 
 
-class _Rehearsal(Exception):
+class _TrialWrite(Exception):
     """Abandons a write that was only begun to see whether it can be."""
 
 
@@ -85,11 +85,11 @@ def _check_output(output: Path, data: Path) -> None:
     refuse_overwrite(output, [data])
     if output.suffix.lower() in (".csv", ".tsv", ".parquet", ".pq"):
         raise ValueError(f"{output} is named like a table. Name the model like model.tforge.")
-    with suppress(_Rehearsal), write_atomically(output):
-        raise _Rehearsal
+    with suppress(_TrialWrite), write_atomically(output):
+        raise _TrialWrite
 
 
-def fit_here(request: Request, jobs: int | None) -> Fitted:
+def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
     """Fit in this process."""
     data = read_training(request.data, request.target, _with_groups(request))
     features, target, notes = data.features, data.target, data.notes
@@ -114,7 +114,7 @@ def fit_here(request: Request, jobs: int | None) -> Fitted:
     )
 
 
-def _with_groups(request: Request) -> ReadOptions:
+def _with_groups(request: FitRequest) -> ReadOptions:
     """The options, by which the column of groups is read as codes."""
     options, name = request.options, request.groups
     if name is None:

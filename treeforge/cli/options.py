@@ -23,7 +23,7 @@ class Algorithm(StrEnum):
     ID3 = "id3"
 
 
-class Task(StrEnum):
+class TaskName(StrEnum):
     """What a model predicts: labels or quantities."""
 
     CLASSIFICATION = "classification"

@@ -1,11 +1,13 @@
 """The table that `predict`, `evaluate` and `check` read for a model, and what is seen in it."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from treeforge.cli.pipeline import read_ahead
 from treeforge.data.checks import DataCheck
 from treeforge.data.files import Batch, ReadOptions, stream
 from treeforge.data.files.parquet import ParquetFiles
@@ -16,6 +18,7 @@ from treeforge.export.wording import printable
 from treeforge.model.decisions import positive_class
 from treeforge.model.file import Saved, read_model
 from treeforge.model.fitted import Model
+from treeforge.progress import Progress
 
 _MAX_PREDICTED_CELLS = 1 << 22
 
@@ -110,3 +113,39 @@ def parts(model: Model, n_rows: int) -> Iterator[slice]:
     """The rows of a batch, in several runs if the classes are so many that they would be large."""
     size = max(1, _MAX_PREDICTED_CELLS // max(model.width, model.forest.width))
     return (slice(start, min(start + size, n_rows)) for start in range(0, max(1, n_rows), size))
+
+
+def read_ahead(
+    batches: Generator[Batch, None, None], shows_progress: bool
+) -> Generator[Batch, None, None]:
+    """The same batches; each is read while the one before is in use."""
+    with (
+        closing(batches),
+        ThreadPoolExecutor(1) as reader,
+        Progress(100, "%", "auto" if shows_progress else False) as progress,
+    ):
+        coming, shown = reader.submit(next, batches, None), 0
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+            progress.advance(int(100 * batch.progress) - shown)
+            shown = int(100 * batch.progress)
+        progress.advance(100 - shown)
+
+
+@contextmanager
+def write_behind(write: Callable[[Any], None]) -> Iterator[Callable[[Any], None]]:
+    """A `write` that waits only for the call before. The block ends when all is written."""
+    pending: list[Future[None]] = []
+
+    def finish() -> None:
+        if pending:
+            pending.pop().result()
+
+    def submit(columns: Any) -> None:
+        finish()
+        pending.append(writer.submit(write, columns))
+
+    with ThreadPoolExecutor(1) as writer:
+        yield submit
+        finish()

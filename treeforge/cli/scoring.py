@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import treeforge
-from treeforge.cli.pipeline import write_behind
-from treeforge.cli.reading import Reader, Seen, TableFile, parts
+from treeforge.cli.reading import Reader, Seen, TableFile, parts, write_behind
 from treeforge.data.files import Batch, refuse_overwrite, skipped_note, write_table
 from treeforge.data.files.writing import to_arrow
 from treeforge.data.source import Source
@@ -21,7 +20,7 @@ from treeforge.threads import thread_count
 
 
 @dataclass(frozen=True)
-class Request:
+class ScoringRequest:
     """What to score, and which columns to write beside the prediction."""
 
     table: TableFile
@@ -35,7 +34,7 @@ class Request:
 class Scores:
     """Turns batches into the columns of the output."""
 
-    def __init__(self, model: Model, path: Path, request: Request, jobs: int | None) -> None:
+    def __init__(self, model: Model, path: Path, request: ScoringRequest, jobs: int | None) -> None:
         if request.wants_probabilities and model.classes is None:
             raise ValueError("--probabilities needs a classifier, but this model is a regressor.")
         if request.n_reasons and model.n_outputs > 1:

@@ -1,7 +1,6 @@
 """The client's side of a fit: decide who grows which trees on which rows."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -16,7 +15,8 @@ from sklearn.base import clone
 from treeforge.distributed import sizing, tasks
 from treeforge.distributed.pieces import Draw, assemble, cut_piece
 from treeforge.distributed.survey import survey
-from treeforge.estimators.forest_base import ForestEstimator
+from treeforge.estimators.bagging import Bagging
+from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.members import shared_traits
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.record import FitRecord
@@ -24,10 +24,10 @@ from treeforge.estimators.tuned_base import TunedForest
 from treeforge.model.decisions import check_threshold
 from treeforge.model.fitted import Model
 from treeforge.model.forest import join
-from treeforge.progress import Progress
+from treeforge.progress import Progress, warn_caller
 from treeforge.threads import shrinking_shares
 
-Estimator = TypeVar("Estimator", bound=ForestEstimator)
+Estimator = TypeVar("Estimator", bound=Ensemble)
 
 _MAX_JUDGES = 200_000  # the standard error of an accuracy is then 0.001 at most
 _WORKER_WAIT_SECONDS = 120
@@ -111,7 +111,7 @@ def fit(
 
 
 def _check(estimator: Any, frame: Any, **counts: Any) -> None:
-    if not isinstance(estimator, ForestEstimator) or isinstance(estimator, TunedForest):
+    if not isinstance(estimator, Ensemble) or isinstance(estimator, Bagging | TunedForest):
         raise TypeError(
             "Dask fits treeforge's random forests and extra trees, not "
             f"{type(estimator).__name__}. Fit that on frame.compute(), or on a sample."
@@ -126,7 +126,7 @@ def _check(estimator: Any, frame: Any, **counts: Any) -> None:
             raise ValueError(f"{name} must be a whole number >= 1, not {count!r}.")
 
 
-def _requested_draws(estimator: ForestEstimator, n_rows: int) -> int | None:
+def _requested_draws(estimator: Ensemble, n_rows: int) -> int | None:
     size = estimator.max_samples
     if size is None:
         return None
@@ -211,7 +211,7 @@ class _Run:
             fitted = self._complete(data, list(grower))
         record, warned = fitted.result()
         for warning in warned:
-            warnings.warn(warning, stacklevel=3)
+            warn_caller(warning)
         model = replace(record.model, forest=join(map(parts.__getitem__, grower)))
         return replace(record, model=model)
 

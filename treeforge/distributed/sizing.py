@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 from treeforge.distributed.survey import Layout
-from treeforge.estimators.forest_base import ForestEstimator
+from treeforge.estimators.ensemble import Ensemble
 from treeforge.learn.training import MAX_ROWS
 
 _USABLE_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
@@ -22,7 +22,7 @@ def usable_bytes(workers: dict[str, Any]) -> float:
     return max(_USABLE_SHARE * limit - _IDLE_BYTES, 0.1 * limit)
 
 
-def rows_that_fit(estimator: ForestEstimator, layout: Layout, workers: dict[str, Any]) -> int:
+def rows_that_fit(estimator: Ensemble, layout: Layout, workers: dict[str, Any]) -> int:
     """The rows of the largest training set that every worker can hold."""
     n_threads = max(worker["nthreads"] for worker in workers.values())
     width = len(layout.targets) if layout.classes is None else sum(map(len, layout.classes))
@@ -31,7 +31,7 @@ def rows_that_fit(estimator: ForestEstimator, layout: Layout, workers: dict[str,
     return max(1, int(min(usable_bytes(workers) / row_bytes, MAX_ROWS)))
 
 
-def rows_for_scorable_forest(estimator: ForestEstimator, workers: dict[str, Any]) -> int:
+def rows_for_scorable_forest(estimator: Ensemble, workers: dict[str, Any]) -> int:
     """The rows a tree may see if the forest is to fit a worker, however noisy the target."""
     parameters = estimator.tree_parameters()
     leaf_bytes = _FOREST_COPIES * _BYTES_PER_LEAF * parameters["n_estimators"]

@@ -14,7 +14,7 @@ from treeforge.data.inference import categorical_positions, learn_column
 from treeforge.data.pooling import learn_part, pool
 from treeforge.data.schema import Schema
 from treeforge.data.targets import encode_classes, encode_numbers
-from treeforge.estimators.forest_base import ForestEstimator
+from treeforge.estimators.ensemble import Ensemble
 
 _Examples = dict[Any, pd.Series]
 """For each column, enough cells to infer its kind: its categories, or one value."""
@@ -51,9 +51,7 @@ class _Findings(NamedTuple):
     schema: Schema | None
 
 
-def survey(
-    client: Any, estimator: ForestEstimator, frame: Any, targets: list[Any], weight: Any
-) -> Layout:
+def survey(client: Any, estimator: Ensemble, frame: Any, targets: list[Any], weight: Any) -> Layout:
     """The layout that a local fit would find. Only distinct values reach the client."""
     features = _features(frame, [*targets, *([] if weight is None else [weight])])
     parameters = estimator.tree_parameters()

@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from treeforge.distributed.pieces import JoinedPieces, Piece, assemble
 from treeforge.distributed.survey import Layout
-from treeforge.estimators.forest_base import ForestEstimator
+from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.record import FitRecord
 from treeforge.learn.builder import Builder
 from treeforge.learn.growing import grow_in
@@ -33,7 +33,7 @@ _LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
 class Job:
     """All that the tasks of one fit share."""
 
-    estimator: ForestEstimator
+    estimator: Ensemble
     layout: Layout
     seed: int
 

@@ -25,9 +25,8 @@ from treeforge.estimators.foreign_bag import (
 from treeforge.estimators.members import has_same_classes, on_own_columns
 from treeforge.estimators.parameters import BAGGING_RULES, resolve_max_features
 from treeforge.estimators.record import FitRecord
-from treeforge.estimators.sampling import plan_sampling
+from treeforge.estimators.sampling import plan_sampling, row_weights
 from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from treeforge.estimators.weights import row_weights
 from treeforge.learn.draws import Draws
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
@@ -43,7 +42,8 @@ class Bagging(Ensemble):
     """A bag of our CART or ID3 trees is a forest with a `model_`; any other is a `ForeignBag`."""
 
     _rules: ClassVar = BAGGING_RULES
-    estimator: Any
+    estimator: Any = None  # a parameter here, unlike a forest's
+    estimator_params = ()
     max_features: float
     bootstrap_features: bool
 
@@ -60,7 +60,7 @@ class Bagging(Ensemble):
         model = self.fit_record_.model
         return model if isinstance(model, ForeignBag) else None
 
-    def _fit_record(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
         self.check_parameters()
         grows_trees = self._grows_trees()
         if self.warm_start and self._record and grows_trees == bool(self._foreign()):
@@ -69,7 +69,7 @@ class Bagging(Ensemble):
             warn_if_column(y)
         if grows_trees:
             self._template().check_parameters()
-            return super()._fit_record(X, y, sample_weight, groups)
+            return super()._fit(X, y, sample_weight, groups)
         return self._fit_foreign(as_indexable(X), y, sample_weight, groups)
 
     def tree_parameters(self) -> dict[str, Any]:
@@ -96,26 +96,26 @@ class Bagging(Ensemble):
             repeats_features=bool(self.bootstrap_features),
         )
 
-    def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
+    def _sampling(self, training: Training, sample_weight: Any, groups: Any) -> Sampling:
         sampling = self._plan_draws(training, sample_weight, groups)
-        parameters, n_features = self.tree_parameters(), training.source.n_columns
-        per_node = resolve_max_features(
-            parameters["max_features"], sampling.n_features or n_features
-        )
-        recipe = replace(self._recipe(training), max_features=per_node, in_ensemble=True)
-        if (class_weight := parameters.get("class_weight")) is not None:
-            factors = row_weights(training, sampling.factors, class_weight)
-            sampling = replace(sampling, factors=factors)
-        return recipe, sampling
+        if (class_weight := self.tree_parameters().get("class_weight")) is None:
+            return sampling
+        return replace(sampling, factors=row_weights(training, sampling.factors, class_weight))
 
-    def _further_fields(self, model: Model, training: Training, sampling: Sampling) -> Any:
+    def _recipe(self, training: Training) -> Recipe:
+        n_drawn = resolve_max_features(self.max_features, training.source.n_columns)
+        per_node = resolve_max_features(self.tree_parameters()["max_features"], n_drawn)
+        return replace(super()._recipe(training), max_features=per_node)
+
+    def _results(self, model: Model, training: Training, sampling: Sampling) -> dict[str, Any]:
+        results = super()._results(model, training, sampling)
         warm = self._record if self.warm_start else None
         if sampling.n_features is None and not (warm and warm.member_features):
-            return {}
+            return results
         earlier = self.estimators_features_ if warm else []
         numbers, n_columns = range(len(earlier), len(model.forest)), training.source.n_columns
         added = [sampling.drawn_features(number, n_columns) for number in numbers]
-        return {"member_features": [features.tolist() for features in (*earlier, *added)]}
+        return results | {"member_features": [drawn.tolist() for drawn in (*earlier, *added)]}
 
     def _fit_foreign(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
         schema, source = outline(X)
@@ -158,7 +158,7 @@ class Bagging(Ensemble):
             return models
         return list(map(on_own_columns, models, self.estimators_features_))
 
-    @property
+    @property  # type: ignore[misc]
     def estimators_(self) -> list[Any]:
         """The fitted members. Each reads the columns in its entry of `estimators_features_`."""
         if bag := self._foreign():

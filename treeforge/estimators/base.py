@@ -1,34 +1,46 @@
 """What every estimator made of treeforge trees can do."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import column_or_1d
 
 from treeforge._jit.logarithm import logs
 from treeforge.data.atomic import FilePath
+from treeforge.data.describing import columns_html, columns_table
 from treeforge.data.scalars import plain
-from treeforge.data.source import Source, bind
-from treeforge.data.targets import decode_bytes
-from treeforge.estimators.fitted import RecordKeeper
+from treeforge.data.schema import Schema
+from treeforge.data.source import Source, bind, encode_training
+from treeforge.data.targets import decode_bytes, encode_classes, encode_numbers, refuse_identifiers
 from treeforge.estimators.parameters import (
     CLASSIFIER_RULES,
     REGRESSOR_RULES,
+    TREE_DEFAULTS,
     Rule,
-    check_parameters,
+    check_values,
     make_recipe,
 )
-from treeforge.estimators.record import FittedAttribute
+from treeforge.estimators.record import (
+    FitRecord,
+    FittedAttribute,
+    record_from_pickle,
+    record_to_pickle,
+    recorded,
+)
 from treeforge.explain.checking import warn_if_broken
 from treeforge.learn.metrics import Metric
 from treeforge.learn.recipe import Recipe
-from treeforge.learn.training import Training, encode
+from treeforge.learn.training import Training
 from treeforge.model.decisions import check_threshold, positive_class
+from treeforge.model.fitted import Model
+from treeforge.model.pickling import is_public, reduce_public
+from treeforge.model.upgrading import take_old_state
 from treeforge.predict.importances import feature_importances
 from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.progress import Verbose
@@ -38,18 +50,27 @@ if TYPE_CHECKING:
     from treeforge.predict.scorer import Scorer
 
 
-class TreeEstimator(MultiOutputMixin, RecordKeeper):
-    """Its parameters are checked by `_rules`, and describe how to grow a tree."""
+class NotMadeOfTreesError(TypeError, AttributeError):
+    """Raised by what only an estimator with a `model_` can do."""
 
-    _rules: ClassVar[Mapping[str, tuple[Rule, ...]]]
-    _is_classifier: ClassVar[bool]
+
+class TreeEstimator(BaseEstimator):
+    """A fit works on local values and ends in `adopt`, so a failed one changes nothing."""
+
+    _rules: ClassVar[Mapping[str, tuple[Rule, ...]]] = REGRESSOR_RULES
+    """What each parameter may be."""
     _fixed: ClassVar[Mapping[str, Any]] = {}
-    """Tree parameters that the class sets itself."""
+    """Tree parameters that the class sets itself. Those that it lacks are `TREE_DEFAULTS`."""
+    _is_classifier: ClassVar = False
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
+    _record: FitRecord | None = None
+    _views: dict[str, Any]
     random_state: Any
     n_jobs: int | None
     verbose: Verbose
+
+    target_name_ = recorded("target_name", "The target's column, if the command line fitted it.")
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes."""
@@ -65,14 +86,14 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
         dict
             By the names that `DecisionTreeClassifier` and `DecisionTreeRegressor` use.
         """
-        parameters = {**vars(self), **self._fixed}
+        parameters = {**TREE_DEFAULTS, **vars(self), **self._fixed}
         parameters.pop("_record", None)
         parameters.pop("_views", None)
         return parameters
 
     def check_parameters(self) -> None:
         """Raise a ValueError that names the first parameter whose value is not allowed."""
-        check_parameters(self, self._rules)
+        check_values(vars(self), self._rules, type(self).__name__)
 
     def encode(self, X: Any, y: Any) -> Training:
         """The first step of a fit: check the parameters and the data, and encode the data.
@@ -88,35 +109,112 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
             The rows, as any number of fits can use them.
         """
         self.check_parameters()
-        parameters = self.tree_parameters()
-        training = encode(
-            X,
-            y,
-            self._is_classifier,
-            parameters["categorical_features"],
-            parameters["categorical_split"] == "multiway",
-            thread_count(self.n_jobs),
-        )
-        self._decision(training)
-        return training
+        parameters, n_threads = self.tree_parameters(), thread_count(self.n_jobs)
+        keeps_declared = parameters["categorical_split"] == "multiway"
+        table = encode_training(X, parameters["categorical_features"], keeps_declared, n_threads)
+        return self._training(*table, y, n_threads)
+
+    def _training(self, schema: Schema, source: Source, y: Any, n_threads: int = 1) -> Training:
+        return Training(schema, source, self._targets(y, source.n_rows), None, n_threads)
+
+    def _targets(self, y: Any, n_rows: int) -> NDArray[np.float64]:
+        """`y`, checked, as a C-ordered array of shape (rows, columns)."""
+        return encode_numbers(y, n_rows)
 
     def _decision(self, training: Training) -> dict[str, Any]:
         """The fields of a `Model` that tell how a classifier of these rows decides."""
-        if training.classes is None:
-            return {"decision_threshold": None, "positive_class": None}
-        label, threshold = (getattr(self, name) for name in ("pos_label", "decision_threshold"))
-        positive = positive_class(label, training.classes, training.y)
-        threshold = check_threshold(threshold, training.classes, positive)
-        return {"decision_threshold": threshold, "positive_class": positive}
+        return {"decision_threshold": None, "positive_class": None}
+
+    def _recipe(self, training: Training) -> Recipe:
+        return make_recipe(self.tree_parameters(), training)
 
     def _fit_metric(self, scoring: Any, training: Training) -> Metric:
         return Metric(scoring, training.classes, self._decision(training)["positive_class"])
 
-    def _metric(self, scoring: Any) -> Metric:
-        return Metric(scoring, self.fit_record_.model.classes, self._positive_class())
+    def adopt(self, record: FitRecord) -> Self:
+        """Become fitted, with `record` in place of any earlier fit. For code that extends a fit.
 
-    def _recipe(self, training: Training) -> Recipe:
-        return make_recipe(self.tree_parameters(), training)
+        Parameters
+        ----------
+        record : FitRecord
+            From `complete`, or from the `fit_record_` of another estimator.
+
+        Returns
+        -------
+        self
+        """
+        own, kind = self.__dict__, type(self)
+        for name in [name for name in own if name[-1] == "_"]:
+            if isinstance(getattr(kind, name, None), FittedAttribute):
+                del own[name]
+        self._record, self._views = record, {}
+        return self
+
+    @property
+    def fit_record_(self) -> FitRecord:
+        """All fitted state, as one immutable record. For code that extends treeforge."""
+        if self._record is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
+            )
+        return self._record
+
+    @property
+    def model_(self) -> Model:
+        """The trees, their columns and classes, and the rule for deciding now in force."""
+        model = self.fit_record_.model
+        if not isinstance(model, Model):
+            raise self._not_trees(model.members[0])
+        threshold, positive = self._threshold(), self._positive_class()
+        if threshold is model.decision_threshold and positive == model.positive_class:
+            return model
+        cached = self._views.get("model")
+        is_current = self._views.get("threshold") is threshold
+        if cached is None or not is_current or cached.positive_class != positive:
+            self._views.update(model=model.with_decision(threshold, positive), threshold=threshold)
+        return self._views["model"]
+
+    @FittedAttribute
+    def n_features_in_(self) -> int:
+        """The number of columns in the fit."""
+        return len(self.fit_record_.model.schema.columns)
+
+    @FittedAttribute
+    def feature_names_in_(self) -> Any:
+        """The names of the columns, if they were a frame's and are all text."""
+        schema = self.fit_record_.model.schema
+        is_named = schema.named and all(isinstance(name, str) for name in schema.names)
+        return self._view("names", lambda: np.array(schema.names, object)) if is_named else None
+
+    @FittedAttribute
+    def n_outputs_(self) -> int:
+        """The number of targets."""
+        return self.fit_record_.model.n_outputs
+
+    @property
+    def columns_(self) -> Any:
+        """A DataFrame of each column's `kind`, `categories`, `low`, `high` and `missing` share."""
+        return columns_table(self.model_.schema)
+
+    def _threshold(self) -> Any:
+        return None
+
+    def _positive_class(self) -> int | None:
+        return self.fit_record_.model.positive_class
+
+    def _not_trees(self, member: Any) -> NotMadeOfTreesError:
+        return NotMadeOfTreesError(
+            f"This needs a bag of treeforge's CART or ID3 trees, but this one holds "
+            f"{type(member).__name__}. Use its estimators_, and pickle to store it."
+        )
+
+    def _view(self, name: str, derive: Callable[[], Any]) -> Any:
+        """Something derived from the record, on first use."""
+        _ = self.fit_record_
+        if name not in self._views:
+            self._views[name] = derive()
+        return self._views[name]
 
     def _bind(self, X: Any) -> Source:
         return bind(self.model_.schema, X, type(self).__name__)
@@ -180,6 +278,8 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each feature's share of the impurity that splits remove, averaged over the trees."""
         forest, n_threads = self.model_.forest, thread_count(self.n_jobs)
+        if (kept := self.fit_record_.importances) is not None:
+            return kept.copy()
         return self._view("importances", lambda: feature_importances(forest, n_threads)).copy()
 
     def save(self, path: FilePath) -> None:
@@ -219,10 +319,42 @@ class TreeEstimator(MultiOutputMixin, RecordKeeper):
 
         return Scorer(self.model_)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted estimator also shows its columns."""
+        bundle = self._picture(**options)
+        if "text/html" in bundle and hasattr(self, "model_"):
+            bundle["text/html"] += columns_html(self.model_.schema)
+        return bundle
+
+    def _picture(self, **options: Any) -> dict[str, str]:
+        return super()._repr_mimebundle_(**options)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._record is not None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if is_public(self):
+            return *reduce_public(self), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_views"}
+        if self._record is not None:
+            state["_record"] = record_to_pickle(self._record)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if "_state_names" in state:
+            self.adopt(FitRecord.from_state(*take_old_state(state)))
+        elif "_record" in state:
+            self.adopt(record_from_pickle(*state.pop("_record")))
+        self.__dict__.update(state)
 
 
 def as_configured(array: Any) -> Any:
@@ -239,7 +371,7 @@ def warn_if_column(y: Any) -> None:
         column_or_1d(np.empty((1, 1)), warn=True)
 
 
-class TreeClassifier(ClassifierMixin, TreeEstimator):
+class TreeClassifier(ClassifierMixin, MultiOutputMixin, TreeEstimator):
     """A `TreeEstimator` whose leaves hold class shares."""
 
     _rules = CLASSIFIER_RULES
@@ -273,6 +405,18 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         classes, position = self.fit_record_.model.classes or (), self._positive_class()
         is_binary = [len(labels) for labels in classes] == [2]
         return plain(classes[0][position]) if is_binary and position is not None else None
+
+    def _training(self, schema: Schema, source: Source, y: Any, n_threads: int = 1) -> Training:
+        codes, classes = encode_classes(y, source.n_rows)
+        refuse_identifiers(classes, source.n_rows)
+        training = Training(schema, source, codes, tuple(classes), n_threads)
+        self._decision(training)  # a wrong threshold or pos_label fails before any tree grows
+        return training
+
+    def _decision(self, training: Training) -> dict[str, Any]:
+        positive = positive_class(self.pos_label, training.classes, training.y)
+        threshold = check_threshold(self.decision_threshold, training.classes, positive)
+        return {"decision_threshold": threshold, "positive_class": positive}
 
     def _positive_class(self) -> int | None:
         record = self.fit_record_
@@ -367,8 +511,5 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         return tags
 
 
-class TreeRegressor(RegressorMixin, TreeEstimator):
-    """A `TreeEstimator` whose leaves hold numbers."""
-
-    _rules = REGRESSOR_RULES
-    _is_classifier = False
+class TreeRegressor(RegressorMixin, MultiOutputMixin, TreeEstimator):
+    """A `TreeEstimator` that predicts the numbers in `y`."""

@@ -1,6 +1,5 @@
 """Quinlan's trees: ID3 and C4.5."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 from treeforge.estimators.base import TreeClassifier, warn_if_column
 from treeforge.estimators.parameters import CLASSIFIER_RULES, FLAG, RATE, SHARE, integer
 from treeforge.estimators.tree_base import SingleTree
-from treeforge.estimators.trees import DecisionTreeClassifier
 from treeforge.learn.c45.growing import counted_weights
 from treeforge.learn.c45.pruning import prune_grown
 from treeforge.learn.growing import grow_tree
@@ -20,12 +18,6 @@ from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.forest import Forest
 from treeforge.progress import Verbose
-
-
-def _other_parameters(constructor: Any, **chosen: Any) -> dict[str, Any]:
-    """The values of the tree parameters that `constructor` does not take."""
-    defaults = vars(DecisionTreeClassifier(categorical_split="multiway", **chosen))
-    return {name: defaults[name] for name in defaults.keys() - constructor.__kwdefaults__.keys()}
 
 
 class ID3Classifier(SingleTree, TreeClassifier):
@@ -139,7 +131,7 @@ class ID3Classifier(SingleTree, TreeClassifier):
     ) -> None:
         self._store(locals())
 
-    _fixed: ClassVar[Mapping[str, Any]] = _other_parameters(__init__, criterion="entropy")
+    _fixed: ClassVar = {"criterion": "entropy", "categorical_split": "multiway"}
 
 
 class C45Classifier(SingleTree, TreeClassifier):
@@ -246,9 +238,11 @@ class C45Classifier(SingleTree, TreeClassifier):
     ) -> None:
         self._store(locals())
 
-    _fixed: ClassVar[Mapping[str, Any]] = _other_parameters(
-        __init__, criterion="gain_ratio", missing="random"
-    )
+    _fixed: ClassVar = {
+        "criterion": "gain_ratio",
+        "categorical_split": "multiway",
+        "missing": "random",
+    }
     _rules = CLASSIFIER_RULES | {
         **dict.fromkeys(("pruning", "subtree_raising", "extra_rules"), (FLAG,)),
         "min_samples_branch": (integer(1), RATE),

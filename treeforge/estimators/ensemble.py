@@ -1,165 +1,115 @@
-"""Fitting many trees, and what a fitted ensemble offers."""
+"""Forests that classify or regress: class weights, out-of-bag scores, warm starts and members."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin
 
 from treeforge.data.summary import merge, summarize
-from treeforge.data.targets import encode_weights
-from treeforge.estimators.draws import DrawingEstimator
-from treeforge.estimators.members import has_same_classes, shared_traits
-from treeforge.estimators.parameters import resolve_max_features
-from treeforge.estimators.record import FitRecord
-from treeforge.learn.draws import Draws
-from treeforge.learn.growing import grow_forest
+from treeforge.estimators.forest_base import BaseForest
+from treeforge.estimators.members import MemberList, has_same_classes, merge_members, shared_traits
+from treeforge.estimators.parameters import (
+    resolve_max_features,
+)
+from treeforge.estimators.record import FitRecord, FittedAttribute, recorded
+from treeforge.estimators.sampling import plan_sampling, row_weights
+from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.learn.metrics import Metric
-from treeforge.learn.out_of_bag import add_up_trees
-from treeforge.learn.recipe import Recipe
+from treeforge.learn.out_of_bag import OutOfBag, add_up_trees
 from treeforge.learn.sampling import Sampling, balancing_weights
 from treeforge.learn.training import Training, encode_like, require_known_columns
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest, join
+from treeforge.progress import warn_caller
+
+_NOT_FOR_MEMBERS = {"class_weight": None, "decision_threshold": None}
 
 
-class Ensemble(MetaEstimatorMixin, DrawingEstimator):
-    """A fit is `encode`, `plan`, growing the trees, `complete` and `adopt`.
+def _scores(bags: Iterable[OutOfBag], metric: Metric) -> list[float]:
+    """NaN while the few rows left out so far do not suit the metric. At the end they must."""
+    scores = []
+    for bag in bags:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                scores.append(bag.score(metric))
+        except ValueError:
+            if bag.votes.all():
+                raise
+            scores.append(np.nan)
+    return [*scores[:-1], bag.score(metric)]
 
-    So the trees can grow elsewhere, and several fits can share the encoded rows.
-    """
 
-    # Groups that are routed to a splitter reach the fit only if it asks for them too.
-    __metadata_request__fit: ClassVar = {"groups": False}
+class Ensemble(MetaEstimatorMixin, BaseForest):
+    """A forest whose trees are classifiers or regressors themselves."""
 
-    n_estimators: int
-    bootstrap: bool
-    max_samples: float | None
-    oob_score: Any
     warm_start: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the members.
+    oob_rows_ = recorded("oob_rows", "The rows behind `oob_score_`, where Dask judged a sample.")
+    sampling_rate_ = recorded("sampling_rate", "The share of a Dask frame that each tree drew.")
 
-        Parameters
-        ----------
-        X : frame, array or sparse matrix
-            The features. A frame may hold text, dates and missing values.
-        y : array-like of shape (rows,) or (rows, outputs)
-            The labels or values.
-        sample_weight : array-like of shape (rows,), optional
-            How much each row counts.
-        groups : array-like of shape (rows,), optional
-            A label for each row, such as its customer. Members then draw whole groups, so that
-            out-of-bag results hold for new groups, and `max_samples` counts groups.
+    @FittedAttribute
+    def oob_prediction_(self) -> Any:
+        """A regressor's out-of-bag prediction for each row; NaN if no member left it out."""
+        return None if self._is_classifier else self.fit_record_.oob_predictions
 
-        Returns
-        -------
-        self
+    @FittedAttribute
+    def oob_decision_function_(self) -> Any:
+        """A classifier's out-of-bag probabilities for each row; NaN if no member left it out."""
+        return self.fit_record_.oob_predictions if self._is_classifier else None
 
-        Examples
-        --------
-        >>> from treeforge import RandomForestRegressor
-        >>> X, y, customer = [[1], [2], [3], [4]], [10, 20, 30, 40], ["a", "a", "b", "b"]
-        >>> forest = RandomForestRegressor(5, max_samples=1).fit(X, y, groups=customer)
-        >>> forest.estimators_samples_[0].tolist() in ([0, 1], [2, 3])
-        True
-        """
-        return self.adopt(self._fit_record(X, y, sample_weight, groups))
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
+        is_warm = self.warm_start and self._record is not None
+        return (self._extend if is_warm else super()._fit)(X, y, sample_weight, groups)
 
-    def _fit_record(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
-        training = self.encode(X, y)
-        if self.warm_start and self._record is not None:
-            return self._extend(training, X, y, sample_weight, groups)
-        recipe, sampling = self.plan(training, sample_weight, groups)
-        forest = grow_forest(training, recipe, sampling, range(self.n_estimators), self.verbose)
-        return self.complete(training, sampling, forest)
-
-    def plan(
-        self, training: Training, sample_weight: Any = None, groups: Any = None
-    ) -> tuple[Recipe, Sampling]:
-        """The second step of a fit: resolve the parameters against the data.
-
-        Parameters
-        ----------
-        training : Training
-            What `encode` gave.
-        sample_weight, groups
-            As for `fit`.
-
-        Returns
-        -------
-        recipe : Recipe
-            How each tree grows.
-        sampling : Sampling
-            The rows and columns that each tree gets.
-        """
-        recipe, sampling = self._plan(training, sample_weight, groups)
-        return recipe, self._for_scoring(training, sampling, sample_weight)
+    def _sampling(self, training: Training, sample_weight: Any, groups: Any) -> Sampling:
+        class_weight, repeats = getattr(self, "class_weight", None), bool(self.bootstrap)
+        by_tree = class_weight == "balanced_subsample" and (repeats or bool(self.max_samples))
+        weights = row_weights(training, sample_weight, None if by_tree else class_weight, True)
+        return plan_sampling(
+            self, training.source.n_rows, weights, groups, repeats, balances_classes=by_tree
+        )
 
     def _for_scoring(self, training: Training, sampling: Sampling, sample_weight: Any) -> Sampling:
-        """`sampling` with the weights that scores count. A metric that will fail does so now."""
-        weights = encode_weights(sample_weight, training.source.n_rows)
-        if weights is not None and weights.min() == weights.max():
-            weights = None
-        if metric := self._oob_metric(training):
-            metric.check_weights(weights)
-        return sampling if weights is None else replace(sampling, sample_weight=weights)
+        sampling = super()._for_scoring(training, sampling, sample_weight)
+        if metric := self._oob_metric(training):  # one that will fail does so before trees grow
+            metric.check_weights(sampling.sample_weight)
+        return sampling
 
     def _oob_metric(self, training: Training) -> Metric | None:
         has_metric = isinstance(self.oob_score, str) or callable(self.oob_score)
         return self._fit_metric(self.oob_score, training) if has_metric else None
 
-    def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
-        raise NotImplementedError
-
-    def complete(self, training: Training, sampling: Sampling, forest: Forest) -> FitRecord:
-        """The last step of a fit: add the out-of-bag results and all else that it leaves behind.
-
-        Parameters
-        ----------
-        training : Training
-            What `encode` gave.
-        sampling : Sampling
-            What `plan` gave.
-        forest : Forest
-            The trees that grew from those.
-
-        Returns
-        -------
-        FitRecord
-            For `adopt`. This estimator stays as it is.
-        """
+    def _model(self, forest: Forest, training: Training, sampling: Sampling) -> Model:
         weights = sampling.given_weights
         if sampling.balances_classes:
             factors = np.prod([balancing_weights(codes, weights) for codes in training.y.T], axis=0)
             weights = factors if weights is None else weights * factors
         is_constrained = self.tree_parameters()["monotonic_cst"] is not None
-        model = training.model(
+        return training.model(
             forest,
             weights,
             hard_voting=self._votes_hard(),
             monotonic=is_constrained and bool(self._recipe(training).monotonic_cst),
             **self._decision(training),
         )
-        fields = self._further_fields(model, training, sampling)
-        if self.oob_score:
-            *_, bag = add_up_trees(model, training, sampling)
-            fields.update(bag.results(self._oob_metric(training)))
-        return FitRecord(model, draws=Draws.of(training, sampling), **fields)
 
-    def _further_fields(self, model: Model, training: Training, sampling: Sampling) -> Any:
-        return {}
+    def _results(self, model: Model, training: Training, sampling: Sampling) -> dict[str, Any]:
+        if not self.oob_score:
+            return {}
+        *_, bag = add_up_trees(model, training, sampling)
+        return bag.results(self._oob_metric(training))
+
+    def _encode_again(self, X: Any, y: Any, n_threads: int) -> Training:
+        return encode_like(self.model_, X, y, n_threads)
 
     def _votes_hard(self) -> bool:
         return getattr(self, "voting", None) == "hard"
 
-    def _extend(
-        self, training: Training, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> FitRecord:
-        earlier = self.model_
+    def _extend(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
+        training, earlier = self.encode(X, y), self.model_
         is_same_task = training.n_classes == earlier.forest.n_classes and has_same_classes(
             training, earlier
         )
@@ -174,7 +124,7 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
             )
         numbers, sampling, drawn_alike = self._resume(len(forest), training, sampling)
         if numbers:
-            forest = join([forest, grow_forest(training, recipe, sampling, numbers, self.verbose)])
+            forest = join([forest, self._grow(training, recipe, sampling, numbers)])
         record = self.complete(training, sampling, forest)
         schema = earlier.schema
         if schema.summary and not drawn_alike:
@@ -193,7 +143,7 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
             )
         if self.n_estimators == n_fitted:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=5)
+            warn_caller(message)
         if draws := self.fit_record_.draws:
             is_fixed = isinstance(self.random_state, int | np.integer)
             seed = sampling.seed if is_fixed else draws.sampling.seed
@@ -206,6 +156,55 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
             )
         return range(n_fitted, self.n_estimators), sampling, drawn_alike
 
+    def oob_curve(self, X: Any = None, y: Any = None, metric: Any = None) -> Any:
+        """The out-of-bag score of the first 1, 2, ... members.
+
+        Parameters
+        ----------
+        X, y : optional
+            The rows of the fit, in the same order. A fit with `oob_score` records the curve of
+            accuracy or R², which then needs neither.
+        metric : str or callable, optional
+            A scikit-learn scorer's name, a scorer, or a function `(y_true, y_pred)`. The default
+            is accuracy or R².
+
+        Returns
+        -------
+        pandas.Series
+            Named for the metric, and indexed by the number of members.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> from treeforge import RandomForestClassifier
+        >>> X, y = load_breast_cancer(return_X_y=True)
+        >>> curve = RandomForestClassifier(20).fit(X, y).oob_curve(X, y, "roc_auc")
+        >>> bool(curve[20] > curve[1])
+        True
+        """
+        import pandas as pd
+
+        record = self.fit_record_
+        judge = Metric(metric, record.model.classes, self._positive_class())
+        if X is not None:
+            bags = add_up_trees(self.model_, *self.drawn_rows(X, y, self.n_jobs))
+            scores = [bag.curve[-1] for bag in bags] if metric is None else _scores(bags, judge)
+        elif metric is None and record.oob_curve is not None:
+            scores = record.oob_curve.tolist()
+        else:
+            raise ValueError(
+                "oob_curve needs the X and y of the fit, unless the model was fitted with "
+                "oob_score=True and no metric is given."
+            )
+        index = pd.RangeIndex(1, len(scores) + 1, name="n_estimators")
+        return pd.Series(scores, index, name=judge.title)
+
+    def _new_tree(self) -> Any:
+        tree = DecisionTreeClassifier() if self._is_classifier else DecisionTreeRegressor()
+        own = self.tree_parameters() | _NOT_FOR_MEMBERS
+        tree.__dict__.update({name: own[name] for name in vars(tree) if name in own})
+        return tree
+
     def _member(self, number: int, model: Model) -> Any:
         member = self._new_tree()
         if draws := self.fit_record_.draws:
@@ -215,8 +214,23 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
             FitRecord(model, resolve_max_features(per_node, model.forest.n_features))
         )
 
-    def _new_tree(self) -> Any:
-        raise NotImplementedError
+    def _tree_models(self) -> list[Model]:
+        model = replace(self.model_, hard_voting=False, decision_threshold=None)
+        return [replace(model, forest=tree) for tree in model.forest.each()]
+
+    def _trees(self) -> list[Any]:
+        return [self._member(*numbered) for numbered in enumerate(self._tree_models())]
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree with the members' parameters. Changing it does not change the forest."""
+        return self._new_tree()
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The names of the parameters that the forest hands on to its trees."""
+        shared = vars(self._new_tree()).keys() & self.get_params(deep=False).keys()
+        return tuple(sorted(shared - _NOT_FOR_MEMBERS.keys()))
 
     @property
     def estimator_(self) -> Any:
@@ -224,12 +238,27 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
         _ = self.fit_record_
         return self._new_tree()
 
-    def _tree_models(self) -> list[Model]:
-        model = replace(self.model_, hard_voting=False, decision_threshold=None)
-        return [replace(model, forest=tree) for tree in model.forest.each()]
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees as fitted estimators. Changing or replacing the list changes the forest."""
+        return self._view("estimators", lambda: MemberList(self._trees(), self))
 
-    def _trees(self) -> list[Any]:
-        return [self._member(*numbered) for numbered in enumerate(self._tree_models())]
+    @estimators_.setter
+    def estimators_(self, members: Any) -> None:
+        members, earlier = list(members), self._record
+        if earlier is not None and members == self._views.get("estimators"):
+            return
+        model = merge_members(members, self._votes_hard())
+        if (model.classes is not None) != self._is_classifier:
+            raise ValueError(f"{type(self).__name__} cannot hold a {type(members[0]).__name__}.")
+        record = FitRecord(model)
+        if earlier is not None:  # a subclass may take its trees' parameters from its extras
+            if has_same_classes(model, earlier.model):
+                model = replace(model, positive_class=earlier.model.positive_class)
+            threshold, extras = earlier.chosen_threshold, earlier.extras
+            record = FitRecord(model, chosen_threshold=threshold, extras=extras)
+        self.adopt(record)
+        self._views["estimators"] = MemberList(members, self)
 
     def __len__(self) -> int:
         return self._n_members()
@@ -242,46 +271,3 @@ class Ensemble(MetaEstimatorMixin, DrawingEstimator):
 
     def __iter__(self) -> Any:
         return iter(self.estimators_)
-
-    def apply(self, X: Any) -> NDArray[np.intp]:
-        """The node at which each row ends in each tree.
-
-        Parameters
-        ----------
-        X
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (rows, trees)
-
-        Examples
-        --------
-        >>> from treeforge import RandomForestRegressor
-        >>> RandomForestRegressor(3).fit([[1], [5]], [0, 1]).apply([[4]]).shape
-        (1, 3)
-        """
-        return self._leaves(X)
-
-    def decision_path(self, X: Any) -> Any:  # type: ignore[override]
-        """The nodes that each row passes in each tree.
-
-        Parameters
-        ----------
-        X
-            As for `predict`.
-
-        Returns
-        -------
-        indicator : sparse matrix of shape (rows, nodes of all trees)
-            A 1 for each node on a row's paths.
-        n_nodes_ptr : ndarray of shape (trees + 1,)
-            Each tree's first column in it.
-
-        Examples
-        --------
-        >>> from treeforge import ExtraTreesRegressor
-        >>> ExtraTreesRegressor(2).fit([[1], [5]], [0, 1]).decision_path([[4]])[1].tolist()
-        [0, 3, 6]
-        """
-        return super().decision_path(X), self.model_.forest.arrays["node_start"].copy()

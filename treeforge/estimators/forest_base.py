@@ -1,168 +1,287 @@
-"""What random forests and extra trees share."""
+"""The fit of every forest. docs/extending.md builds a new kind on it."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.estimators.base import TreeClassifier, TreeRegressor
-from treeforge.estimators.ensemble import Ensemble
-from treeforge.estimators.members import Members, has_same_classes, merge_members
-from treeforge.estimators.parameters import BY_CLASS, CLASSIFIER_RULES, NONE, one_of
-from treeforge.estimators.record import FitRecord
-from treeforge.estimators.sampling import plan_sampling
-from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from treeforge.estimators.weights import row_weights
-from treeforge.explain.checking import warn_if_broken
-from treeforge.learn.quantiles import interval_ends, keep_targets, predict_quantiles
+from treeforge.data.targets import encode_weights
+from treeforge.estimators.base import TreeEstimator
+from treeforge.estimators.record import FitRecord, recorded
+from treeforge.estimators.sampling import plan_sampling, row_weights
+from treeforge.learn.draws import Draws
+from treeforge.learn.growing import grow_forest
+from treeforge.learn.leaves import fill_leaves
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
+from treeforge.model.forest import Forest
+from treeforge.progress import Verbose
 from treeforge.threads import thread_count
 
-_NOT_FOR_MEMBERS = {"class_weight": None, "decision_threshold": None}
 
+class BaseForest(TreeEstimator):
+    """A fit is `encode`, `plan`, growing the trees, `complete` and `adopt`.
 
-class ForestEstimator(Ensemble):
-    """An ensemble whose own parameters describe its trees."""
+    A kind of forest states what differs from a regression forest: its `_targets`, and its four
+    choices `_sampling`, `_response`, `_leaf_values` and `_finish`.
+    """
 
-    def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
-        class_weight, repeats = getattr(self, "class_weight", None), bool(self.bootstrap)
-        by_tree = class_weight == "balanced_subsample" and (repeats or bool(self.max_samples))
-        weights = row_weights(training, sample_weight, None if by_tree else class_weight, True)
-        sampling = plan_sampling(
-            self, training.source.n_rows, weights, groups, repeats, balances_classes=by_tree
+    # Groups that are routed to a splitter reach the fit only if it asks for them too.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    n_estimators: int
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: Any = False
+
+    oob_score_ = recorded("oob_score", "The `oob_score` of the fit: by default, accuracy or R².")
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = None,
+        min_samples_leaf: float = 1,
+        max_features: float | str | None = 1.0,
+        max_samples: float | None = None,
+        categorical_features: Any = "from_dtype",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: Verbose = "auto",
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the members.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+            The features. A frame may hold text, dates and missing values.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The labels or values.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        groups : array-like of shape (rows,), optional
+            A label for each row, such as its customer. Members then draw whole groups, so that
+            out-of-bag results hold for new groups, and `max_samples` counts groups.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from treeforge import RandomForestRegressor
+        >>> X, y, customer = [[1], [2], [3], [4]], [10, 20, 30, 40], ["a", "a", "b", "b"]
+        >>> forest = RandomForestRegressor(5, max_samples=1).fit(X, y, groups=customer)
+        >>> forest.estimators_samples_[0].tolist() in ([0, 1], [2, 3])
+        True
+        """
+        return self.adopt(self._fit(X, y, sample_weight, groups))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitRecord:
+        return self._fit_encoded(self.encode(X, y), sample_weight, groups)
+
+    def _fit_encoded(self, training: Training, sample_weight: Any, groups: Any) -> FitRecord:
+        recipe, sampling = self.plan(training, sample_weight, groups)
+        forest = self._grow(training, recipe, sampling, range(self.n_estimators))
+        return self.complete(training, sampling, forest)
+
+    def plan(
+        self, training: Training, sample_weight: Any = None, groups: Any = None
+    ) -> tuple[Recipe, Sampling]:
+        """The second step of a fit: resolve the parameters against the data.
+
+        Parameters
+        ----------
+        training : Training
+            What `encode` gave.
+        sample_weight, groups
+            As for `fit`.
+
+        Returns
+        -------
+        recipe : Recipe
+            How each tree grows.
+        sampling : Sampling
+            The rows and columns that each tree gets.
+        """
+        sampling = self._sampling(training, sample_weight, groups)
+        return self._recipe(training), self._for_scoring(training, sampling, sample_weight)
+
+    def _grow(self, training: Training, recipe: Recipe, sampling: Sampling, trees: range) -> Forest:
+        return grow_forest(self._response(training), recipe, sampling, trees, self.verbose)
+
+    def complete(self, training: Training, sampling: Sampling, forest: Forest) -> FitRecord:
+        """The last step of a fit: add the out-of-bag results and all else that it leaves behind.
+
+        Parameters
+        ----------
+        training : Training
+            What `encode` gave.
+        sampling : Sampling
+            What `plan` gave.
+        forest : Forest
+            The trees that grew from those.
+
+        Returns
+        -------
+        FitRecord
+            For `adopt`. This estimator stays as it is.
+        """
+        filled = self._fill(forest, training, sampling)
+        model = self._model(filled, training, sampling)
+        if self._finish is not None:
+            model = model.with_finish(self._finish)
+        return FitRecord(
+            model,
+            draws=Draws.of(training, sampling),
+            importances=self._importances(forest),
+            **self._results(model, training, sampling),
         )
-        return replace(self._recipe(training), in_ensemble=True), sampling
 
-    def _new_tree(self) -> Any:
-        tree = DecisionTreeClassifier() if self._is_classifier else DecisionTreeRegressor()
-        own = self.tree_parameters() | _NOT_FOR_MEMBERS
-        tree.__dict__.update({name: own[name] for name in vars(tree) if name in own})
-        return tree
+    # The four choices.
 
-    @property
-    def estimator(self) -> Any:
-        """An unfitted tree with the members' parameters. Changing it does not change the forest."""
-        return self._new_tree()
+    def _sampling(self, training: Training, sample_weight: Any, groups: Any) -> Sampling:
+        """The rows that shape each tree, and those that fill its leaves."""
+        weights, n_rows = row_weights(training, sample_weight, None), training.source.n_rows
+        return plan_sampling(self, n_rows, weights, groups, draws_by_weight=bool(self.bootstrap))
 
-    @property
-    def estimator_params(self) -> tuple[str, ...]:
-        """The names of the parameters that the forest hands on to its trees."""
-        shared = vars(self._new_tree()).keys() & self.get_params(deep=False).keys()
-        return tuple(sorted(shared - _NOT_FOR_MEMBERS.keys()))
+    def _response(self, training: Training) -> Training:
+        """The rows with what their trees split on: `with_targets`, or `with_response`."""
+        return training
 
-    @property
-    def estimators_(self) -> list[Any]:
-        """The trees as fitted estimators. Changing or replacing the list changes the forest."""
-        return self._view("estimators", lambda: Members(self._trees(), self))
+    def _leaf_values(self, training: Training) -> NDArray[np.float64] | None:
+        """The (rows, columns) whose means a leaf holds. None keeps the leaves as they grew."""
+        return None
 
-    @estimators_.setter
-    def estimators_(self, members: Any) -> None:
-        members, earlier = list(members), self._record
-        if earlier is not None and members == self._views.get("estimators"):
-            return
-        model = merge_members(members, self._votes_hard())
-        if (model.classes is not None) != self._is_classifier:
-            raise ValueError(f"{type(self).__name__} cannot hold a {type(members[0]).__name__}.")
-        record = FitRecord(model)
-        if earlier is not None:  # a subclass may take its trees' parameters from its extras
-            if has_same_classes(model, earlier.model):
-                model = replace(model, positive_class=earlier.model.positive_class)
-            threshold, extras = earlier.chosen_threshold, earlier.extras
-            record = FitRecord(model, chosen_threshold=threshold, extras=extras)
-        self.adopt(record)
-        self._views["estimators"] = Members(members, self)
+    _finish: Callable[..., Any] | None = None
+    """A method from one row's mean of the leaves to its answer. See `Model.with_finish`."""
 
+    # What follows from the choices. A forest with further needs replaces these.
 
-class ForestClassifier(ForestEstimator, TreeClassifier):
-    """A forest that votes."""
+    def _recipe(self, training: Training) -> Recipe:
+        return replace(super()._recipe(training), in_ensemble=True)
 
-    _rules = CLASSIFIER_RULES | {
-        "class_weight": (NONE, one_of("balanced", "balanced_subsample"), BY_CLASS)
-    }
+    def _for_scoring(self, training: Training, sampling: Sampling, sample_weight: Any) -> Sampling:
+        """`sampling` with the weights by which scores count rows."""
+        weights = encode_weights(sample_weight, training.source.n_rows)
+        if weights is None or weights.min() == weights.max():
+            return sampling
+        return replace(sampling, sample_weight=weights)
 
+    def _fill(self, forest: Forest, training: Training, sampling: Sampling) -> Forest:
+        if (values := self._leaf_values(training)) is None:
+            return forest
+        weights_of = partial(sampling.filling_weights, y=training.y)
+        return fill_leaves(forest, training.source, values, weights_of, training.n_threads)
 
-class ForestRegressor(ForestEstimator, TreeRegressor):
-    """A forest that averages."""
+    def _model(self, forest: Forest, training: Training, sampling: Sampling) -> Model:
+        return training.model(forest, sampling.given_weights, **self._decision(training))
 
-    quantiles: bool
+    def _importances(self, grown: Forest) -> NDArray[np.float64] | None:
+        """From the trees before they were filled. None measures the model's, on first use."""
+        return None
 
-    def _plan(self, training: Training, sample_weight: Any, groups: Any) -> tuple[Recipe, Sampling]:
-        recipe, sampling = super()._plan(training, sample_weight, groups)
-        if self.quantiles and training.y.shape[1] > 1:
-            raise ValueError("quantiles=True needs a y with one output.")
-        if self.quantiles and recipe.monotonic_cst:
-            raise ValueError(
-                "quantiles=True cannot keep monotonic_cst: it bounds the leaves' means, but "
-                "quantiles come from the training targets. Fit one forest for each purpose."
+    def _results(self, model: Model, training: Training, sampling: Sampling) -> dict[str, Any]:
+        """Further fields of the `FitRecord`, such as `oob_score` and `extras`."""
+        return {}
+
+    def _encode_again(self, X: Any, y: Any, n_threads: int) -> Training:
+        return self._training(self.model_.schema, self._bind(X), y, n_threads)
+
+    def _draws(self) -> Draws:
+        draws = self.fit_record_.draws
+        if draws is None:
+            raise AttributeError(
+                "The rows that each member drew are unknown: this ensemble was imported, edited, "
+                "or warm-started with other rows or settings."
             )
-        return recipe, sampling
+        if draws.lacks:
+            raise AttributeError(
+                f"The rows that each member drew depend on the {draws.lacks} of the fit, which a "
+                "model file does not hold. A pickle does."
+            )
+        return draws
 
-    def _further_fields(self, model: Model, training: Training, sampling: Sampling) -> Any:
-        if not self.quantiles:
-            return {}
-        return {"kept_targets": keep_targets(model, training, sampling.given_weights)}
+    def drawn_rows(self, X: Any, y: Any, n_jobs: int | None = None) -> tuple[Training, Sampling]:
+        """The rows of the fit and how the trees drew them, for code that works out of bag.
 
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> NDArray[np.float64]:
-        """Quantiles of the target for each row. The forest needs `quantiles=True`.
+        Parameters
+        ----------
+        X, y
+            The rows of the fit, in the same order. Other rows raise a ValueError.
+        n_jobs : int, optional
+            The threads for work on the result.
+
+        Returns
+        -------
+        training : Training
+        sampling : Sampling
+        """
+        training, draws = self._encode_again(X, y, thread_count(n_jobs)), self._draws()
+        if draws.sampling.n_draws is None:
+            raise ValueError("No rows are out of bag: this model was fitted with bootstrap=False.")
+        if not draws.fits(training, draws.sampling):
+            raise ValueError(
+                f"X and y must be the {draws.sampling.n_rows:,} rows of the fit, in the same order."
+            )
+        return training, draws.sampling
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each member drew, in rising order, repeated as often as they were drawn."""
+        sampling = self._draws().sampling
+        return [sampling.drawn(member) for member in range(self._n_members())]
+
+    def _n_members(self) -> int:
+        return len(self.model_.forest)
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """The node at which each row ends in each tree.
 
         Parameters
         ----------
         X
             As for `predict`.
-        quantiles : float or sequence of floats, default=(0.05, 0.5, 0.95)
-            Each from 0 to 1.
 
         Returns
         -------
-        ndarray of shape (rows, quantiles), or (rows,) for a single number
+        ndarray of shape (rows, trees)
 
         Examples
         --------
         >>> from treeforge import RandomForestRegressor
-        >>> forest = RandomForestRegressor(5, quantiles=True).fit([[0]] * 5, [1, 2, 3, 4, 50])
-        >>> forest.predict_quantiles([[0]], [0.5, 0.9]).tolist()
-        [[3.0, 50.0]]
+        >>> RandomForestRegressor(3).fit([[1], [5]], [0, 1]).apply([[4]]).shape
+        (1, 3)
         """
-        shares = np.asarray(quantiles, np.float64)
-        if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
-            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
-        found = self._quantiles(X, shares.ravel())
-        return found if shares.ndim else found[:, 0]
+        return self._leaves(X)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
-        """A central range of the target for each row. The forest needs `quantiles=True`.
+    def decision_path(self, X: Any) -> Any:  # type: ignore[override]
+        """The nodes that each row passes in each tree.
 
         Parameters
         ----------
         X
             As for `predict`.
-        coverage : float, default=0.9
-            The chance with which the range is to hold the target.
 
         Returns
         -------
-        ndarray of shape (rows, 2)
-            The low and the high end.
+        indicator : sparse matrix of shape (rows, nodes of all trees)
+            A 1 for each node on a row's paths.
+        n_nodes_ptr : ndarray of shape (trees + 1,)
+            Each tree's first column in it.
 
         Examples
         --------
-        >>> from treeforge import RandomForestRegressor
-        >>> forest = RandomForestRegressor(5, quantiles=True).fit([[0]] * 5, [1, 2, 3, 4, 50])
-        >>> forest.predict_interval([[0]], coverage=0.5).tolist()
-        [[2.0, 4.0]]
+        >>> from treeforge import ExtraTreesRegressor
+        >>> ExtraTreesRegressor(2).fit([[1], [5]], [0, 1]).decision_path([[4]])[1].tolist()
+        [0, 3, 6]
         """
-        if not 0 < coverage <= 1:
-            raise ValueError(f"coverage must be above 0 and up to 1, not {coverage!r}.")
-        return self._quantiles(X, interval_ends(coverage))
-
-    def _quantiles(self, X: Any, shares: NDArray[np.float64]) -> NDArray[np.float64]:
-        source, model = self._bind(X), self.model_
-        if (kept := self.fit_record_.kept_targets) is None:
-            raise ValueError("Fit the forest with quantiles=True to predict quantiles.")
-        found = predict_quantiles(model, kept, source, shares, thread_count(self.n_jobs))
-        warn_if_broken(model, source, stacklevel=4)
-        return found
+        return super().decision_path(X), self.model_.forest.arrays["node_start"].copy()

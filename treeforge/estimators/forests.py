@@ -2,11 +2,14 @@
 
 from typing import Any, ClassVar
 
-from treeforge.estimators.forest_base import ForestClassifier, ForestRegressor
+from treeforge.estimators.base import TreeClassifier
+from treeforge.estimators.ensemble import Ensemble
+from treeforge.estimators.parameters import FOREST_CLASSIFIER_RULES
+from treeforge.estimators.quantiles import ForestRegressor
 from treeforge.progress import Verbose
 
 
-class RandomForestClassifier(ForestClassifier):
+class RandomForestClassifier(Ensemble, TreeClassifier):
     """A random forest of exact classification trees.
 
     Each tree grows on a bootstrap sample of the rows, and each node chooses among features that it
@@ -135,7 +138,7 @@ class RandomForestClassifier(ForestClassifier):
     (2, 3)
     """
 
-    _fixed: ClassVar = {"splitter": "best"}
+    _rules = FOREST_CLASSIFIER_RULES
 
     def __init__(
         self,
@@ -277,8 +280,6 @@ class RandomForestRegressor(ForestRegressor):
     True
     """
 
-    _fixed: ClassVar = {"splitter": "best"}
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -309,7 +310,7 @@ class RandomForestRegressor(ForestRegressor):
         self._store(locals())
 
 
-class ExtraTreesClassifier(ForestClassifier):
+class ExtraTreesClassifier(Ensemble, TreeClassifier):
     """A forest of extremely randomised classification trees.
 
     Each node draws features and one random split for each, and takes the best of those. By default
@@ -434,6 +435,7 @@ class ExtraTreesClassifier(ForestClassifier):
     True
     """
 
+    _rules = FOREST_CLASSIFIER_RULES
     _fixed: ClassVar = {"splitter": "random"}
 
     def __init__(

@@ -14,7 +14,7 @@ from treeforge.model.weighting import Weighting
 
 
 def _reporting(name: str) -> Any:
-    def change(self: "Members", *args: Any, **keywords: Any) -> Any:
+    def change(self: "MemberList", *args: Any, **keywords: Any) -> Any:
         changed = list(self)
         result = getattr(changed, name)(*args, **keywords)
         owner = self.owner()
@@ -27,7 +27,7 @@ def _reporting(name: str) -> Any:
     return change
 
 
-class Members(list[Any]):
+class MemberList(list[Any]):
     """A list that assigns itself to its owner's `estimators_` whenever it is changed."""
 
     def __init__(self, members: Iterable[Any], owner: Any) -> None:

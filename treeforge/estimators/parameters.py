@@ -64,6 +64,25 @@ LEARNER: Rule = (
     lambda value: hasattr(value, "fit") and hasattr(value, "predict"),
 )
 
+TREE_DEFAULTS: dict[str, Any] = {
+    "criterion": "squared_error",
+    "splitter": "best",
+    "categorical_split": "one_vs_rest",
+    "categorical_features": "from_dtype",
+    "missing": "auto",
+    "max_depth": None,
+    "min_samples_split": 2,
+    "min_samples_leaf": 1,
+    "min_weight_fraction_leaf": 0.0,
+    "max_features": None,
+    "max_leaf_nodes": None,
+    "min_impurity": 0.0,
+    "min_impurity_decrease": 0.0,
+    "ccp_alpha": 0.0,
+    "monotonic_cst": None,
+}
+"""How trees grow where an estimator has no parameter of that name."""
+
 RULES: dict[str, tuple[Rule, ...]] = {
     "splitter": (one_of("best", "random"),),
     "categorical_split": (one_of("one_vs_rest", "subset", "multiway"),),
@@ -99,6 +118,9 @@ def criterion(for_classes: bool) -> Rule:
 
 CLASSIFIER_RULES = RULES | {"criterion": (criterion(for_classes=True),)}
 REGRESSOR_RULES = RULES | {"criterion": (criterion(for_classes=False),)}
+FOREST_CLASSIFIER_RULES = CLASSIFIER_RULES | {
+    "class_weight": (NONE, one_of("balanced", "balanced_subsample"), BY_CLASS)
+}
 BAGGING_RULES = RULES | {
     "estimator": (NONE, LEARNER),
     "max_features": (integer(1), SHARE),
@@ -106,15 +128,10 @@ BAGGING_RULES = RULES | {
 }
 
 
-def check_parameters(estimator: Any, rules: Mapping[str, tuple[Rule, ...]]) -> None:
-    """Raise a ValueError that names the first parameter to break its rules."""
-    check_values(vars(estimator), rules, type(estimator).__name__)
-
-
 def check_values(
     values: Mapping[str, Any], rules: Mapping[str, tuple[Rule, ...]], owner: str
 ) -> None:
-    """The same for parameters by name. `owner` is what they are the parameters of."""
+    """Raise a ValueError that names the first of `owner`'s parameters to break its rules."""
     for name, value in values.items():
         if name in rules:
             for _, allows in rules[name]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.schema import Schema
 from treeforge.learn.draws import Draws
 from treeforge.model.fitted import Model
 
@@ -22,6 +23,7 @@ _SAVED_NAMES = {
     "member_features": "_features",
     "kept_targets": "_kept_targets",
     "sampling_rate": "sampling_rate_",
+    "importances": "feature_importances_",
     "target_name": "target_name_",
     "chosen_threshold": "_chosen_threshold",
 }
@@ -53,6 +55,8 @@ class FitRecord:
     """The rows behind `oob_score`, where Dask judged a sample of them."""
     sampling_rate: float | None = None
     """The share of a Dask frame's rows that a tree drew."""
+    importances: NDArray[np.float64] | None = None
+    """`feature_importances_`, where they do not follow from the model's own nodes."""
     target_name: Any = None
     chosen_threshold: float | None = None
     """The decision threshold that the fit chose. The estimator's parameter overrides it."""
@@ -107,3 +111,20 @@ def extra(meaning: str) -> Any:
     )
     attribute.__doc__ = meaning
     return attribute
+
+
+def record_to_pickle(record: FitRecord) -> tuple[Any, dict[str, Any]]:
+    """The record without a mention of any of our classes but `Model`, which has its own way."""
+    model: Any = record.model
+    if not isinstance(model, Model):
+        model = vars(model) | {"schema": model.schema.to_json()}
+    return model, record.to_state(with_weights=True)
+
+
+def record_from_pickle(model: Any, state: dict[str, Any]) -> FitRecord:
+    """The inverse of `record_to_pickle`."""
+    if not isinstance(model, Model):
+        from treeforge.estimators.foreign_bag import ForeignBag
+
+        model = ForeignBag(**model | {"schema": Schema.from_json(model["schema"])})
+    return FitRecord.from_state(model, state)

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.scalars import plain
-from treeforge.estimators.forest_base import ForestEstimator
+from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.parameters import (
     METRIC,
     NONE,
     RATE,
+    TREE_DEFAULTS,
     Rule,
     check_values,
     integer,
@@ -23,8 +24,8 @@ from treeforge.estimators.parameters import (
     one_of,
 )
 from treeforge.estimators.record import FitRecord, FittedAttribute, extra
+from treeforge.estimators.sampling import row_weights
 from treeforge.estimators.setting_aside import set_aside
-from treeforge.estimators.weights import row_weights
 from treeforge.learn.out_of_bag import by_output
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
@@ -39,21 +40,6 @@ from treeforge.progress import Progress
 
 TUNE = "tune"
 
-_STARTING_POINT = {
-    "splitter": "best",
-    "max_features": "sqrt",
-    "categorical_split": "one_vs_rest",
-    "missing": "auto",
-    "min_samples_leaf": 1,
-    "min_samples_split": 2,
-}
-_NEVER_SET = {
-    "min_weight_fraction_leaf": 0.0,
-    "max_leaf_nodes": None,
-    "min_impurity": 0.0,
-    "min_impurity_decrease": 0.0,
-    "ccp_alpha": 0.0,
-}
 _LIST_OF_DICTS: Rule = (
     "a list of dicts",
     lambda value: isinstance(value, list | tuple) and all(isinstance(x, Mapping) for x in value),
@@ -104,12 +90,11 @@ def _validation_rows(training: Training, validation: Any, seed: int) -> Judged:
     return Judged(table, weights, True, deal_blocks(table, None, seed))
 
 
-class TunedForest(ForestEstimator):
+class TunedForest(Ensemble):
     """A forest whose fit is a search. Once fitted, it is like any other."""
 
-    _fixed: ClassVar = _NEVER_SET
     _criterion: ClassVar[str]
-    bootstrap, max_samples, oob_score, warm_start = True, None, False, False
+    warm_start = False
 
     scoring: Any
     max_nodes: int | None
@@ -175,8 +160,7 @@ class TunedForest(ForestEstimator):
                 f"max_nodes={self.max_nodes} cannot hold n_estimators={self.n_estimators} trees."
             )
         weights = _unit_weights(training, sample_weight)
-        recipe, sampling = self._plan(training, weights, groups)
-        sampling = self._for_scoring(training, sampling, weights)
+        recipe, sampling = super().plan(training, weights, groups)
         seed = seed_for(BLOCKS, sampling.seed)
         if validation is None:
             judged = Judged(training, weights, False, deal_blocks(training, sampling.groups, seed))
@@ -284,12 +268,12 @@ class TunedForest(ForestEstimator):
         )
 
     def _starting_parameters(self) -> dict[str, Any]:
-        start = _STARTING_POINT | {"criterion": self._criterion}
+        start = TREE_DEFAULTS | {"criterion": self._criterion, "max_features": "sqrt"}
         own = super().tree_parameters()
         return start | {name: value for name, value in own.items() if not _is_tuned(value)}
 
     def _recipe(self, training: Training) -> Recipe:
-        return make_recipe(self._starting_parameters(), training)
+        return replace(make_recipe(self._starting_parameters(), training), in_ensemble=True)
 
     def tree_parameters(self) -> dict[str, Any]:
         """The parameters of the first forest's trees; before a fit, where the search starts.

@@ -1,6 +1,5 @@
 """Whether data to be scored looks like the data that a model was fitted on."""
 
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from treeforge.data.shift import Shift
 from treeforge.data.source import bind
 from treeforge.model.fitted import Model, model_of
 from treeforge.predict.shapes import used_features
+from treeforge.progress import warn_caller
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,9 +122,7 @@ def _influence(model: Model) -> NDArray[np.float64]:
     return total / (total.sum() or 1.0)
 
 
-def warn_if_broken(
-    model: Model, source: Source, stacklevel: int = 3, warn: Callable[..., None] = warnings.warn
-) -> None:
+def warn_if_broken(model: Model, source: Source, warn: Callable[..., None] = warn_caller) -> None:
     """Give one warning for all broken columns of `source`, which has just been predicted."""
     if source.n_rows < FEWEST_JUDGED:
         return
@@ -144,8 +142,7 @@ def warn_if_broken(
             more = f" Another {len(faults) - 5} columns are broken." if len(faults) > 5 else ""
             warn(
                 f"{' '.join(faults[:5])}{more} The predictions may be poor; "
-                "treeforge.explain.check_data(model, X) gives the details.",
-                stacklevel=stacklevel,
+                "treeforge.explain.check_data(model, X) gives the details."
             )
 
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import encode_training
-from treeforge.explain.measures import CLASS_MEASURES, NUMBER_MEASURES, measure_split
-from treeforge.explain.verdicts import allowed_cuts, rule_out
+from treeforge.explain.c45 import rule_out, rules_for_column
 from treeforge.export.conditions import branches_of
 from treeforge.export.routing import arrivals_of, children_taken, parts_reaching
 from treeforge.export.view import TreeView, is_index
 from treeforge.export.wording import Wording
+from treeforge.kernels.criteria import ClassCriterion, NumberCriterion, criterion_named
 from treeforge.learn.growing import grow_tree
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
@@ -76,7 +76,7 @@ def split_table(
             f"These rows weigh {weights.sum():,.6g}, but those of the fit weighed {whole:,.6g}. "
             "Pass the rows of the fit, and its sample_weight if it had one."
         )
-    here = _Node(training, recipe, training.y[rows], (parts * weights)[rows], weights.sum())
+    here = _RowsAtNode(training, recipe, training.y[rows], (parts * weights)[rows], weights.sum())
     cells, table = training.source.dense()[rows], []
     for feature, (column, values) in enumerate(zip(columns, cells.T, strict=True)):
         _refuse_unseen(column, values)
@@ -98,7 +98,7 @@ def split_table(
 
 
 @dataclass(frozen=True)
-class _Node:
+class _RowsAtNode:
     """The targets and weights of the rows at a node, and the fit that they are part of."""
 
     training: Training
@@ -112,11 +112,9 @@ class _Node:
         recipe, c45, penalty = self.recipe, self.recipe.c45, 0.0
         if not len(values):
             return recipe, penalty
-        if c45 is not None and c45.has_extra_rules:
-            if self.training.schema.columns[feature].kind != "category":
-                least, penalty = allowed_cuts(values, self.weights, self.training.n_classes[0], c45)
-                c45 = replace(c45, min_weight=least)
-            c45 = replace(c45, has_extra_rules=False)  # `rule_out` applies the others
+        if c45 is not None:
+            column, n_classes = self.training.schema.columns[feature], self.training.n_classes[0]
+            c45, penalty = rules_for_column(c45, column, values, self.weights, n_classes)
         share = self.weights.sum() / self.whole_weight
         stump = Recipe(
             criterion=recipe.criterion,
@@ -197,3 +195,86 @@ def _describe(tree: Tree, node: int, column: Column, wording: Wording) -> str:
         for branch in branches_of(tree, node, column, fractional=False)
         if branch.child != node
     )
+
+
+Floats = NDArray[np.float64]
+CLASS_MEASURES = (
+    *("conditional_entropy", "gain", "split_information", "gain_ratio", "gini", "decrease"),
+)
+NUMBER_MEASURES = ("values", "impurity", "decrease")
+
+
+def measure_split(
+    criterion_name: str,
+    n_classes: tuple[int, ...],
+    y: NDArray[Any],
+    weights: Floats,
+    branch: NDArray[np.int32],
+    n_branches: int,
+) -> dict[str, Any]:
+    """One row of a split table. Rows with a negative `branch` take none, and dilute the gain.
+
+    Measures are averaged over the outputs.
+    """
+    whole, is_placed = weights.sum(), branch >= 0
+    y, weights, branch = y[is_placed], weights[is_placed], branch[is_placed]
+    sizes = np.bincount(branch, weights, n_branches).astype(np.float64)
+    placed = sizes.sum() / whole
+    criterion = criterion_named(criterion_name)
+    if isinstance(criterion, NumberCriterion):
+        return _of_numbers(y, weights, branch, sizes, placed, criterion)
+    assert isinstance(criterion, ClassCriterion)
+    counts = [np.zeros((n_branches, width)) for width in n_classes]
+    for table, codes in zip(counts, y.T, strict=True):
+        np.add.at(table, (branch, codes), weights)
+    return _of_classes(counts, sizes, placed, criterion)
+
+
+def _of_classes(
+    counts: list[Floats], sizes: Floats, placed: float, criterion: ClassCriterion
+) -> dict[str, Any]:
+    def before_and_after(impurity: Any) -> tuple[float, float]:
+        divisors = np.where(sizes > 0, sizes, 1)[:, None]
+        before = np.mean([impurity(table.sum(axis=0) / sizes.sum()) for table in counts])
+        after = np.mean([sizes @ impurity(table / divisors) for table in counts]) / sizes.sum()
+        return float(before), float(after)
+
+    entropy, conditional_entropy = before_and_after(criterion_named("entropy").impurity)
+    before, after = before_and_after(criterion.impurity)
+    gain = placed * (entropy - conditional_entropy)
+    information = criterion_named("entropy").impurity(
+        np.append(placed * sizes / sizes.sum(), 1 - placed)
+    )
+    return {
+        "counts": counts[0].tolist() if len(counts) == 1 else [part.tolist() for part in counts],
+        "conditional_entropy": conditional_entropy,
+        "gain": gain,
+        "split_information": information,
+        "gain_ratio": gain / information if information > 0 else 0.0,
+        "gini": before_and_after(criterion_named("gini").impurity)[1],
+        "decrease": placed * (before - after),
+    }
+
+
+def _of_numbers(
+    y: Floats,
+    weights: Floats,
+    branch: NDArray[Any],
+    sizes: Floats,
+    placed: float,
+    criterion: NumberCriterion,
+) -> dict[str, Any]:
+    def impurity(predictions: Floats) -> float:
+        return float(np.average(criterion.loss(y, predictions).mean(axis=1), weights=weights))
+
+    centres = np.full((len(sizes), y.shape[1]), np.nan)
+    for number, rows in enumerate(np.split(branch.argsort(), np.bincount(branch).cumsum()[:-1])):
+        if len(rows):
+            centres[number] = criterion.centre(y[rows], weights[rows])
+    before, after = impurity(criterion.centre(y, weights)), impurity(centres[branch])
+    return {
+        "counts": sizes.tolist(),
+        "values": (centres[:, 0] if y.shape[1] == 1 else centres).tolist(),
+        "impurity": after,
+        "decrease": placed * (before - after),
+    }

@@ -19,7 +19,7 @@ from treeforge.export.onnx_columns import (
     input_type,
     takes_matrix,
 )
-from treeforge.export.onnx_trees import Ensemble
+from treeforge.export.onnx_trees import OnnxTrees
 from treeforge.export.view import TreeView, require_single_paths
 from treeforge.lazy import require
 from treeforge.model.finish import Finish
@@ -77,7 +77,7 @@ def to_onnx(model: Any, *, missing_text: str = "") -> Any:
     require_single_paths(model, "ONNX")
     graph = _Graph(model.schema)
     graph.reserve(model.forest.node_count * _BYTES_PER_NODE)
-    ensemble, tables = Ensemble(), []
+    ensemble, tables = OnnxTrees(), []
     for index in range(len(model.forest)):
         view = TreeView(model, index)
         ends = ensemble.add(view)

@@ -52,7 +52,7 @@ def _tests_of(view: TreeView, node: int) -> _Test:
     return _Test(mode, values, missing_child == left, left, left + 1)
 
 
-class Ensemble:
+class OnnxTrees:
     """The attributes of the trees added so far, and the category codes that they tell apart."""
 
     def __init__(self) -> None:

@@ -1,6 +1,5 @@
 """Estimates from the rows that a tree never drew."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +18,7 @@ from treeforge.model.finish import Finish
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.tiles import tiles
+from treeforge.progress import warn_caller
 from treeforge.threads import ordered_map
 
 _GROUP_CELLS = 1 << 22  # trees are walked in groups, so that a tile is prepared once for several
@@ -96,12 +96,11 @@ class OutOfBag:
         """The out-of-bag fields of a fit's record. With no metric, accuracy or R² is scored."""
         n_rows, n_scored = len(self.votes), np.count_nonzero(self.votes)
         if n_scored < n_rows:
-            warnings.warn(
+            warn_caller(
                 # Scripts filter scikit-learn's warning by these first words.
                 f"Some inputs do not have OOB scores: {n_rows - n_scored:,} of {n_rows:,} rows "
                 "were never out of bag, so the out-of-bag results leave them out. Raise "
-                "n_estimators, or lower max_samples.",
-                stacklevel=5,
+                "n_estimators, or lower max_samples."
             )
         return {
             "oob_score": self.score(metric) if metric else self.curve[-1],

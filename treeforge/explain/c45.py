@@ -1,35 +1,39 @@
 """Why C4.5's extra rules set a column's split aside, in terms that can be checked by hand."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.schema import Schema
+from treeforge.data.schema import Column, Schema
 from treeforge.kernels.c45.choose import AVERAGE_SLACK, MAX_SIDE_WEIGHT, SIDE_SHARE
 from treeforge.kernels.c45.tolerances import TIE
 from treeforge.learn.c45.growing import averaged_features
 from treeforge.learn.recipe import C45Rules
 
 
-class Cuts(NamedTuple):
-    """The weight that each side of a numeric cut needs, and the bits that choosing one costs."""
+def rules_for_column(
+    rules: C45Rules,
+    column: Column,
+    values: NDArray[np.float64],
+    weights: NDArray[np.float64],
+    n_classes: int,
+) -> tuple[C45Rules, float]:
+    """The rules for splitting a node on one column, and the bits that choosing a cut costs.
 
-    min_weight: float
-    penalty: float
-
-
-def allowed_cuts(
-    values: NDArray[np.float64], weights: NDArray[np.float64], n_classes: int, rules: C45Rules
-) -> Cuts:
-    """What the extra rules ask of a numeric column with these values at a node."""
+    The extra rules that compare columns are left to `rule_out`.
+    """
+    if not rules.has_extra_rules or column.kind == "category":
+        return replace(rules, has_extra_rules=False), 0.0
     is_known = ~np.isnan(values)
     totals = np.bincount(np.unique(values[is_known], return_inverse=True)[1], weights[is_known])
     known, left = totals.sum(), totals.cumsum()[:-1]
     least = max(rules.min_weight, min(SIDE_SHARE * known / n_classes, MAX_SIDE_WEIGHT))
     n_cuts = np.count_nonzero(np.minimum(left, known - left) >= least - TIE)
-    return Cuts(least, math.log2(int(n_cuts) or 1) / weights.sum())
+    penalty = math.log2(int(n_cuts) or 1) / weights.sum()
+    return replace(rules, min_weight=least, has_extra_rules=False), penalty
 
 
 def rule_out(table: list[dict[str, Any]], schema: Schema, rules: C45Rules) -> None:
