@@ -69,6 +69,7 @@ class TreeEstimator(BaseEstimator):
     random_state: Any
     n_jobs: int | None
     verbose: Verbose
+    interaction_cst: Any = None  # also for older pickles, which lack it
 
     target_name_ = recorded("target_name", "The target's column, if the command line fitted it.")
 

@@ -47,6 +47,10 @@ class RandomForestClassifier(Ensemble, TreeClassifier):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -155,6 +159,7 @@ class RandomForestClassifier(Ensemble, TreeClassifier):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_split: str = "one_vs_rest",
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
@@ -211,6 +216,10 @@ class RandomForestRegressor(ForestRegressor):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -295,6 +304,7 @@ class RandomForestRegressor(ForestRegressor):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_split: str = "one_vs_rest",
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
@@ -347,6 +357,10 @@ class ExtraTreesClassifier(Ensemble, TreeClassifier):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -453,6 +467,7 @@ class ExtraTreesClassifier(Ensemble, TreeClassifier):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_split: str = "one_vs_rest",
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
@@ -508,6 +523,10 @@ class ExtraTreesRegressor(ForestRegressor):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -593,6 +612,7 @@ class ExtraTreesRegressor(ForestRegressor):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_split: str = "one_vs_rest",
         categorical_features: Any = "from_dtype",
         missing: str = "auto",

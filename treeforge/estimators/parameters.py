@@ -1,7 +1,8 @@
 """Check estimators' parameters, and resolve them against the data into a recipe."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +19,7 @@ Rule = tuple[str, Callable[[Any], bool]]
 """What a parameter may be, in words and as a test."""
 
 _FLAG_TYPES = (int, np.bool_, Real)
+_GROUP_SIZES = {"no_interactions": 1, "pairwise": 2}
 
 
 def _is_integer(value: Any) -> bool:
@@ -196,6 +198,42 @@ def _directions(constraints: Any, schema: Schema, n_classes: tuple[int, ...]) ->
     return tuple(map(int, constraints)) if any(constraints) else ()
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
+
+
+def _interactions(constraints: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
+    """Groups of positions that cover all columns, or () if any columns may interact."""
+    if constraints is None:
+        return ()
+    everything = range(len(schema.columns))
+    if isinstance(constraints, str) and constraints in _GROUP_SIZES:
+        size = _GROUP_SIZES[constraints]
+        return tuple(combinations(everything, size)) if len(everything) > size else ()
+    if not (_is_list(constraints) and all(map(_is_list, constraints))):
+        raise ValueError(
+            "interaction_cst must be None, 'pairwise', 'no_interactions', or a list of lists of "
+            f"columns, not {constraints!r}."
+        )
+    by_name = dict(zip(schema.names, everything, strict=True)) if schema.named else {}
+
+    def position(column: Any) -> int:
+        if _is_integer(column) and column in everything:
+            return int(column)
+        if isinstance(column, str) and column in by_name:
+            return by_name[column]
+        raise ValueError(
+            f"interaction_cst holds {column!r}, which is neither the name of a column of X nor a "
+            f"position from 0 to {len(everything) - 1}."
+        )
+
+    groups = {frozenset(map(position, group)) for group in constraints}
+    groups.add(frozenset(everything).difference(*groups))
+    if frozenset(everything) in groups:
+        return ()
+    return tuple(sorted(tuple(sorted(group)) for group in groups if group))
+
+
 def make_recipe(parameters: Mapping[str, Any], training: Training) -> Recipe:
     """The recipe that checked tree parameters stand for on these rows."""
     schema, n_rows = training.schema, training.source.n_rows
@@ -219,4 +257,5 @@ def make_recipe(parameters: Mapping[str, Any], training: Training) -> Recipe:
         min_impurity_decrease=float(parameters["min_impurity_decrease"]),
         ccp_alpha=float(parameters["ccp_alpha"]),
         monotonic_cst=directions,
+        interaction_cst=_interactions(parameters.get("interaction_cst"), schema),
     )

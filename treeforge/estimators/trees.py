@@ -44,6 +44,10 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -126,6 +130,7 @@ class DecisionTreeClassifier(SingleTree, TreeClassifier):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_split: str = "one_vs_rest",
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
@@ -176,6 +181,10 @@ class DecisionTreeRegressor(SingleTree, TreeRegressor):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     categorical_split : {"one_vs_rest", "subset", "multiway"}, default="one_vs_rest"
         How a node splits on categories: one against all others, into any two groups, or into a
         branch for each.
@@ -238,6 +247,7 @@ class DecisionTreeRegressor(SingleTree, TreeRegressor):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         categorical_split: str = "one_vs_rest",
         categorical_features: Any = "from_dtype",
         missing: str = "auto",

@@ -58,6 +58,10 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     decision_threshold : float or None, default=None
         The probability from which `predict` gives the positive class. It overrides one that the
         search chose, and may be set after the fit.
@@ -143,6 +147,7 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         categorical_features: Any = "from_dtype",
         missing: str = TUNE,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         decision_threshold: float | None = None,
         pos_label: Any = None,
         random_state: Any = 0,
@@ -201,6 +206,10 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         For each column, or by name in a dict: 1 if the prediction must not fall as the column
         rises, -1 if it must not rise, and otherwise 0. For one numeric output, or for the
         probability of `pos_label` if that is given, and else of the second of two classes.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None, default=None
+        Groups of columns, by name or position. The splits on a path from the root use columns of
+        one group only, and columns that are not listed form one more group. "pairwise" allows any
+        two columns on a path, and "no_interactions" one.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -273,6 +282,7 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         categorical_features: Any = "from_dtype",
         missing: str = TUNE,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
