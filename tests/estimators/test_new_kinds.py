@@ -10,8 +10,13 @@ import pytest
 from sklearn.base import clone, is_classifier, is_regressor
 
 from treeforge import Scorer, explain, export, load
+from treeforge._jit.compile import kernel
+from treeforge._jit.memory import F64s, downcast
 from treeforge.estimators.forest_base import BaseForest
 from treeforge.estimators.sampling import plan_little_bags
+from treeforge.kernels.split.data import Samples
+from treeforge.kernels.split.state import Extension
+from treeforge.learn.training import Response
 from treeforge.predict.importances import feature_importances
 
 N_ROWS = 4000
@@ -43,6 +48,30 @@ class HonestRateForest(RateForest):
         return feature_importances(grown)
 
 
+class Cover(Extension):
+    years: F64s
+
+
+as_cover = downcast(Cover)
+
+
+@kernel
+def excess_over_own_rate(samples: Samples, state: Extension) -> None:
+    years, all_claims, all_years = as_cover(state).years, 0.0, 0.0
+    for k in range(samples.count):
+        all_claims += samples.weight[k] * samples.target[k]
+        all_years += samples.weight[k] * years[samples.row[k]]
+    for k in range(samples.count):
+        samples.response[k] = samples.target[k] - years[samples.row[k]] * all_claims / all_years
+
+
+class LocalRateForest(RateForest):
+    def _response(self, training):
+        claims, years = training.y.T.copy()
+        response = Response(excess_over_own_rate, lambda: Cover(years=years))
+        return replace(training, y=claims[:, None], response=response)
+
+
 class UnsupervisedForest(BaseForest):
     """Its leaves hold the mean position of their rows."""
 
@@ -53,7 +82,7 @@ class UnsupervisedForest(BaseForest):
         return np.arange(float(n_rows))[:, None]
 
 
-@pytest.fixture(scope="module", params=[RateForest, HonestRateForest])
+@pytest.fixture(scope="module", params=[RateForest, HonestRateForest, LocalRateForest])
 def forest(request):
     return request.param(20, min_samples_leaf=150).fit(X, Y)
 

@@ -42,7 +42,7 @@ class Bagging(Ensemble):
     """A bag of our CART or ID3 trees is a forest with a `model_`; any other is a `ForeignBag`."""
 
     _rules: ClassVar = BAGGING_RULES
-    estimator: Any = None  # a parameter here, unlike a forest's
+    estimator: Any
     estimator_params = ()
     max_features: float
     bootstrap_features: bool

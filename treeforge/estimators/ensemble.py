@@ -221,7 +221,7 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
     def _trees(self) -> list[Any]:
         return [self._member(*numbered) for numbered in enumerate(self._tree_models())]
 
-    @property
+    @FittedAttribute  # which, unlike a property, gives way to a bag's parameter of this name
     def estimator(self) -> Any:
         """An unfitted tree with the members' parameters. Changing it does not change the forest."""
         return self._new_tree()

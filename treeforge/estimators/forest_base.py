@@ -154,7 +154,7 @@ class BaseForest(TreeEstimator):
         return plan_sampling(self, n_rows, weights, groups, draws_by_weight=bool(self.bootstrap))
 
     def _response(self, training: Training) -> Training:
-        """The rows with what their trees split on: `with_targets`, or `with_response`."""
+        """The rows with what trees split on: another `y`, or a `Response` and one column as `y`."""
         return training
 
     def _leaf_values(self, training: Training) -> NDArray[np.float64] | None:
