@@ -9,7 +9,7 @@ from scipy import sparse
 from treeforge import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from treeforge.data.checks import DataCheck
 from treeforge.data.schema import Schema
-from treeforge.data.source import bind
+from treeforge.data.source import bind, encode_training
 from treeforge.explain.checking import check_data
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -137,3 +137,14 @@ def test_a_model_that_remembers_nothing_is_checked_as_far_as_it_can_be(model):
     row = check_data(older, BROKEN["recoded"](customers(100))).loc["plan"]
     assert (row["unseen"], row["broken"]) == (1, False)
     assert row[["training_missing", "out_of_range"]].isna().all()
+
+
+@pytest.mark.parametrize("n_rows", [50, 100, 1001])
+def test_a_glimpse_spans_the_rows_in_whatever_blocks_they_were_read(n_rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"plan": rng.choice(list("abc"), n_rows), "age": rng.random(n_rows)})
+    schema, whole = encode_training(X)
+    source = bind(schema, X)
+    for start in range(0, n_rows, 37):
+        source.block(start, start + 37)
+    assert np.array_equal(source.glimpse(), whole.dense()[:: n_rows // 16 | 1].T)

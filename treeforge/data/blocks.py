@@ -2,13 +2,11 @@
 
 import zlib
 from functools import cache
-from itertools import chain, compress
-from math import isnan
 from typing import Any
 
 import numpy as np
 
-from treeforge.data.column import UNSEEN, Column
+from treeforge.data.column import Column
 from treeforge.data.containers import FLOAT_DTYPES, to_floats
 from treeforge.lazy import cached_property
 
@@ -51,15 +49,15 @@ class Source:
         """A column of categories as the caller gave it."""
         raise NotImplementedError
 
-    def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
-        """A few encoded cells of those columns at `positions` that show missing or unseen values.
+    def glimpse(self) -> np.ndarray | None:
+        """A few rows, spread evenly, as C-ordered float64 of shape (columns, rows), if it can tell.
 
-        They are spread evenly over the rows. Nothing is encoded for their sake, so read first.
+        Nothing is encoded for their sake, so read all rows first.
         """
-        return {}
+        return None
 
     def select(self, positions: list[int]) -> "Source":
-        """Some of the columns of a source that gives `glimpses`."""
+        """Some of the columns of a source that gives a `glimpse`."""
         raise NotImplementedError
 
     def dense(self, start: int = 0, stop: int | None = None) -> np.ndarray:
@@ -129,13 +127,10 @@ class MatrixSource(Source):
             return rows
         return to_floats(rows)
 
-    def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
-        rows = self._values[:: self.n_rows // _GLIMPSED_ROWS | 1]
-        if not isnan(np.minimum.reduce(rows, None)):
-            return {}
-        columns = rows.T if self._positions is None else rows.T[self._positions]
-        has_many = np.isnan(columns[positions]).sum(axis=1) > len(rows) // 4
-        return {at: columns[at].tolist() for at in compress(positions, has_many.tolist())}
+    def glimpse(self) -> np.ndarray:
+        columns = self._values[:: self.n_rows // _GLIMPSED_ROWS | 1].T
+        own = columns if self._positions is None else columns[self._positions]
+        return np.ascontiguousarray(own, np.float64)
 
     def select(self, positions: list[int]) -> Source:
         own = self._positions
@@ -149,10 +144,11 @@ class ColumnSource(Source):
         self._data, self._pending = data, pending
         self.n_rows, self.n_columns = n_rows, len(data)
         self._step = n_rows // _GLIMPSED_ROWS | 1
-        self._glimpsed: dict[int, dict[int, list[float]]] = {}
+        size = -(-n_rows // self._step)
+        self._glimpsed = {at: np.zeros(size) for at in pending} if n_rows >= FEWEST_JUDGED else {}
 
     def block(self, start: int, stop: int) -> list[np.ndarray]:
-        pending = self._pending
+        pending, stop = self._pending, min(stop, self.n_rows)
         return [
             self._encode(position, start, stop) if position in pending else data[start:stop]
             for position, data in enumerate(self._data)
@@ -160,9 +156,11 @@ class ColumnSource(Source):
 
     def _encode(self, position: int, start: int, stop: int) -> np.ndarray:
         values = _encoder()(self._pending[position], self._data[position], start, stop)
-        if self.n_rows >= FEWEST_JUDGED and values.dtype.kind == "f":  # integers are all known
-            cells = values[-start % self._step :: self._step].tolist()
-            self._glimpsed.setdefault(position, {})[start] = cells
+        if self._glimpsed:
+            step = self._step
+            self._glimpsed[position][-(-start // step) : -(-stop // step)] = values[
+                -start % step :: step
+            ]
         return values
 
     def encoded(self) -> Source:
@@ -171,18 +169,12 @@ class ColumnSource(Source):
     def cells(self, position: int) -> Any:
         return self._data[position]
 
-    def glimpses(self, positions: list[int]) -> dict[int, list[float]]:
-        found = {}
-        for position in positions:
-            if position in self._glimpsed:
-                cells = [*chain.from_iterable(self._glimpsed[position].values())]
-            elif position in self._pending:
-                continue
-            else:
-                cells = self._data[position][:: self._step].tolist()
-            if isnan(sum(cells)) or UNSEEN in cells:
-                found[position] = cells
-        return found
+    def glimpse(self) -> np.ndarray:
+        step, encoded = self._step, self._glimpsed
+        lines = [
+            encoded[at] if at in encoded else data[::step] for at, data in enumerate(self._data)
+        ]
+        return np.array(lines, np.float64)
 
     def select(self, positions: list[int]) -> Source:
         pending = {

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from math import isnan, nan
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,11 @@ from treeforge.data.blocks import FEWEST_JUDGED, Source
 from treeforge.data.schema import UNSEEN, Schema
 from treeforge.data.shift import is_off_scale
 from treeforge.data.summary import FEWEST_FOR_DECILES, Summary, deciles_of, merge, summarize
+from treeforge.kernels.predict.glimpse import Usual, next_doubtful
 
 _MOST_CLOSED = 100  # larger sets of categories, such as campaigns, turn over honestly
 _MOST_RARE = 0.05
 _MISSING_GROWTH = 5
-_DOUBTFUL_SHARE = 0.3  # of a glimpse, which may understate a half
-_WATCHED_ROWS = 16
 _MOST_UNMERGED = 32  # merging many summaries at once costs much less for each
 _VALUES_KEPT = 256
 _EXAMPLES = 3
@@ -190,47 +189,36 @@ class DataCheck:
         return [column.decode_value(end) for end in dict.fromkeys(ends) if not low <= end <= high]
 
 
-def watched_columns(schema: Schema, used: NDArray[np.bool_]) -> list[int]:
-    """The positions of the `used` columns of which enough is known to call them broken."""
-    positions = np.flatnonzero(used).tolist()
-    return [at for at in positions if _missing_limit(schema, at) < 1 or _is_closed(schema, at)]
-
-
-def doubtful_columns(schema: Schema, source: Source, watched: list[int]) -> list[int]:
-    """Those worth a `DataCheck`, judged by a few rows of a source that has been read."""
-    positions = []
-    for position, cells in source.glimpses(watched).items():
-        column, n_missing = schema.columns[position], sum(map(isnan, cells))
-        n_present = len(cells) - n_missing
-        is_empty = n_missing > _DOUBTFUL_SHARE * len(cells)
-        is_foreign = column.is_coded and cells.count(UNSEEN) > _DOUBTFUL_SHARE * n_present
-        if (is_empty and _missing_limit(schema, position) < 1) or (
-            (is_empty if column.kind == "ordered" else is_foreign) and _is_closed(schema, position)
-        ):
-            positions.append(position)
-    return positions
-
-
-class NumberWatch:
-    """Tells from a source's first rows which columns of numbers may be off their scale."""
+class Watch:
+    """Tells from a few rows, in about a microsecond, which columns are worth a `DataCheck`."""
 
     def __init__(self, schema: Schema, used: NDArray[np.bool_]) -> None:
-        trained, positions = schema.summary, np.flatnonzero(used).tolist()
-        self._positions = [
-            at for at in positions if trained and schema.columns[at].kind == "number"
-        ]
-        if trained:
-            ends = trained.figures[:2] if trained.deciles is None else trained.deciles[0, [0, -1]]
-            self._low, self._high = ends[:, self._positions]
+        trained, self._positions = schema.summary, np.flatnonzero(used).tolist()
+        is_filled, is_closed = np.zeros((2, len(self._positions)), np.uint8)
+        ends = np.full((2, len(self._positions)), nan)
+        for k, at in enumerate(self._positions):
+            kind, has_few = schema.columns[at].kind, _is_closed(schema, at)
+            # In an ordered column, an unseen value is encoded as missing.
+            is_filled[k] = _missing_limit(schema, at) < 1 or (has_few and kind == "ordered")
+            is_closed[k] = has_few
+            if trained and kind == "number":
+                deciles = trained.deciles
+                ends[:, k] = trained.figures[:2, at] if deciles is None else deciles[0, [0, -1], at]
+        self._usual = Usual(
+            position=np.array(self._positions, np.int64),
+            is_filled=is_filled,
+            is_closed=is_closed,
+            low=ends[0],
+            high=ends[1],
+        )
 
     def doubtful(self, source: Source) -> list[int]:
-        """The columns in which many of those rows lie in one tail of the training values."""
-        if not self._positions or source.is_sparse:
-            return []
-        is_all = len(self._positions) == source.n_columns
-        rows = (source if is_all else source.select(self._positions)).dense(0, _WATCHED_ROWS)
-        in_tail = np.maximum((rows < self._low).sum(axis=0), (rows > self._high).sum(axis=0))
-        return [self._positions[k] for k in (in_tail >= _WATCHED_ROWS // 2).nonzero()[0]]
+        """The positions of those columns of a source that has been read."""
+        cells, found, k = source.glimpse(), [], -1
+        if cells is not None:
+            while (k := next_doubtful.unchecked(self._usual, cells, cells.shape[1], k + 1)) >= 0:
+                found.append(self._positions[k])
+        return found
 
 
 def _missing_share(schema: Schema, position: int) -> float:

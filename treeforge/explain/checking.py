@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.blocks import FEWEST_JUDGED, Source
-from treeforge.data.checks import DataCheck, NumberWatch, doubtful_columns, watched_columns
+from treeforge.data.checks import DataCheck, Watch
 from treeforge.data.describing import as_frame
 from treeforge.data.shift import Shift
 from treeforge.data.source import bind
@@ -126,15 +126,9 @@ def warn_if_broken(model: Model, source: Source, warn: Callable[..., None] = war
     """Give one warning for all broken columns of `source`, which has just been predicted."""
     if source.n_rows < FEWEST_JUDGED:
         return
-    if "watches" not in model.derived:
-        used = _used_columns(model)
-        model.derived["watches"] = (
-            watched_columns(model.schema, used),
-            NumberWatch(model.schema, used),
-        )
-    watched, numbers = model.derived["watches"]
-    doubtful = doubtful_columns(model.schema, source, watched) if watched else []
-    if doubtful := sorted({*doubtful, *numbers.doubtful(source)}):
+    if (watch := model.derived.get("watch")) is None:
+        watch = model.derived["watch"] = Watch(model.schema, _used_columns(model))
+    if doubtful := watch.doubtful(source):
         check = DataCheck(model.schema.select(doubtful))
         check.add(source.select(doubtful))
         found = {doubtful[at]: fault for at, fault in check.faults().items()}
