@@ -17,7 +17,7 @@ from treeforge import (
     RandomForestRegressor,
     distributed,
 )
-from treeforge.distributed import fitting, sizing
+from treeforge.distributed import fitting
 from treeforge.distributed.pieces import Draw
 
 
@@ -152,9 +152,9 @@ def test_small_partitions_are_drawn_at_the_same_rate():
 
 def test_the_default_sample_leaves_room_for_the_forest():
     workers = {"w": {"memory_limit": 4e9, "nthreads": 1}}
-    deep = sizing.rows_for_scorable_forest(RandomForestRegressor(), workers)
+    deep = fitting.rows_for_scorable_forest(RandomForestRegressor(), workers)
     assert 0.1 * 4e9 < deep * 0.632 * 66 * 100 < 0.3 * 4e9
-    assert sizing.rows_for_scorable_forest(RandomForestRegressor(max_depth=10), workers) > 1e8
+    assert fitting.rows_for_scorable_forest(RandomForestRegressor(max_depth=10), workers) > 1e8
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from treeforge.kernels.trees import LEAF, MULTIWAY, SUBSET, THRESHOLD
 from treeforge.model.fitted import Model
 from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
-from treeforge.predict import layouts, lowering, shapes
+from treeforge.predict import layouts, shapes
 from treeforge.predict.predictor import predict_source, predictor_of
 from treeforge.predict.walkers import CrownWalker, LoweredWalker, StoredWalker
 
@@ -53,7 +53,7 @@ def assert_walks_naively(model, X, rows, walker):
 def test_every_kind_of_node(n_classes, links_hold_features, walker, monkeypatch, seed):
     monkeypatch.setattr(shapes, "_TASK_NODES", 150)
     if not links_hold_features:
-        monkeypatch.setattr(lowering, "_LINK_BITS", 0)
+        monkeypatch.setattr(layouts, "_LINK_BITS", 0)
     model, rows = random_model(seed, 9, n_splits=25, n_classes=n_classes), random_rows(seed, 70)
     means = assert_walks_naively(model, as_frame(rows), rows, walker)
     scorer = Scorer(model)

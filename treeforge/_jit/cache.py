@@ -34,14 +34,14 @@ _KEY_LENGTH = 24
 _SUFFIX = ".kernel"
 
 
-class _Source(NamedTuple):
+class _SourceFile(NamedTuple):
     path: str
     """The file, or the zip that holds it."""
     modified: int | None
     text: str
 
 
-_UNKNOWN = _Source("", None, "")
+_UNKNOWN = _SourceFile("", None, "")
 
 
 def _modified(path: str) -> int | None:
@@ -51,7 +51,7 @@ def _modified(path: str) -> int | None:
         return None
 
 
-def _read(path: str, loader: Any) -> _Source:
+def _read(path: str, loader: Any) -> _SourceFile:
     is_zipped = isinstance(loader, zipimporter)
     watched = loader.archive if is_zipped else path
     modified = _modified(watched)
@@ -59,10 +59,10 @@ def _read(path: str, loader: Any) -> _Source:
         content = loader.get_data(path) if is_zipped else Path(path).read_bytes()
     except OSError:
         return _UNKNOWN
-    return _Source(watched, modified, decode_source(content))
+    return _SourceFile(watched, modified, decode_source(content))
 
 
-def _read_package(package: str, folder: Traversable) -> Iterator[tuple[str, _Source]]:
+def _read_package(package: str, folder: Traversable) -> Iterator[tuple[str, _SourceFile]]:
     for entry in folder.iterdir():
         name = f"{package}.{entry.name}"
         if name.endswith(".py"):

@@ -10,11 +10,12 @@ from numba.core import cgutils
 from treeforge._jit.memory import WORD, SpanType, builtin, item_pointer
 from treeforge._jit.target import IS_UNCOMPILED
 
+call_from_python: Any = None
+"""How uncompiled kernels call a primitive. `uncompiled.stubs`, which is built on them, sets it."""
+
 
 def _call_uncompiled(emit: Any, *args: Any) -> Any:
-    from treeforge._jit.uncompiled.stubs import call
-
-    return call(emit, *args)
+    return call_from_python(emit, *args)
 
 
 def primitive(signature_for: Any) -> Any:

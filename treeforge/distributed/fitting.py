@@ -12,15 +12,16 @@ from dask import delayed
 from distributed import as_completed, get_client
 from sklearn.base import clone
 
-from treeforge.distributed import sizing, tasks
+from treeforge.distributed import tasks
 from treeforge.distributed.pieces import Draw, assemble, cut_piece
-from treeforge.distributed.survey import survey
+from treeforge.distributed.survey import FrameLayout, survey
 from treeforge.estimators.bagging import Bagging
 from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.members import shared_traits
 from treeforge.estimators.parameters import resolve_seed
 from treeforge.estimators.record import FitRecord
 from treeforge.estimators.tuned_base import TunedForest
+from treeforge.learn.training import MAX_ROWS
 from treeforge.model.decisions import check_threshold
 from treeforge.model.fitted import Model
 from treeforge.model.forest import join
@@ -29,7 +30,7 @@ from treeforge.threads import shrinking_shares
 
 Estimator = TypeVar("Estimator", bound=Ensemble)
 
-_MAX_JUDGES = 200_000  # the standard error of an accuracy is then 0.001 at most
+_MAX_SCORED_ROWS = 200_000  # the standard error of an accuracy is then 0.001 at most
 _WORKER_WAIT_SECONDS = 120
 _SHARES_UNDER_WAY = 2  # for each worker, so that it never waits for the client
 _MIN_SHARE_ROWS = 200_000  # over its trees; less would not repay a task
@@ -87,13 +88,13 @@ def fit(
     check_threshold(getattr(estimator, "decision_threshold", None), layout.classes)
     seed = resolve_seed(estimator.random_state)
     run = _Run(client, frame, tasks.Job(clone(estimator), layout, seed))
-    capacity = sample_rows or sizing.rows_that_fit(estimator, layout, workers)
+    capacity = sample_rows or rows_that_fit(estimator, layout, workers)
     n_draws = _requested_draws(estimator, layout.n_rows)
     if layout.n_rows <= capacity:
         record = run.on_all_rows()
     else:
         if n_draws is None and sample_rows is None:
-            capacity = min(capacity, sizing.rows_for_scorable_forest(estimator, workers))
+            capacity = min(capacity, rows_for_scorable_forest(estimator, workers))
         n_draws = n_draws or capacity
         if n_draws > capacity:
             raise ValueError(
@@ -227,22 +228,22 @@ class _Run:
             estimator.set_params(max_samples=n_draws)
         grouped = _shares(self._trees, groups)
         rate = min(capacity, n_draws * len(grouped[0])) / n_rows
-        judges = []
+        scored = []
         if estimator.oob_score:
-            size = min(_MAX_JUDGES, max(capacity // 4, min(capacity, 10_000)))
-            (judges,) = self._pieces([Draw(job.seed, len(grouped), size / n_rows)])
-        models, votes = zip(*self._in_waves(job, grouped, rate, judges), strict=True)
+            size = min(_MAX_SCORED_ROWS, max(capacity // 4, min(capacity, 10_000)))
+            (scored,) = self._pieces([Draw(job.seed, len(grouped), size / n_rows)])
+        models, votes = zip(*self._in_waves(job, grouped, rate, scored), strict=True)
         traits = shared_traits(list(models))
         model = replace(models[0], forest=join(model.forest for model in models), **traits)
-        if not judges:
+        if not scored:
             return FitRecord(model)
         total = tasks.Votes(*map(sum, zip(*votes, strict=True)))  # type: ignore[arg-type]
         one_tree = replace(model, forest=model.forest.select(0, 1))
-        score, n_judged = self._client.submit(tasks.judge, job, judges, total, one_tree).result()
+        score, n_judged = self._client.submit(tasks.judge, job, scored, total, one_tree).result()
         return FitRecord(model, oob_score=score, oob_rows=n_judged)
 
     def _in_waves(
-        self, job: tasks.Job, grouped: list[range], rate: float, judges: list[Any]
+        self, job: tasks.Job, grouped: list[range], rate: float, scored: list[Any]
     ) -> Iterator[tuple[Model, tasks.Votes | None]]:
         """As many samples at a time as there are workers, so that none has to spill."""
         waiting = list(enumerate(grouped))
@@ -253,7 +254,7 @@ class _Run:
                 wave, waiting = waiting[:n_workers], waiting[n_workers:]
                 samples = self._pieces([Draw(job.seed, number, rate) for number, _ in wave])
                 calls = [
-                    (job, pieces, share, judges)
+                    (job, pieces, share, scored)
                     for (_, trees), pieces in zip(wave, samples, strict=True)
                     for share in _shares(trees, n_workers // len(wave))
                 ]
@@ -266,3 +267,43 @@ class _Run:
                 del samples, calls  # frees the workers' memory before the next wave
                 progress.advance(sum(len(trees) for _, trees in wave))
                 yield from results
+
+
+_USABLE_SHARE = 0.7  # Dask pauses a worker at 0.8 of its limit, and kills it at 0.95
+_IDLE_BYTES = 400e6  # the interpreter, its libraries, the compiler and a partition being read
+_BYTES_PER_CELL = 32  # pieces held and fetched (12), their matrix (8), ranks and values (12)
+_BYTES_PER_THREAD = 160  # a grower's arrays, for each row
+_BYTES_PER_PREDICTION = 24  # out-of-bag totals and means, for each row and class
+_BYTES_PER_LEAF = 66  # two nodes, a record and an entry
+_FOREST_COPIES = 3  # while it is scored: as sent, as arrays, and laid out for walking
+
+
+def usable_bytes(workers: dict[str, Any]) -> float:
+    """What the smallest worker has to spare."""
+    limit = min(worker["memory_limit"] or float("inf") for worker in workers.values())
+    return max(_USABLE_SHARE * limit - _IDLE_BYTES, 0.1 * limit)
+
+
+def rows_that_fit(estimator: Ensemble, layout: FrameLayout, workers: dict[str, Any]) -> int:
+    """The rows of the largest training set that every worker can hold."""
+    n_threads = max(worker["nthreads"] for worker in workers.values())
+    width = len(layout.targets) if layout.classes is None else sum(map(len, layout.classes))
+    row_bytes = _BYTES_PER_CELL * len(layout.schema.columns) + _BYTES_PER_THREAD * n_threads
+    row_bytes += _BYTES_PER_PREDICTION * width * bool(estimator.oob_score)
+    return max(1, int(min(usable_bytes(workers) / row_bytes, MAX_ROWS)))
+
+
+def rows_for_scorable_forest(estimator: Ensemble, workers: dict[str, Any]) -> int:
+    """The rows a tree may see if the forest is to fit a worker, however noisy the target."""
+    parameters = estimator.tree_parameters()
+    leaf_bytes = _FOREST_COPIES * _BYTES_PER_LEAF * parameters["n_estimators"]
+    n_leaves = min(usable_bytes(workers) / leaf_bytes, MAX_ROWS)
+    by_depth = 2 ** min(parameters["max_depth"] or 62, 62)
+    if parameters["categorical_split"] == "multiway":
+        by_depth = MAX_ROWS
+    leaf_size = parameters["min_samples_leaf"]
+    most_leaves = min(by_depth, parameters["max_leaf_nodes"] or MAX_ROWS)
+    if most_leaves <= n_leaves or not isinstance(leaf_size, Integral):
+        return MAX_ROWS
+    distinct_share = 0.64 if parameters["bootstrap"] else 1.0
+    return max(1, int(n_leaves * int(leaf_size) / distinct_share))

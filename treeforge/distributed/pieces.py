@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from treeforge.data.schema import numeric_schema
 from treeforge.data.source import bind
 from treeforge.data.targets import encode_classes, encode_numbers, find_labels
-from treeforge.distributed.survey import Layout
+from treeforge.distributed.survey import FrameLayout
 from treeforge.learn.training import Training
 
 _ROW_BITS = 36
@@ -41,7 +41,7 @@ class Draw:
         return np.sort(generator.choice(n_rows, size, replace=False, shuffle=False))
 
 
-def cut_piece(part: pd.DataFrame, partition: int, layout: Layout, draw: Draw) -> Piece | None:
+def cut_piece(part: pd.DataFrame, partition: int, layout: FrameLayout, draw: Draw) -> Piece | None:
     """The rows that `draw` takes from a partition, if any."""
     rows = np.arange(len(part)) if draw.rate >= 1 else draw.rows(partition, len(part))
     if not len(rows):
@@ -57,7 +57,7 @@ def cut_piece(part: pd.DataFrame, partition: int, layout: Layout, draw: Draw) ->
     return Piece(rows + (partition << _ROW_BITS), columns, _targets(part, layout), weights)
 
 
-def _targets(part: pd.DataFrame, layout: Layout) -> NDArray[Any]:
+def _targets(part: pd.DataFrame, layout: FrameLayout) -> NDArray[Any]:
     y = part[list(layout.targets)]
     if layout.classes is None:
         return encode_numbers(y)
@@ -81,7 +81,7 @@ class JoinedPieces:
     y: NDArray[Any]
     weights: NDArray[np.float64] | None
 
-    def training(self, layout: Layout, n_threads: int) -> Training:
+    def training(self, layout: FrameLayout, n_threads: int) -> Training:
         """These rows as a fit takes them."""
         source = bind(numeric_schema(layout.schema.names, named=False), self.matrix.T)
         return Training(layout.schema, source, self.y, layout.classes, n_threads)

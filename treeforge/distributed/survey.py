@@ -21,7 +21,7 @@ _Examples = dict[Any, pd.Series]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class FrameLayout:
     """What all partitions share. `targets` and `weight` are column names."""
 
     schema: Schema
@@ -51,7 +51,9 @@ class _Findings(NamedTuple):
     schema: Schema | None
 
 
-def survey(client: Any, estimator: Ensemble, frame: Any, targets: list[Any], weight: Any) -> Layout:
+def survey(
+    client: Any, estimator: Ensemble, frame: Any, targets: list[Any], weight: Any
+) -> FrameLayout:
     """The layout that a local fit would find. Only distinct values reach the client."""
     features = _features(frame, [*targets, *([] if weight is None else [weight])])
     parameters = estimator.tree_parameters()
@@ -89,7 +91,7 @@ def survey(client: Any, estimator: Ensemble, frame: Any, targets: list[Any], wei
         classes = tuple(encode_classes(merged(name))[1][0] for name in targets)
     typed = {name for name in features if isinstance(frame.dtypes[name], pd.CategoricalDtype)}
     schema = pool(Schema(columns, named=True), schemas, chosen | typed)
-    return Layout(schema, tuple(targets), classes, weight, n_rows)
+    return FrameLayout(schema, tuple(targets), classes, weight, n_rows)
 
 
 def _features(frame: Any, others: list[Any]) -> list[Any]:

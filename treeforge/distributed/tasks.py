@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from treeforge.distributed.pieces import JoinedPieces, Piece, assemble
-from treeforge.distributed.survey import Layout
+from treeforge.distributed.survey import FrameLayout
 from treeforge.estimators.ensemble import Ensemble
 from treeforge.estimators.record import FitRecord
 from treeforge.learn.builder import Builder
@@ -34,7 +34,7 @@ class Job:
     """All that the tasks of one fit share."""
 
     estimator: Ensemble
-    layout: Layout
+    layout: FrameLayout
     seed: int
 
     @property
@@ -87,19 +87,19 @@ def _for_sample(job: Job, data: JoinedPieces) -> Job:
 
 
 def grow_on_sample(
-    job: Job, pieces: _Pieces, trees: range, judges: _Pieces
+    job: Job, pieces: _Pieces, trees: range, scored: _Pieces
 ) -> tuple[Model, Votes | None]:
-    """Grow the trees with these numbers, and let them vote on the rows of `judges`, if any."""
+    """Grow the trees with these numbers, and let them vote on the rows of `scored`, if any."""
     with _whole_worker() as n_threads:
         data = assemble(pieces)
         job = _for_sample(job, data)
         builder = job.builder(data, n_threads)
         forest, sampling = grow_in(builder, trees), builder.sampling
         model = cast(Model, job.estimator.complete(builder.training, sampling, forest).model)
-        del builder  # makes room for the judges
-        if not judges:
+        del builder  # makes room for the scored rows
+        if not scored:
             return model, None
-        judged = assemble(judges)
+        judged = assemble(scored)
         source = judged.training(job.layout, n_threads).source
         places = np.minimum(data.ids.searchsorted(judged.ids), len(data.ids) - 1)
         is_outside = data.ids[places] != judged.ids
@@ -127,12 +127,12 @@ def complete(job: Job, data: JoinedPieces, grown: Sequence[Forest]) -> tuple[Fit
     return replace(record, model=model), [warning.message for warning in warned]
 
 
-def judge(job: Job, judges: _Pieces, votes: Votes, model: Model) -> tuple[float, int]:
-    """The out-of-bag score of the rows of `judges`, and the number of them that had a vote.
+def judge(job: Job, scored: _Pieces, votes: Votes, model: Model) -> tuple[float, int]:
+    """The out-of-bag score of the rows of `scored`, and the number of them that had a vote.
 
     `model` tells how to finish and decide. Its trees are not used.
     """
-    seen, pieces = votes.counts > 0, [piece for piece in judges if piece is not None]
+    seen, pieces = votes.counts > 0, [piece for piece in scored if piece is not None]
     y = np.concatenate([piece.y for piece in pieces])[seen]
     by_piece = [piece.weights for piece in pieces if piece.weights is not None]
     weights = np.concatenate(by_piece)[seen] if by_piece else None

@@ -18,7 +18,12 @@ from treeforge.explain.arguments import (
     threads_for,
 )
 from treeforge.explain.grids import Floats, column_cells, custom_grid, decoded, default_grid
-from treeforge.kernels.analysis.dependence import VISIT_SIZE, Block, Grid, add_dependence
+from treeforge.kernels.analysis.dependence import (
+    VISIT_SIZE,
+    DependenceGrid,
+    DividedRows,
+    add_dependence,
+)
 from treeforge.model.fitted import Model, model_of
 from treeforge.predict.predictor import predictor_of
 from treeforge.predict.shapes import largest_tree
@@ -55,7 +60,7 @@ class GridPredictor:
         axes[features], slots[walked] = np.arange(len(features)), np.arange(len(walked))
         table, value_of_node = tabulate_values(forest, model.hard_voting)
         self._largest_tree = largest_tree(forest)
-        self._grid = Grid(
+        self._grid = DependenceGrid(
             trees=forest.native,
             outputs=table,
             value_of_node=value_of_node,
@@ -71,7 +76,7 @@ class GridPredictor:
     def _walk_together(self, cells: Floats, weights: Floats, trees: range) -> Floats:
         n_lines = cells.shape[1] if self._walks_rows else 1
         totals = np.zeros((len(self._walked), n_lines, self._points.shape[1]))
-        block = Block(
+        block = DividedRows(
             cells=np.ascontiguousarray(cells),
             weights=weights,
             rows=np.empty(cells.shape[1], np.int32),

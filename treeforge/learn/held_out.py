@@ -14,7 +14,7 @@ Loss = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 """A regression criterion's loss of each prediction, from the truth and the predictions."""
 
 
-class Losses(NamedTuple):
+class NodeLosses(NamedTuple):
     """Each has a row for each node. Its columns are the sums that `loss_sums` names."""
 
     as_leaf: NDArray[np.float64]
@@ -30,7 +30,7 @@ def loss_sums(losses: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[np.
 
 def measure(
     tree: Tree, ends: NDArray[Any], truth: NDArray[Any], weights: NDArray[Any], loss: Loss | None
-) -> Losses:
+) -> NodeLosses:
     """Each node's loss on rows that end at `ends`. With no `loss`, wrong classes are counted."""
     predictions = tree.value.argmax(2) if loss is None else tree.flat_value
     as_leaf, saving = np.zeros((2, 3, tree.node_count))
@@ -47,16 +47,16 @@ def measure(
         rows, nodes, below = rows[goes_on], tree.parent[nodes[goes_on]], own[:, goes_on]
     if not np.isfinite(as_leaf[0]).all():
         raise ValueError("The criterion's loss is not finite on the held-out y. Pass scoring.")
-    return Losses(as_leaf.T, saving.T)
+    return NodeLosses(as_leaf.T, saving.T)
 
 
-def subtree_losses(path: Path, losses: Losses) -> NDArray[np.float64]:
+def subtree_losses(path: Path, losses: NodeLosses) -> NDArray[np.float64]:
     """A row for each of the `loss_sums`, and a column for each subtree."""
     lost = np.array([path.lost(saving) for saving in losses.saving.T])
     return np.maximum(losses.as_leaf[0, :, None] - (lost[:, -1:] - lost), 0.0)
 
 
-def reduce_errors(tree: Tree, losses: Losses) -> Tree:
+def reduce_errors(tree: Tree, losses: NodeLosses) -> Tree:
     """The smallest subtree with the least loss."""
     saving, least = losses.saving[:, 0].copy(), 1e-12 * losses.as_leaf[0, 0]
     keep_useful(tree.parent, saving, least)

@@ -3,8 +3,7 @@
 from treeforge.plot.charts import plot_importances, plot_oob_curve, plot_pruning_path
 from treeforge.plot.dependence import plot_partial_dependence
 from treeforge.plot.regions import plot_regions
-from treeforge.plot.svg import tree_svg
-from treeforge.plot.tree import plot_tree
+from treeforge.plot.tree import plot_tree, tree_svg
 from treeforge.plot.tuning import plot_tuning
 
 __all__ = [

@@ -25,7 +25,7 @@ def _scale(ax: Any) -> float:
     return ax.bbox.width * 72 / ax.figure.dpi / abs(ax.viewLim.width)
 
 
-class _Text(Text):
+class _ScaledText(Text):
     scene_size: float
 
     def draw(self, renderer: Any) -> None:
@@ -33,7 +33,7 @@ class _Text(Text):
         super().draw(renderer)
 
 
-class _Lines(LineCollection):
+class _ScaledLines(LineCollection):
     scene_widths: list[float]
 
     def draw(self, renderer: Any) -> None:
@@ -46,7 +46,7 @@ def draw_scene(scene: Scene, ax: Any) -> None:
     ax.set(xlim=(0, scene.width), ylim=(scene.height, 0), aspect="equal")
     ax.set_axis_off()
     if scene.lines:
-        lines = _Lines([line.points for line in scene.lines], colors=RULE, zorder=1)
+        lines = _ScaledLines([line.points for line in scene.lines], colors=RULE, zorder=1)
         lines.scene_widths = [line.width for line in scene.lines]
         ax.add_collection(lines, autolim=False)
     boxes = PathCollection(
@@ -58,7 +58,7 @@ def draw_scene(scene: Scene, ax: Any) -> None:
     )
     ax.add_collection(boxes, autolim=False)
     for x, y, words, size, bold, colour in scene.texts:
-        text = _Text(
+        text = _ScaledText(
             x, y, words, color=colour, size=size, weight="bold" if bold else "normal", **LITERAL
         )
         text.scene_size = size

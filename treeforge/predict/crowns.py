@@ -14,7 +14,7 @@ from treeforge.kernels.predict.row_sets import (
     LOW,
     MISSING_DIGIT,
     SET_WORDS,
-    Block,
+    RowBlock,
     RowSets,
     sort_into_sets,
 )
@@ -213,7 +213,7 @@ def make_pass(crown: Crown, forest: Forest, stride: int) -> Pass:
         "rounded": crown.n_rounded_columns * BLOCK,
         "totals": stride * BLOCK,
     }
-    room = Pass(n_blocks=1, block=Block())
+    room = Pass(n_blocks=1, block=RowBlock())
     if forest.node_count > CACHED_NODES and len(forest) > GROUP:
         affordable = _PASS_BYTES // (8 * sum(sizes.values()) - 4 * sizes["rounded"])
         room.n_blocks = max(1, min(2 * forest.node_count // len(forest) // BLOCK, affordable))

@@ -14,7 +14,7 @@ from treeforge.data.scalars import plain
 from treeforge.kernels.predict.finish import PADDING, finish_rows
 from treeforge.kernels.predict.fractional import add_fractional_values
 from treeforge.kernels.predict.lowered import FLAG_BITS, Lowered
-from treeforge.kernels.predict.score import ANSWER, LABEL, VALUE, Known, Plan, score_row
+from treeforge.kernels.predict.score import ANSWER, LABEL, VALUE, Known, ScoringPlan, score_row
 from treeforge.kernels.trees import KIND, LEAF, NO_CHILD, NO_FEATURE, SUBSET
 from treeforge.model.file import read_model
 from treeforge.model.fitted import Model, model_of
@@ -224,11 +224,11 @@ class Scorer:
         self._kept.append(objects := list(objects))
         return np.array([NULL if one is None else id(one) for one in objects], np.int64)
 
-    def _make_plan(self, model: Model) -> Plan:
+    def _make_plan(self, model: Model) -> ScoringPlan:
         schema, columns = model.schema, model.schema.columns
         new_array, array_size = self._addresses([np.empty, model.width])
         threshold = model.decision_threshold
-        plan = Plan(
+        plan = ScoringPlan(
             known=_KNOWN,
             names=np.array([id(name) for name in schema.names], np.int64),
             codes=self._addresses(column.codes if column.is_coded else None for column in columns),

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.predict.outputs import Outputs
-from treeforge.kernels.predict.tabulating import tabulate
+from treeforge.kernels.predict.outputs import Outputs, tabulate
 from treeforge.model.forest import Forest
 
 _NARROW = 4  # a row this wide is one vector add

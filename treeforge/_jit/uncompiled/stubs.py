@@ -13,7 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
-from treeforge._jit import machine_code
+from treeforge._jit import machine_code, scalars
 from treeforge._jit.memory import WORD, SpanType, StructType, U8s, builtin
 from treeforge._jit.simd.kinds import VectorType
 from treeforge._jit.uncompiled.values import Span, StructView, as_kind
@@ -138,3 +138,6 @@ def call(function: Any, *args: Any) -> Any:
     code(slots)
     parts = tuple(map(_from_bytes, _parts(result), slots))
     return parts if isinstance(result, types.BaseTuple) else next(iter(parts), None)
+
+
+scalars.call_from_python = call

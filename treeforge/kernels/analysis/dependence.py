@@ -21,7 +21,7 @@ from treeforge.kernels.trees import (
 VISIT_SIZE = 5  # a waiting node, its range of rows and its range of points
 
 
-class Grid(Struct):
+class DependenceGrid(Struct):
     """A forest, and the values that some of its features are set to."""
 
     trees: TreeArrays
@@ -33,7 +33,7 @@ class Grid(Struct):
     is_individual: bool
 
 
-class Block(Struct):
+class DividedRows(Struct):
     """Some rows, and one thread's room to divide them."""
 
     cells: F64s  # by feature and row
@@ -68,7 +68,9 @@ def _divide_by_child(
 
 
 @inline
-def _add_node(grid: Grid, block: Block, tree: int, node: int, rows: I32s, points: I32s) -> None:
+def _add_node(
+    grid: DependenceGrid, block: DividedRows, tree: int, node: int, rows: I32s, points: I32s
+) -> None:
     outputs, n_points, weights = grid.outputs, len(block.points), block.weights
     weight = 0.0 if len(weights) else float(len(rows))
     for index in range(len(rows) if len(weights) else 0):
@@ -87,7 +89,7 @@ def _add_node(grid: Grid, block: Block, tree: int, node: int, rows: I32s, points
 
 
 @inline
-def _add_tree(grid: Grid, block: Block, tree: int) -> None:
+def _add_tree(grid: DependenceGrid, block: DividedRows, tree: int) -> None:
     trees, visits, base = grid.trees, block.visits, grid.trees.node_start[tree]
     n_rows, n_points = len(block.rows), len(block.points)
     visits[0], visits[1], visits[2], visits[3], visits[4] = 0, 0, n_rows, 0, n_points
@@ -128,7 +130,9 @@ def _add_tree(grid: Grid, block: Block, tree: int) -> None:
 
 
 @kernel
-def add_dependence(grid: Grid, block: Block, first_tree: int, end_tree: int) -> None:
+def add_dependence(
+    grid: DependenceGrid, block: DividedRows, first_tree: int, end_tree: int
+) -> None:
     """Add these trees to `block.totals`. `visits` needs room for each node of the largest."""
     for point in range(len(block.points)):
         block.points[point] = point

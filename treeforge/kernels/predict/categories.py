@@ -28,13 +28,13 @@ from treeforge._jit.simd import (
 from treeforge.kernels.predict.descent import PLACES
 from treeforge.kernels.predict.lowered import (
     COMPARES,
+    LANES,
     Cells,
     Lowered,
     cell_in_full,
     feature_of,
     step_of,
 )
-from treeforge.kernels.predict.rounding import LANES
 from treeforge.kernels.trees import (
     KIND,
     LIST_HEADER,
@@ -77,7 +77,7 @@ def _write_list(codes: I32s, others: int, missing_branch: int, table: I32s) -> i
 
 @kernel
 def lower_categories(trees: TreeArrays, lowered: Lowered) -> int:
-    """Finish the categorical nodes that `lowering.lower` began; count the words of `tables`.
+    """Finish the categorical nodes that `lowered.lower` began; count the words of `tables`.
 
     The result is -1 if there are more than a node can address.
     """
@@ -131,7 +131,7 @@ def follow_categories(
 ) -> None:
     """Add to each of `nodes` that is categorical the branch that its value takes.
 
-    `nodes` holds whole vectors. See `step.next_nodes`.
+    `nodes` holds whole vectors. See `descent.next_nodes`.
     """
     by_bits, by_list = on_stack(np.int32, PLACES), on_stack(np.int32, PLACES)
     bit_words = on_stack(np.int32, PLACES)

@@ -18,7 +18,7 @@ from treeforge.kernels.predict.crown_layout import EXIT_BITS, MAX_EXITS
 from treeforge.kernels.predict.descent import WALK_PLACES, number_walks
 from treeforge.kernels.predict.lowered import BLOCK, MAX_WALKS, Lowered
 from treeforge.kernels.predict.outputs import Outputs, add_outputs, average_totals
-from treeforge.kernels.predict.row_sets import SET_WORDS, Block, RowSets
+from treeforge.kernels.predict.row_sets import SET_WORDS, RowBlock, RowSets
 
 GROUP = MAX_WALKS // BLOCK  # of trees that descend together
 TEST_WORDS = 6
@@ -49,14 +49,14 @@ class Crown(Struct):
     exit_target: I32s  # the exit's node; or, if every exit is a leaf, its row of values
     lowered: Lowered
     n_rounded_columns: int  # 0 if every exit is a leaf
-    sort_into_sets: Callable[[RowSets, Block], None]
+    sort_into_sets: Callable[[RowSets, RowBlock], None]
 
 
 class Pass(Struct):
     """One thread's room for the sets, rounded values and totals of some blocks of rows."""
 
     n_blocks: int
-    block: Block
+    block: RowBlock
     singles: F32s
     doubles: F64s
     words: I64s
@@ -86,7 +86,7 @@ def _make_unions(unions: U32s, at: int, stop: int, words: I64s) -> None:
 
 
 @inline
-def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
+def _find_exits(crown: Crown, tree: int, block: RowBlock, exits: U16s) -> None:
     onward, tests, words = on_stack(np.int64, _ONWARD_WORDS), crown.tests, block.words
     n_exits = crown.exit_start[tree + 1] - crown.exit_start[tree]
     _make_unions(crown.unions, crown.union_start[tree], crown.union_start[tree + 1], words)
@@ -120,7 +120,9 @@ def _find_exits(crown: Crown, tree: int, block: Block, exits: U16s) -> None:
 
 
 @inline
-def _add_group(crown: Crown, outputs: Outputs, first_tree: int, block: Block, totals: F64s) -> None:
+def _add_group(
+    crown: Crown, outputs: Outputs, first_tree: int, block: RowBlock, totals: F64s
+) -> None:
     targets, found = on_stack(np.int32, WALK_PLACES), on_stack(np.int32, WALK_PLACES)
     exits, n_rows = on_stack(np.uint16, BLOCK), block.n_rows
     n_trees = min(GROUP, len(outputs.first_row) - first_tree)

@@ -11,8 +11,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F32s, F64s, I32s, I64s, Struct, U8s
 from treeforge._jit.scalars import count_bits, on_stack
 from treeforge._jit.simd import convert, load, mask_bits, splat, store, where
-from treeforge.kernels.predict.lowered import BLOCK
-from treeforge.kernels.predict.rounding import round_to_odd
+from treeforge.kernels.predict.lowered import BLOCK, round_to_odd
 
 SET_WORDS = BLOCK // 64
 FAN = 16  # of the search tree over a feature's thresholds, below its top tier
@@ -21,7 +20,7 @@ MISSING_DIGIT = 255  # the high digit of a missing value
 _DIGITS = 2 * BLOCK
 
 
-class Block(Struct):
+class RowBlock(Struct):
     """Up to `BLOCK` rows: as `walk` takes them, and in the forms that crowns and descents read."""
 
     n_rows: int
@@ -87,7 +86,7 @@ def _fill_sets(
 
 
 @inline
-def _read_column(block: Block, feature: int, room: F64s) -> F64s:
+def _read_column(block: RowBlock, feature: int, room: F64s) -> F64s:
     n_rows, row_step, first = block.n_rows, block.row_step, feature * block.column_step
     if len(block.singles):
         singles = block.singles[first:]
@@ -109,7 +108,7 @@ def _read_column(block: Block, feature: int, room: F64s) -> F64s:
 
 
 @kernel
-def sort_into_sets(sets: RowSets, block: Block) -> None:
+def sort_into_sets(sets: RowSets, block: RowBlock) -> None:
     """Fill the block's words and rounded values."""
     ranks, room, n_rows = on_stack(np.int32, BLOCK), on_stack(np.float64, BLOCK), block.n_rows
     for index in range(len(sets.feature)):

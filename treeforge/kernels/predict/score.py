@@ -12,12 +12,11 @@ from treeforge._jit import cpython as py
 from treeforge._jit.compile import brief_kernel, inline
 from treeforge._jit.cpython import NULL, Object, peek
 from treeforge._jit.memory import ARRAY_DATA, F32s, F64s, I64s, Struct
+from treeforge.kernels.predict.descent import add_row
 from treeforge.kernels.predict.finish import Program
 from treeforge.kernels.predict.fractional import FractionalTrees
-from treeforge.kernels.predict.lowered import Lowered
+from treeforge.kernels.predict.lowered import Lowered, round_to_odd
 from treeforge.kernels.predict.outputs import Outputs, first_largest
-from treeforge.kernels.predict.rounding import round_to_odd
-from treeforge.kernels.predict.walk_row import add_row
 
 ANSWER, LABEL, VALUE = range(3)
 _READ, _DECLINED, _RAISED = range(3)
@@ -39,7 +38,7 @@ class Known(Struct):
     array_type: int
 
 
-class Plan(Struct):
+class ScoringPlan(Struct):
     """A model ready for single rows. Python objects are given by address; the owner keeps them."""
 
     known: Known
@@ -64,11 +63,11 @@ class Plan(Struct):
     finish_rows: Callable[[Program, F64s, F64s, F64s], None]
 
 
-_plan_at = py.struct_finder(Plan)
+_plan_at = py.struct_finder(ScoringPlan)
 
 
 @inline
-def _encode(plan: Plan, column: int, value: int, cells: F64s) -> bool:
+def _encode(plan: ScoringPlan, column: int, value: int, cells: F64s) -> bool:
     """Fill one cell as `Column.encode_value` would. False if that raised."""
     known, kind = plan.known, peek(value + py.TYPE, np.int64)
     if (kind == known.float_type) | (kind == known.numpy_float_type):
@@ -99,7 +98,7 @@ def _encode(plan: Plan, column: int, value: int, cells: F64s) -> bool:
 
 
 @inline
-def _read_array(plan: Plan, row: int, cells: F64s) -> int:
+def _read_array(plan: ScoringPlan, row: int, cells: F64s) -> int:
     if not plan.takes_arrays or peek(row + py.ARRAY_NDIM, np.int32) != 1:
         return _DECLINED
     if peek(peek(row + py.ARRAY_SHAPE, np.int64), np.int64) != len(cells):
@@ -121,7 +120,7 @@ def _read_array(plan: Plan, row: int, cells: F64s) -> int:
 
 
 @inline
-def _read(plan: Plan, row: int, cells: F64s) -> int:
+def _read(plan: ScoringPlan, row: int, cells: F64s) -> int:
     known, kind = plan.known, peek(row + py.TYPE, np.int64)
     if kind == known.array_type:
         return _read_array(plan, row, cells)
@@ -141,7 +140,7 @@ def _read(plan: Plan, row: int, cells: F64s) -> int:
 
 
 @inline
-def _add_trees(plan: Plan, cells: F64s, singles: F32s, totals: F64s, stack: F64s) -> None:
+def _add_trees(plan: ScoringPlan, cells: F64s, singles: F32s, totals: F64s, stack: F64s) -> None:
     for column in range(len(totals)):
         totals[column] = 0.0
     if plan.stack_size:
@@ -152,7 +151,7 @@ def _add_trees(plan: Plan, cells: F64s, singles: F32s, totals: F64s, stack: F64s
 
 
 @inline
-def _result(plan: Plan, totals: F64s, room: F64s, wanted: int) -> int:
+def _result(plan: ScoringPlan, totals: F64s, room: F64s, wanted: int) -> int:
     answer = totals[0 : plan.outputs.width]
     for column in range(len(answer)):
         answer[column] /= len(plan.outputs.first_row)

@@ -11,9 +11,8 @@ from treeforge._jit.memory import F32s, F64s, I32s, I64s
 from treeforge._jit.scalars import on_stack
 from treeforge._jit.simd import splat, store
 from treeforge.kernels.predict.descent import WALK_PLACES, number_walks
-from treeforge.kernels.predict.lowered import MAX_WALKS, WALK_BITS, Cells, Lowered
+from treeforge.kernels.predict.lowered import LANES, MAX_WALKS, WALK_BITS, Cells, Lowered
 from treeforge.kernels.predict.outputs import Outputs, add_outputs, average_totals
-from treeforge.kernels.predict.rounding import LANES
 
 _PAGE_ROWS = 1 << 31 - WALK_BITS  # the rows that fit in a walk's id
 
