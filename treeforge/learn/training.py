@@ -65,7 +65,7 @@ class Training:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "columns"}
 
-    @cached_property
+    @property
     def n_classes(self) -> tuple[int, ...]:
         """The columns of a prediction that each output has."""
         return (1,) * self.y.shape[1] if self.classes is None else tuple(map(len, self.classes))

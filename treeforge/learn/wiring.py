@@ -176,8 +176,7 @@ class Wiring:
     def _one_feature_searches(self) -> Kernels:
         shape, recipe = self.shape, self.recipe
         found = {"sort": sorting.sort_order}
-        if self.sorts_numbers or shape.max_category_rank:
-            found["gather"] = sparse.gather_sparse if shape.is_sparse else sorting.gather_dense
+        found["gather"] = sparse.gather_sparse if shape.is_sparse else sorting.gather_dense
         if self.sorts_numbers or self.sorts_categories:
             needs_zeros = shape.max_category_rank or recipe.c45 or self.criterion.follows_samples
             skips_zeros = shape.is_sparse and not needs_zeros

@@ -71,6 +71,8 @@ def _histogram(wiring: Wiring) -> state.Histogram:
         bins=LANES * size,
         bucket_counts=LANES,
     )
+    n_rows = wiring.shape.n_rows
+    _sized(wiring, record, sample_bins=LANES * (n_rows + 64), kept_ranks=n_rows)
     sizes = {"moment_buckets": 4 * n_buckets, "moment_prefix": 4 * size}
     sizes |= {"count_buckets": n_buckets, "count_prefix": size}
     if wiring.shape.has_components:

@@ -25,7 +25,7 @@ from treeforge._jit.simd.arithmetic import (
     vector_of,
     where,
 )
-from treeforge._jit.simd.compressing import compress, store_chosen, store_compressed
+from treeforge._jit.simd.compressing import compress, partition, store_compressed
 from treeforge._jit.simd.kinds import vector_type
 from treeforge._jit.simd.moves import (
     gather,

@@ -26,10 +26,8 @@ def _in_front(chosen: list[int]) -> list[int]:
     return chosen + [0] * (8 - len(chosen))
 
 
-def _at_both_ends(chosen: list[int]) -> list[int]:
-    """The first 4, 2 or 1 chosen words in the lower half, and as many of the last in the upper."""
-    size = 4 if len(chosen) >= 4 else 2
-    return _in_front(chosen)[:4] + _in_front(chosen[-size:])[:4]
+def _before_the_rest(chosen: list[int]) -> list[int]:
+    return chosen + [word for word in range(8) if word not in chosen]
 
 
 def _has_pieces(vector: VectorType) -> bool:
@@ -123,25 +121,18 @@ def _store_loosely(builder: Any, vector: VectorType, place: Any, values: Any, ma
             place = builder.gep(place, [builder.zext(builder.extract_element(mask, lane), WORD)])
 
 
-def _store_pieces_exactly(
-    builder: Any, vector: VectorType, place: Any, values: Any, mask: Any
-) -> None:
-    """Two stores that may overlap cover any count from their size up to twice that.
-
-    Stores of the other sizes are sent to a place that nobody reads. NEON has no masked store, and
-    AVX2's is slow on AMD's CPUs.
-    """
-    place = builder.bitcast(place, LANE_INDEX.as_pointer())
-    unread = builder.gep(cgutils.alloca_once(builder, LANE_INDEX, 12), [WORD(4)])
-    for piece, count in _pieces(builder, vector, values, mask, _at_both_ends):
-        # The largest size that fits comes last, and mends what smaller ones put in the wrong place.
-        for size in (1, 2, 4) if vector.item.bitwidth == 32 else (2, 4):
-            start = builder.select(builder.icmp_unsigned(">=", count, WORD(size)), place, unread)
-            if size * 32 > vector.item.bitwidth:  # the next size covers two lanes
-                end = builder.gep(start, [builder.sub(count, WORD(size))])
-                _put(builder, shuffle(builder, piece, piece, range(4, 4 + size)), end)
-            _put(builder, shuffle(builder, piece, piece, range(size)), start)
-        place = builder.gep(place, [count])
+@primitive(lambda vector, mask: vector(vector, mask))
+def partition(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`partition(vector, mask)`: of four 64-bit lanes, the chosen ones and then the others."""
+    vector, (values, mask) = signature.return_type, args
+    if _has_pieces(vector):
+        [(piece, _)] = _pieces(builder, vector, values, mask, _before_the_rest)
+        return builder.bitcast(piece, values.type)
+    room = cgutils.alloca_once(builder, values.type.element, 8)
+    _store_loosely(builder, vector, room, values, mask)
+    rest = builder.gep(room, [builder.ctpop(_as_bits(builder, mask))])
+    _store_loosely(builder, vector, rest, values, builder.xor(mask, mask.type([1] * 4)))
+    return builder.load(builder.bitcast(room, values.type.as_pointer()), align=1)
 
 
 @primitive(lambda vector, mask: vector(vector, mask))
@@ -165,33 +156,4 @@ def store_compressed(context: Any, builder: Any, signature: Any, args: Any) -> A
     place = item_pointer(context, builder, span, index, vector.lanes)
     place = builder.bitcast(place, values.type.element.as_pointer())
     _store_loosely(builder, vector, place, values, mask)
-    return context.get_dummy_value()
-
-
-@primitive(_store_signature)
-def store_chosen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`store_chosen(span, index, vector, mask)`: the chosen lanes side by side, and no more."""
-    span, index, values, mask = args
-    vector, count = signature.args[2], builder.ctpop(_as_bits(builder, mask))
-    place = item_pointer(context, builder, span, index, count)
-    place = builder.bitcast(place, values.type.element.as_pointer())
-    if _has_instruction(vector):
-        for part, packed, count in _registers(builder, vector, values, mask):
-            wide = ir.IntType(max(64, 2 * part.lanes))
-            bits = builder.sub(builder.shl(wide(1), builder.zext(count, wide)), wide(1))
-            bits = builder.trunc(bits, ir.IntType(part.lanes))
-            front = builder.bitcast(bits, ir.VectorType(ir.IntType(1), part.lanes))
-            name = f"llvm.masked.store.{type_suffix(part)}.p0"
-            call_llvm(builder, name, ir.VoidType(), [packed, place, LANE_INDEX(1), front])
-            place = builder.gep(place, [count])
-    elif _has_pieces(vector):
-        _store_pieces_exactly(builder, vector, place, values, mask)
-    else:
-        unread = cgutils.alloca_once(builder, values.type.element)
-        for lane in map(LANE_INDEX, range(vector.lanes)):
-            is_chosen = builder.extract_element(mask, lane)
-            builder.store(
-                builder.extract_element(values, lane), builder.select(is_chosen, place, unread)
-            )
-            place = builder.gep(place, [builder.zext(is_chosen, WORD)])
     return context.get_dummy_value()

@@ -96,12 +96,14 @@ class Criterion:
             dtype, measure = np.float64, gains.cost_measure(divergence, for_classes)
             found["gain"] = gains.scalar_gain(divergence, for_classes, is_positive)
         elif for_classes:
-            found["scan_classes"] = scanner(gain_of, dtype, True, True, False)
+            found["scan_classes"] = scanner(gain_of, dtype, True, True, True, False)
         found["summarise"], found["bound_gain"] = gains.node_kernels(
             self.add_up(n_classes), measure, bound
         )
         return found | {
-            "scan_responses": scanner(gain_of, dtype, for_classes, False, is_positive),
+            "scan_responses": scanner(
+                gain_of, dtype, for_classes, False, not divergence, is_positive
+            ),
             "score_buckets": bucket_scorer(gain_of, divergence is None),
             "sweep_components": sweep.sweep_classes if for_classes else sweep.sweep_outputs,
         }

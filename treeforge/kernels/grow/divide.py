@@ -2,13 +2,25 @@
 
 import math
 
+import numpy as np
+
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import I64s
-from treeforge._jit.scalars import pick, prefetch, random_bits, read_four_bytes
+from treeforge._jit.memory import I64s, U32s
+from treeforge._jit.scalars import count_bits, pick, random_bits
+from treeforge._jit.simd import (
+    convert,
+    largest,
+    load,
+    mask_bits,
+    maximum,
+    minimum,
+    partition,
+    smallest,
+    splat,
+    store,
+)
 from treeforge.kernels.grow.state import DEPTH, NODE, START, Branches, Grower, rows_at
-from treeforge.kernels.split.buckets import AHEAD
-from treeforge.kernels.split.sorting import rank_mask
-from treeforge.kernels.split.state import ANY_BRANCH, LEFT, Splitter, draw_fraction
+from treeforge.kernels.split.state import ANY_BRANCH, Splitter, draw_fraction
 from treeforge.kernels.trees import LIST_HEADER, MISSING_RIGHT, MULTIWAY, SUBSET, THRESHOLD
 
 _WRAP = (1 << 32) - 1
@@ -50,59 +62,79 @@ def _default_branch(grower: Grower, n_left: int, left_weight: float) -> int:
 
 
 @inline
-def _hand_to_two(grower: Grower, task: I64s, span: int, is_plain: bool) -> tuple[int, int, int]:
-    """Ranks from `span` below the best one up to it go left. Return their number, and the ranks
-    around the cut. The left child's range fills from its start, and the right's from its end."""
-    splitter, best, columns = grower.splitter, grower.splitter.best, grower.splitter.columns
-    samples, is_sparse = splitter.samples, len(columns.ranks) == 0
-    rows, weights, targets = samples.row, samples.weight, samples.target
-    child_rows, child_weights, child_targets = rows_at(grower, task[DEPTH] + 1, task[START])
-    column, mask, row_bytes = columns.ranks, 0, columns.row_bytes
-    if is_sparse:
-        splitter.methods.gather(columns, samples, splitter.sorter, best.feature)
-    else:
-        column, mask = column[columns.rank_start[best.feature] :], rank_mask(columns, best.feature)
-    # Counted from just above the cut, the ranks on the left wrap round to the highest distances.
-    above, nearest, farthest, left, last = best.rank + 1, _WRAP, 0, 0, samples.count - 1
-    missing_rank, chance, drawn_weight = columns.missing_rank[best.feature], 0.0, 0.0
-    if not is_plain:
-        is_drawn = best.missing_branch == ANY_BRANCH
-        chance = best.left_weight / best.known_weight if is_drawn else best.missing_branch == LEFT
+def _draw_missing(splitter: Splitter, ranks: U32s) -> None:
+    """Give rank 0 to missing values that go left: by the best split's branch, or by chance."""
+    best, samples = splitter.best, splitter.samples
+    missing_rank, weight, is_drawn = (
+        splitter.columns.missing_rank[best.feature],
+        0.0,
+        best.missing_branch == ANY_BRANCH,
+    )
+    chance = best.left_weight / best.known_weight if is_drawn else 1.0 - best.missing_branch
     for sample in range(samples.count):
-        if is_plain or not is_sparse:
-            prefetch(column, rows[sample + AHEAD] * row_bytes)
-            rank = read_four_bytes(column, rows[sample] * row_bytes) & mask
-        else:
-            rank = samples.rank[sample]
-        distance = rank - above & _WRAP
-        nearest, farthest = min(nearest, distance), max(farthest, distance)
-        goes_left = int(distance >= _WRAP - span)
-        if not is_plain:
-            drawn = random_bits(splitter.seed, splitter.n_draws + sample + 1) >> 10
-            is_drawn_left = (rank == missing_rank) & (drawn < chance * 2.0**53)
-            goes_left = goes_left & (rank != missing_rank) | is_drawn_left
-            drawn_weight += weights[sample] * is_drawn_left
-        place = left + (last & goes_left - 1)
+        drawn = random_bits(splitter.seed, splitter.n_draws + sample + 1) >> 10
+        goes_left = (ranks[sample] == missing_rank) & (drawn < chance * 2.0**53)
+        ranks[sample], weight = (
+            ranks[sample] * (not goes_left),
+            weight + samples.weight[sample] * goes_left,
+        )
+    splitter.n_draws += samples.count * is_drawn
+    best.left_weight += weight * is_drawn
+
+
+@inline
+def _hand_to_two(grower: Grower, task: I64s, ranks: U32s, span: int) -> tuple[int, int, int]:
+    """Rank 0 and those from `span` below the best one up to it go left.
+
+    Return their number, and the ranks around the cut. The left child's range fills from its start
+    and the right one's from its end. Counted from just above the cut, the ranks on the left wrap
+    round to the highest distances.
+    """
+    samples, above = grower.splitter.samples, grower.splitter.best.rank + 1
+    rows, weights, targets, count = samples.row, samples.weight, samples.target, samples.count
+    child_rows, child_weights, child_targets = rows_at(grower, task[DEPTH] + 1, task[START])
+    nearest, farthest, left, right = splat(np.uint32(_WRAP), 4), splat(np.uint32(0), 4), 0, count
+    for sample in range(count & 3):
+        distance = splat(np.uint32(ranks[sample] - above), 4)
+        nearest, farthest = minimum(distance, nearest), maximum(distance, farthest)
+        goes_left = (ranks[sample] - above & _WRAP >= _WRAP - span) | (ranks[sample] == 0)
+        place = pick(goes_left, left, right - 1)
         child_rows[place], child_weights[place] = rows[sample], weights[sample]
-        child_targets[place], left, last = targets[sample], left + goes_left, last - 1
-    if not is_plain and best.has_missing and best.missing_branch == ANY_BRANCH:
-        splitter.n_draws += samples.count
-        best.left_weight += drawn_weight
-    return left, above + farthest & _WRAP, above + nearest
+        child_targets[place], left, right = targets[sample], left + goes_left, right + goes_left - 1
+    # Both ends get all four lanes. The gap between them is a multiple of four, so nothing is lost.
+    for first in range(count & 3, count, 4):
+        distance = load(ranks, first, 4) - above
+        nearest, farthest = minimum(distance, nearest), maximum(distance, farthest)
+        are_left = (distance >= _WRAP - span) | (load(ranks, first, 4) == 0)
+        row = convert(partition(convert(load(rows, first, 4), np.int64), are_left), np.uint32)
+        weight = partition(load(weights, first, 4), are_left)
+        target = partition(load(targets, first, 4), are_left)
+        for end in range(2):
+            place = right - 4 if end else left
+            store(child_rows, place, row)
+            store(child_weights, place, weight)
+            store(child_targets, place, target)
+        n_left = count_bits(mask_bits(are_left))
+        left, right = left + n_left, right + n_left - 4
+    return left, above + largest(farthest) & _WRAP, above + smallest(nearest)
 
 
 @kernel
 def divide_in_two(grower: Grower, task: I64s) -> None:
     """By a threshold, or by one category against the rest."""
-    best, branches = grower.splitter.best, grower.branches
+    splitter, best, branches = grower.splitter, grower.splitter.best, grower.branches
     if best.kind == SUBSET:
         best.rank = best.categories[0] = best.categories[0] if best.n_categories else best.rank
         best.n_categories = 1
-    span = pick(best.kind == SUBSET, 0, best.rank)
-    if best.has_missing or len(grower.splitter.columns.ranks) == 0:
-        n_left, below, above = _hand_to_two(grower, task, span, False)
-    else:
-        n_left, below, above = _hand_to_two(grower, task, span, True)
+    ranks = splitter.histogram.kept_ranks
+    if best.attempt != splitter.histogram.kept_attempt:
+        ranks = splitter.samples.rank
+        splitter.methods.gather(splitter.columns, splitter.samples, splitter.sorter, best.feature)
+    if best.has_missing:
+        _draw_missing(splitter, ranks)
+    n_left, below, above = _hand_to_two(
+        grower, task, ranks, pick(best.kind == SUBSET, 0, best.rank)
+    )
     branches.stop[0], branches.stop[1] = n_left, grower.splitter.samples.count
     missing_branch = best.missing_branch
     if missing_branch == ANY_BRANCH:

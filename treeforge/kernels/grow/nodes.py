@@ -73,7 +73,6 @@ def _is_worthwhile(grower: Grower) -> bool:
 def _finds_split(grower: Grower, depth: int) -> bool:
     if not _may_split(grower, depth):
         return False
-    grower.splitter.missing.variance = -1.0
     grower.splitter.methods.choose(grower.splitter)
     if may_widen(grower.splitter, grower.limits, depth):
         grower.widen(grower.splitter, grower.limits, depth)

@@ -6,35 +6,39 @@ missing values. Two classes with whole weights are counted in one integer, and o
 four floats.
 """
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
-from treeforge._jit.memory import F64s, I32s, I64s
-from treeforge._jit.scalars import prefetch
+from treeforge._jit.memory import F64s, I32s, I64s, U8s
+from treeforge._jit.scalars import on_stack, pick, prefetch
 from treeforge._jit.simd import (
+    absolute,
+    convert,
     lane,
+    lane_numbers,
     load,
     load_groups,
     splat,
     store,
+    store_groups,
     total,
-    vector_of,
-    vector_type,
+    where,
 )
-from treeforge.kernels.split.data import MAX_BINS, NO_RANK, Columns, padded
-from treeforge.kernels.split.state import LANES, Histogram, Splitter
-from treeforge.kernels.whole_numbers import Floats, whole_floats
+from treeforge.kernels.split.data import MAX_BINS, NO_RANK, Columns, Totals, padded
+from treeforge.kernels.split.state import Histogram, Splitter
+from treeforge.kernels.whole_numbers import Floats, nearest_integers, whole_floats
 
-Count = Annotated[Any, vector_type(np.int64, 1)]
-Moments = Annotated[Any, vector_type(np.float64, 4)]
 Row = tuple[Floats, Floats, Floats, Floats]
 
 # The columns of a table. MAGNITUDE sums the absolute residuals; the scores are by bucket.
 WEIGHT, RESIDUAL, MAGNITUDE, ROWS, EDGE_SCORE, INNER_SCORE = range(6)
 N_COLUMNS = 6
-SLOT_BINS = MAX_BINS + 9  # a power of two apart, the features' buckets would share cache sets
+# Adding to the bucket just added to must wait, so few buckets are kept in several copies.
+_COPIES = 4
+SLOT_BINS = _COPIES * MAX_BINS + 9  # a power of two apart, features would share cache sets
+_BLOCK = 128  # samples whose rows stay in the cache while each feature reads them
 AHEAD = 24  # samples, for fetching their rows
 
 # A count holds, from the low bits up: the weight, the weight in the second class, and the rows.
@@ -53,7 +57,7 @@ def turn_to_table(histogram: Histogram, slot: int) -> None:
     """Make this one of the tables the present one."""
     histogram.table = histogram.tables[slot * N_COLUMNS * histogram.size :]
     histogram.bin = histogram.bins[slot * histogram.size :]
-    histogram.n_buckets = histogram.bucket_counts[slot]
+    histogram.slot, histogram.n_buckets = slot, histogram.bucket_counts[slot]
 
 
 @inline
@@ -69,8 +73,15 @@ def _known_bins(columns: Columns, feature: int) -> int:
 
 
 @inline
-def _count_of(weight: float, label: float) -> Count:
-    return splat(int(weight * (1 + label * (1 << _COUNT_BITS))) + (1 << 2 * _COUNT_BITS), 1)
+def sample_bins(splitter: Splitter, slot: int) -> U8s:
+    """Each sample's bin in the feature of a table."""
+    return splitter.histogram.sample_bins[slot * (splitter.samples.count + 64 & -32) :]
+
+
+@inline
+def _store_counts(sums: I64s, at: int, weight: Floats, label: Floats, _: Totals) -> None:
+    row = where(weight > 0.0, splat(2.0 ** (2 * _COUNT_BITS), 8), 0.0)
+    store(sums, at, nearest_integers(weight + weight * label * (1 << _COUNT_BITS) + row))
 
 
 @inline
@@ -87,8 +98,10 @@ def _count_row(prefix: I64s, first: int, mean: float) -> Row:
 
 
 @inline
-def _moments_of(weight: float, residual: float) -> Moments:
-    return vector_of(weight, weight * residual, weight * abs(residual), 1.0)
+def _store_moments(sums: F64s, at: int, weight: Floats, response: Floats, totals: Totals) -> None:
+    residual = weight * (response - totals.origin - totals.offset)
+    row = where(weight > 0.0, splat(1.0, 8), 0.0)
+    store_groups(sums, 4 * at, weight, residual, absolute(residual), row)
 
 
 @inline
@@ -102,18 +115,24 @@ def _moment_row(prefix: F64s, first: int, mean: float) -> Row:
     return weight, residual, magnitude, rows
 
 
-def _adder(width: int, sums_of: Any, spans: Any, row_of: Any) -> Kernel:
+def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> Kernel:
     """The kernel that fills a table for each of some features, by sums of `width` lanes."""
+    block_size = width * _BLOCK
+
+    @inline
+    def between_copies(splitter: Splitter, feature: int) -> int:
+        size = width * splitter.columns.n_bins[feature]
+        return pick((size <= MAX_BINS) & (splitter.samples.count > 16 * size), size, 0)
 
     @inline
     def tabulate(splitter: Splitter, feature: int, slot: int) -> None:
         histogram, columns, samples = splitter.histogram, splitter.columns, splitter.samples
         buckets, prefix = spans(histogram)
-        buckets, n_bins, count = (
-            buckets[width * slot * SLOT_BINS :],
-            _known_bins(columns, feature),
-            0,
-        )
+        buckets, count = buckets[width * slot * SLOT_BINS :], 0
+        n_bins, apart = _known_bins(columns, feature), between_copies(splitter, feature)
+        for at in range(_COPIES * apart - width, apart - 1, -width):
+            store(buckets, at - apart, load(buckets, at - apart, width) + load(buckets, at, width))
+            store(buckets, at, load(prefix, 0, width))
         turn_to_table(histogram, slot)
         running = zero = load(prefix, 0, width)
         missing, is_categorical = (
@@ -144,31 +163,43 @@ def _adder(width: int, sums_of: Any, spans: Any, row_of: Any) -> Kernel:
     @kernel
     def add_up(splitter: Splitter, features: I32s) -> None:
         samples, columns, buckets = splitter.samples, splitter.columns, spans(splitter.histogram)[0]
-        rows, weights, responses = samples.row, samples.weight, samples.response
-        origin, offset = splitter.totals.origin, splitter.totals.offset
-        bins, bin_bytes = columns.bins, columns.bin_bytes
+        sums, row_starts = on_stack(dtype, block_size), on_stack(np.int64, _BLOCK)
         by_rank = has_many_categories(columns, features[0])
-        for sample in range(samples.count):
-            response = responses[sample] if width == 1 else responses[sample] - origin - offset
-            added = sums_of(weights[sample], response)
-            if by_rank:
-                at = width * samples.rank[sample]
-                store(buckets, at, load(buckets, at, width) + added)
-                continue
-            prefetch(bins, rows[sample + AHEAD] * bin_bytes)
-            row = bins[rows[sample] * bin_bytes :]
-            for slot in range(LANES):
-                if slot < len(features):
-                    at = width * (slot * SLOT_BINS + row[features[slot]])
-                    store(buckets, at, load(buckets, at, width) + added)
+        for first in range(0, samples.count, _BLOCK):
+            size = min(_BLOCK, samples.count - first)
+            rows, weights = samples.row[first:], samples.weight[first:]
+            for at in range(0, size, 8):  # spare lanes add nothing
+                is_sample = lane_numbers(np.int32, 8) < size - at
+                row = convert(where(is_sample, load(rows, at, 8), 0), np.int64)
+                store(row_starts, at, row * (columns.bin_bytes & 0xFFFFFFFF))
+                response = where(is_sample, load(samples.response, first + at, 8), 0.0)
+                weight = where(is_sample, load(weights, at, 8), 0.0)
+                store_sums(sums, at, weight, response, splitter.totals)
+            for sample in range(size * by_rank):
+                at = width * samples.rank[first + sample]
+                store(buckets, at, load(buckets, at, width) + load(sums, width * sample, width))
+            for slot in range(len(features) * (not by_rank)):
+                bins, kept = columns.bins[features[slot] :], sample_bins(splitter, slot)[first:]
+                own, apart = (
+                    buckets[width * slot * SLOT_BINS :],
+                    between_copies(splitter, features[slot]),
+                )
+                for start in range(0, size, _COPIES):
+                    for copy in range(_COPIES):
+                        sample = start + copy
+                        kept[sample] = at = bins[row_starts[sample]]
+                        added = load(own[copy * apart :], width * at, width) + load(
+                            sums, width * sample, width
+                        )
+                        store(own[copy * apart :], width * at, added)
         for slot in range(len(features)):
             tabulate(splitter, features[slot], slot)
 
     return add_up
 
 
-add_up_counts = _adder(1, _count_of, _count_spans, _count_row)
-add_up_moments = _adder(4, _moments_of, _moment_spans, _moment_row)
+add_up_counts = _adder(1, np.int64, _store_counts, _count_spans, _count_row)
+add_up_moments = _adder(4, np.float64, _store_moments, _moment_spans, _moment_row)
 
 
 @kernel
@@ -182,10 +213,10 @@ def add_up_classes(splitter: Splitter, features: I32s) -> None:
         histogram.count_buckets,
     )
     bins, bin_bytes, rows = columns.bins[features[0] :], columns.bin_bytes, samples.row
-    weights, components = samples.weight, samples.component
+    weights, components, kept = samples.weight, samples.component, sample_bins(splitter, 0)
     for sample in range(samples.count):
         prefetch(bins, rows[sample + AHEAD] * bin_bytes)
-        at = bins[rows[sample] * bin_bytes]
+        kept[sample] = at = bins[rows[sample] * bin_bytes]
         counts[at] += 1
         for place in range(sample * n_outputs, (sample + 1) * n_outputs):
             buckets[at * width + components[place]] += weights[sample]

@@ -9,6 +9,7 @@ from treeforge.kernels.split.lanes import SINGLE_TIE
 from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter
 
 REMEMBERED_FEATURES = 63
+_FEW_SAMPLES = 32
 TIE = 1e-12  # as a share of the node's cost
 
 
@@ -16,6 +17,7 @@ TIE = 1e-12  # as a share of the node's cost
 def forget_best(splitter: Splitter) -> None:
     """Start the search for the node's best split afresh."""
     splitter.best.gain, splitter.best.tolerance = NO_GAIN, splitter.totals.cost * TIE
+    splitter.lanes.has_pairs, splitter.missing.variance = False, -1.0
 
 
 @inline
@@ -32,21 +34,27 @@ def draw_features(splitter: Splitter, n_drawn: int, n_wanted: int, n_lanes: int)
     with those above the node does neither.
     """
     options, lanes, constant = splitter.options, splitter.lanes, splitter.node.constant_features
-    features, chosen, seed, count = options.features, lanes.feature, splitter.seed, 0
+    features, chosen, count = options.features, lanes.feature, 0
     interactions = options.interactions[splitter.node.interaction_row :]
-    shuffles, first_draw = options.shuffles_features, splitter.n_draws - n_drawn
+    seed, n_draws, n_shuffled = (
+        splitter.seed,
+        splitter.n_draws,
+        len(features) * options.shuffles_features,
+    )
+    if (options.max_features >= len(features)) & (splitter.samples.count < _FEW_SAMPLES):
+        n_shuffled = min(n_shuffled, 1)  # the order only settles ties, and larger nodes renew it
     lanes.first_place = n_drawn
     store(chosen, 0, splat(np.int32(features[0]), LANES))
     while (count < n_lanes) & (n_wanted > 0) & (n_drawn < len(features)):
-        if shuffles:
-            bits = random_bits(seed, first_draw + n_drawn + 1)
-            other = n_drawn + below(bits, len(features) - n_drawn)
+        if n_drawn < n_shuffled:
+            n_draws += 1
+            other = n_drawn + below(random_bits(seed, n_draws), len(features) - n_drawn)
             features[n_drawn], features[other] = features[other], features[n_drawn]
         feature, n_drawn = features[n_drawn], n_drawn + 1
         if len(interactions) == 0 or interactions[feature] >= 0:
             chosen[count], n_wanted = feature, n_wanted - 1
             count += ~constant >> min(feature, REMEMBERED_FEATURES) & 1
-    lanes.count, splitter.n_draws = count, first_draw + n_drawn
+    lanes.count, splitter.n_draws = count, n_draws
     return n_drawn, n_wanted
 
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
-from treeforge._jit.memory import U32s
-from treeforge._jit.scalars import lowest_bit, on_stack, pick, prefetch, read_four_bytes
+from treeforge._jit.memory import U8s, U32s
+from treeforge._jit.scalars import lowest_bit, on_stack, pick, read_four_bytes
 from treeforge._jit.simd import (
     absolute,
+    convert,
     lane_numbers,
     largest,
     load,
@@ -28,7 +29,6 @@ from treeforge._jit.simd import (
     where,
 )
 from treeforge.kernels.split.buckets import (
-    AHEAD,
     EDGE_SCORE,
     INNER_SCORE,
     MAGNITUDE,
@@ -38,9 +38,10 @@ from treeforge.kernels.split.buckets import (
     WEIGHT,
     column,
     has_many_categories,
+    sample_bins,
     turn_to_table,
 )
-from treeforge.kernels.split.data import MAX_BINS, SAMPLE_BITS, Sums, padded
+from treeforge.kernels.split.data import MAX_BINS, SAMPLE_BITS, SAMPLE_MASK, Sums, padded
 from treeforge.kernels.split.left import LEAST_SHARE, clear_left, clear_sums, offer_left
 from treeforge.kernels.split.sorting import rank_mask
 from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter, begin_attempt, turn_to_lane
@@ -228,32 +229,65 @@ def search_buckets(splitter: Splitter) -> None:
 
 
 @inline
-def _list_promising(splitter: Splitter) -> int:
-    """Put the samples of the buckets that could still win into the sorter, and count them."""
-    histogram, columns, feature = splitter.histogram, splitter.columns, splitter.attempt.feature
-    is_promising, edges, count = on_stack(np.uint8, MAX_BINS), _edges(splitter), 0
-    bounds, bins, to_beat = column(histogram, INNER_SCORE), histogram.bin, splitter.attempt.to_beat
-    for first in range(0, MAX_BINS, 32):
-        store(is_promising, first, splat(np.uint8(0), 32))
-    for bucket in range(histogram.n_buckets):
-        at = bins[bucket]
-        is_promising[at] = (bounds[bucket] > to_beat) & (edges[at + 1] > edges[at] + 1)
-        count += is_promising[at]
-    if count == 0:
-        return 0
-    rows, order, count = splitter.samples.row, splitter.sorter.order, 0
-    own_bins, bin_bytes = columns.bins[feature:], columns.bin_bytes
-    for sample in range(splitter.samples.count):
-        prefetch(own_bins, rows[sample + AHEAD] * bin_bytes)
-        order[count] = sample
-        count += is_promising[own_bins[rows[sample] * bin_bytes]]
+def _list_samples(splitter: Splitter, low: int, high: int, is_wanted: U8s) -> int:
+    """Put those of the wanted bins from `low` to `high` into the sorter, and count them."""
+    columns, feature, n_samples = splitter.columns, splitter.attempt.feature, splitter.samples.count
+    bins, order, count = sample_bins(splitter, splitter.histogram.slot), splitter.sorter.order, 0
+    for first in range(0, n_samples, 64):
+        near = mask_bits(load(bins, first, 64) - low <= high - low)  # lower bins wrap round
+        near &= ~(-2 << min(n_samples - first - 1, 63))
+        while near:
+            order[count], near = first + lowest_bit(near), near & near - 1
+            count += is_wanted[bins[order[count]]]
     ranks, row_bytes = columns.ranks[columns.rank_start[feature] :], columns.row_bytes
-    mask = rank_mask(columns, feature)
+    rows, mask = splitter.samples.row, rank_mask(columns, feature)
     for index in range(count):
         order[index] |= (
             read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
         ) << SAMPLE_BITS
     return count
+
+
+@inline
+def _list_promising(splitter: Splitter) -> int:
+    """List the samples of the buckets that could still win."""
+    histogram, is_promising, edges = (
+        splitter.histogram,
+        on_stack(np.uint8, MAX_BINS),
+        _edges(splitter),
+    )
+    bounds, to_beat, low, high = (
+        column(histogram, INNER_SCORE),
+        splitter.attempt.to_beat,
+        MAX_BINS,
+        -1,
+    )
+    for bucket in range(histogram.n_buckets):
+        at = histogram.bin[bucket]
+        is_promising[at] = (bounds[bucket] > to_beat) & (edges[at + 1] > edges[at] + 1)
+        low, high = min(low, pick(is_promising[at], at, MAX_BINS)), pick(is_promising[at], at, high)
+    return _list_samples(splitter, low, high, is_promising) if high >= 0 else 0
+
+
+@inline
+def _keep_ranks(splitter: Splitter) -> None:
+    """For the best split, from the present table. Far from the cut, a sample's bin is enough."""
+    histogram, ranks, bucket = splitter.histogram, splitter.histogram.kept_ranks, 0
+    bins, is_coarse = sample_bins(splitter, histogram.slot), _has_inner_cuts(splitter)
+    while is_coarse and _edges(splitter)[histogram.bin[bucket] + 1] <= splitter.best.rank:
+        bucket += 1
+    low, high = histogram.bin[bucket], histogram.bin[min(bucket + 1, histogram.n_buckets - 1)]
+    for first in range(0, splitter.samples.count, 16):
+        own = convert(load(bins, first, 16), np.uint32)
+        store(
+            ranks, first, where(own > low, splat(np.uint32(1 << 31), 16), 0) if is_coarse else own
+        )
+    if is_coarse:
+        is_near, order = on_stack(np.uint8, MAX_BINS), splitter.sorter.order
+        is_near[low] = is_near[high] = 1
+        for index in range(_list_samples(splitter, low, high, is_near)):
+            ranks[order[index] & SAMPLE_MASK] = order[index] >> SAMPLE_BITS
+    histogram.kept_attempt = splitter.best.attempt
 
 
 @kernel
@@ -343,6 +377,13 @@ def search_together(splitter: Splitter, waiting: int) -> int:
             if best.gain > NO_GAIN and best.place == attempt.place:  # its edges' attempt goes on
                 best.attempt, attempt.to_beat = attempt.number, best.gain - best.tolerance
             splitter.methods.search_inside(splitter)
+    for slot in range(count * (best.gain > NO_GAIN and not best.has_missing)):
+        if features[slot] == best.feature and not has_many_categories(
+            splitter.columns, best.feature
+        ):
+            turn_to_table(histogram, slot)
+            turn_to_lane(splitter, lanes[slot])
+            _keep_ranks(splitter)
     return varying
 
 

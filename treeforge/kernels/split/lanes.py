@@ -5,6 +5,7 @@ together. One scan down the sorted keys then adds up the left sides and scores e
 """
 
 import functools
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -69,7 +70,12 @@ def _inverse_root(number: float) -> float:
 
 @functools.cache
 def scanner(
-    gain_of: Any, dtype: Any, for_classes: bool, has_components: bool, needs_positive_sums: bool
+    gain_of: Any,
+    dtype: Any,
+    for_classes: bool,
+    has_components: bool,
+    is_quadratic: bool,
+    needs_positive_sums: bool,
 ) -> Kernel:
     """The kernel that finds each lane's best cut, by `gain_of(deviation, left, right, mean)`.
 
@@ -155,6 +161,8 @@ def scanner(
         )
         top = bar = splat(dtype(NO_GAIN), 8)
         top_left, top_key = zero, last_known
+        # A costly gain is worked out only where some lane's spread, which bounds it, is this high.
+        needed = where(bits_mask(lanes.scanned, 8), zero + max(splitter.best.gain, -1.0), math.inf)
         for at in range(0, 8 * (splitter.samples.count - is_plain), 8):
             key = load(keys, at, 8)
             weight, second = look_up_pairs(pairs, keys, at, mask)
@@ -175,7 +183,11 @@ def scanner(
             else:
                 running += second
                 deviation = running if is_plain else running + left * drift
-                gain = gain_of(deviation, left, right, mean)
+                gain = deviation * deviation * whole * totals.scale
+                if is_quadratic or mask_bits(where(is_tied, 0.0, gain) > needed * left * right):
+                    gain = gain_of(deviation, left, right, mean)
+                else:
+                    gain = splat(dtype(NO_GAIN), 8)
             if needs_positive_sums:
                 smaller = minimum(left * mean + deviation, right * mean - deviation)
                 gain = where(smaller > whole * mean * NO_SUM, gain, NO_GAIN)
@@ -194,6 +206,10 @@ def scanner(
             is_top = gain > bar
             top_left, top_key = where(is_top, left, top_left), where(is_top, key, top_key)
             bar = where(is_top, gain * (1 + tie) if is_single else gain + tolerance, bar)
+            if not (is_quadratic or lanes.has_missing) and mask_bits(gain > needed):
+                needed = maximum(
+                    needed, largest(where(needed < math.inf, gain, NO_GAIN)) - 2 * tolerance
+                )
             if not is_plain:
                 left, rows = where(goes_on, left, first_left), where(goes_on, rows, first_rows)
                 running = where(goes_on, running, first_sum)
@@ -215,7 +231,9 @@ def scanner(
         if is_scaled and not has_components:
             unit = totals.weight if for_classes else _inverse_root(totals.cost)
             per_gain = 1 / (unit * unit)
-        list_samples(splitter, unit)
+        if not lanes.has_pairs:
+            list_samples(splitter, unit)
+            lanes.has_pairs = True
         is_limited = (
             (options.min_rows > 1) | (options.min_weight > 0) | (len(options.directions) > 0)
         )
@@ -298,6 +316,7 @@ def search_sorted_lanes(splitter: Splitter) -> int:
             columns.missing_rank, lanes.feature
         )
         missing = mask_bits(is_missing) & scanned
+    lanes.scanned = scanned
     if missing:
         splitter.methods.scan_with_missing(splitter, scanned, missing)
     elif scanned:

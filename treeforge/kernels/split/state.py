@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 
 from treeforge._jit.compile import inline
-from treeforge._jit.memory import F32s, F64s, I32s, I64s, Struct, U32s
+from treeforge._jit.memory import F32s, F64s, I32s, I64s, Struct, U8s, U32s
 from treeforge._jit.scalars import below, random_bits
 from treeforge.kernels.split.data import Columns, Samples, Sums, Targets, Totals
 
@@ -46,7 +46,9 @@ class Lanes(Struct):
     keys: U32s
     singles: F32s  # the scan's tables, in the one of these that has its type
     doubles: F64s
-    categorical: int  # a bit for each lane
+    has_pairs: bool  # whether those hold the node's samples
+    scanned: int  # a bit for each lane
+    categorical: int
     has_missing: bool  # and if so, by lane:
     missing_branch: I32s
     missing_sums: F64s  # weights, rows, then residuals or each component
@@ -74,7 +76,11 @@ class Histogram(Struct):
     table: F64s  # those of the present lane
     bin: I32s
     n_buckets: int  # that hold a sample
+    slot: int
     top_bound: float
+    sample_bins: U8s  # for each table
+    kept_attempt: int  # while the best split is from it, `kept_ranks` serve to divide the node
+    kept_ranks: U32s  # exact around the cut
 
 
 class Categories(Struct):

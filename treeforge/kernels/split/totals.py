@@ -82,14 +82,6 @@ def add_up_number(splitter: Splitter) -> None:
 
 
 @inline
-def _close_components(totals: Totals, n_components: int) -> None:
-    totals.n_components, totals.origin, totals.offset = n_components, 0.0, 0.0
-    store(totals.value, n_components, splat(0.0, 8))
-    store(totals.component_total, n_components, splat(0.0, 8))
-    store(totals.component_mean, n_components, splat(0.0, 8))
-
-
-@inline
 def _add_up_outputs(splitter: Splitter, first: int) -> tuple[float, bool]:
     """For the eight outputs from `first` on. Return their squared error, and whether any varies."""
     samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
@@ -111,7 +103,7 @@ def _add_up_outputs(splitter: Splitter, first: int) -> tuple[float, bool]:
         store(samples.component, place, output)
         whole, squares = whole + amount, squares + amount * residual
     store(totals.value_column, first, output)
-    store(totals.value, first, origin + offset)
+    store(totals.value, first, where(is_output, origin + offset, 0.0))
     store(totals.component_total, first, whole)
     store(totals.component_mean, first, whole / totals.weight)
     return total(squares), largest(farthest) > 0
@@ -130,7 +122,7 @@ def add_up_numbers(splitter: Splitter) -> None:
         squares, varies = _add_up_outputs(splitter, first)
         totals.cost = totals.cost + squares / n_outputs
         totals.is_pure = totals.is_pure and not varies
-    _close_components(totals, n_outputs)
+    totals.n_components, totals.origin, totals.offset = n_outputs, 0.0, 0.0
 
 
 @inline
@@ -143,15 +135,20 @@ def _weigh_classes(splitter: Splitter) -> None:
     )
     weights, components, labels = samples.weight, samples.component, samples.target
     class_weight, is_present = splitter.class_table.weight, splitter.class_table.is_present
-    for output in range(n_outputs):
-        for sample in range(samples.count):
-            place, column = sample * n_outputs + output, int(labels[sample])
-            if n_outputs > 1:
-                column = classes[samples.row[sample] * n_outputs + output]
-                samples.amount[place] = weights[sample]
-            components[place] = column
-            class_weight[column] += weights[sample]
+    first_classes = 0  # in a register, this word does not make each sample wait for the last
+    for place in range(samples.count * n_outputs):
+        if n_outputs == 1:
+            column, weight = int(labels[place]), weights[place]
+        else:
+            sample, output = place // n_outputs, place % n_outputs
+            column, weight = classes[samples.row[sample] * n_outputs + output], weights[sample]
+            samples.amount[place] = weight
+        components[place], class_weight[column] = column, class_weight[column] + weight
+        if len(is_present) == 1:
+            first_classes |= 1 << column
+        else:
             is_present[column >> 6] |= 1 << (column & 63)
+    is_present[0] |= first_classes
 
 
 @inline
@@ -196,11 +193,14 @@ def add_up_classes(splitter: Splitter) -> None:
         samples.response = responses
         _set_two_classes(totals, sums[0], sums[1])
         return
-    component_of, cost = splitter.class_table.component, 0.0
+    component_of, costs = splitter.class_table.component, splat(0.0, 8)
     for place in range(samples.count * n_outputs):
         components[place] = component_of[components[place]]
-    for component in range(n_present):
-        totals.value[component] = totals.component_mean[component] = sums[component] / weight
-        cost += sums[component] * (1 - totals.value[component])
-    totals.cost = cost / n_outputs
-    _close_components(totals, n_present)
+    for first in range(0, n_present, 8):
+        own = where(lane_numbers(np.float64, 8) < n_present - first, load(sums, first, 8), 0.0)
+        store(sums, first, own)
+        store(totals.value, first, own / weight)
+        store(totals.component_mean, first, own / weight)
+        costs += own - own * (own / weight)
+    totals.cost, totals.n_components = total(costs) / n_outputs, n_present
+    totals.origin = totals.offset = 0.0
