@@ -14,7 +14,7 @@ from treeforge.data.shift import is_off_scale
 from treeforge.data.summary import FEWEST_FOR_DECILES, Summary, deciles_of, merge, summarize
 from treeforge.kernels.predict.glimpse import Usual, next_doubtful
 
-_MOST_CLOSED = 100  # larger sets of categories, such as campaigns, turn over honestly
+_MOST_CLOSED = 100  # in larger sets of categories, such as campaigns, new ones are normal
 _MOST_RARE = 0.05
 _MISSING_GROWTH = 5
 _MOST_UNMERGED = 32  # merging many summaries at once costs much less for each
@@ -145,7 +145,7 @@ class DataCheck:
         )
 
     def _is_recoded(self, position: int) -> bool:
-        """A batch of one new store is honest. New names for the old stores are not."""
+        """A batch of one new store is no fault, but new names for the old stores are."""
         n_unseen = self._n_unseen[position]
         n_known = self.n_rows - self._summary.n_missing[position] - n_unseen
         if n_unseen <= max(n_known, FEWEST_JUDGED / 2) or not _is_closed(self.schema, position):

@@ -7,11 +7,10 @@ import numpy as np
 from treeforge.data.schema import Column
 from treeforge.explain.grids import Floats, decoded
 from treeforge.export.colours import GREY, WHITE
-from treeforge.plot.canvas import LITERAL, pyplot
+from treeforge.plot.canvas import FARTHEST, LITERAL, pyplot, side_legend
 from treeforge.plot.shapes import MUTED, one_line
 
 _MAX_CATEGORIES, _MAX_MARKED = 30, 20
-_FARTHEST = 1e300  # beyond this, an axis's own arithmetic overflows
 _UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6}
 _STRIP, _SPACE = 0.09, 0.02  # as shares of the axes
 # Each is sparser than the one drawn before it, so that equal curves show through each other.
@@ -29,7 +28,7 @@ class GridAxis:
     def __init__(self, column: Column, grid: Floats, cells: Floats) -> None:
         self.column, self.title, self._cells = column, one_line(column.name, 60), cells
         self.is_discrete = column.is_coded or column.kind == "boolean"
-        self.has_missing, known = bool(np.isnan(grid).any()), np.unique(grid[abs(grid) < _FARTHEST])
+        self.has_missing, known = bool(np.isnan(grid).any()), np.unique(grid[abs(grid) < FARTHEST])
         if not len(known):
             raise ValueError(f"Column {column.name!r} has no value in X to plot.")
         if self.is_discrete and len(known) > _MAX_CATEGORIES:
@@ -132,19 +131,8 @@ def draw_legend(
     ax: Any, handles: list[Any], names: list[str], title: str, across: GridAxis
 ) -> None:
     """Name the curves, to the right of the axes and their strip."""
-    legend = ax.legend(
-        handles,
-        ["name"] * len(handles),
-        loc="upper left",
-        bbox_to_anchor=(1 + (_STRIP + _SPACE) * across.has_missing, 1),
-        frameon=False,
-        title=title,
-        alignment="left",
-    )
-    legend.get_title().set(**LITERAL)
-    # Set afterwards: some versions of Matplotlib drop labels that begin with an underscore.
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **LITERAL)
+    x = 1 + (_STRIP + _SPACE) * across.has_missing
+    side_legend(ax, handles, names, x, title=title, alignment="left")
 
 
 def draw_map(ax: Any, across: GridAxis, up: GridAxis, values: Floats, label: str) -> None:

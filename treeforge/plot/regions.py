@@ -8,20 +8,19 @@ from numpy.typing import NDArray
 
 from treeforge.data.schema import Column, Schema
 from treeforge.data.source import bind
+from treeforge.explain.arguments import column_position, encoded_source
 from treeforge.export.colours import GREY, WHITE, class_colour, tint
-from treeforge.export.view import is_index
 from treeforge.export.wording import name_of
 from treeforge.kernels.trees import KIND, THRESHOLD
 from treeforge.model.fitted import Model, model_of
 from treeforge.model.truth import encode_truth
-from treeforge.plot.canvas import LITERAL, chart_axes, pyplot
+from treeforge.plot.canvas import FARTHEST, LITERAL, chart_axes, pyplot, side_legend
 from treeforge.plot.shapes import one_line, wrapped
 from treeforge.predict.predictor import predictor_of
 
 _MAX_CELLS = 300  # along one axis
 _MAX_POINTS, _MAX_TICKS, _MAX_LEGEND = 5000, 30, 30
 _BATCH_CELLS = 1 << 22
-_FARTHEST = 1e300  # beyond this, an axis's own arithmetic overflows
 
 
 class _Axis:
@@ -39,7 +38,7 @@ class _Axis:
             self.edges = np.arange(len(self.categories) + 1) - 0.5
             self.probes = self.edges[1:] - 0.5
             return
-        finite = cells[np.abs(cells) < _FARTHEST]
+        finite = cells[np.abs(cells) < FARTHEST]
         if not len(finite):
             raise ValueError(f"Column {self.column.name!r} has no finite value in X to plot.")
         margin = (finite.max() - finite.min()) * 0.04 or max(0.5, abs(finite[0]) * 1e-6)
@@ -79,10 +78,7 @@ def _positions(schema: Schema, features: Sequence[Any] | None) -> list[int]:
         return [0, 1]
     if features is None or isinstance(features, str) or len(features) != 2:
         raise ValueError(f"features must name two of the {n_columns} columns, not {features!r}.")
-    for feature in features:
-        if feature not in schema.names and not is_index(feature, n_columns):
-            raise ValueError(f"features holds {feature!r}, which is no column of the model.")
-    positions = [schema.names.index(f) if f in schema.names else int(f) for f in features]
+    positions = [column_position(schema, feature, "features") for feature in features]
     if positions[0] == positions[1]:
         raise ValueError(f"features must name two different columns, not {features!r}.")
     return positions
@@ -101,14 +97,12 @@ def _typical(column: Column, cells: NDArray[np.float64]) -> float:
 def _grid_predictions(model: Model, encoded: NDArray[np.float64], across: _Axis, up: _Axis) -> Any:
     """The value, or the position of the class, in each cell."""
     typical = np.array(list(map(_typical, model.schema.columns, encoded.T)))
-    numbers = Schema(tuple(Column(name, "number") for name in model.schema.names), named=False)
     xs, ys = (grid.ravel() for grid in np.meshgrid(across.probes, up.probes))
     predicted, step = [], max(1, _BATCH_CELLS // len(typical))
     for start in range(0, len(xs), step):
         rows = np.tile(typical, (len(xs[start : start + step]), 1))
         rows[:, across.feature], rows[:, up.feature] = xs[start:][:step], ys[start:][:step]
-        source, predictor = bind(numbers, rows), predictor_of(model)
-        answers = predictor.answers(source)
+        answers = predictor_of(model).answers(encoded_source(rows))
         predicted.append(model.winners(answers) if model.classes else answers)
     return np.concatenate(predicted).reshape(len(up.probes), -1)
 
@@ -193,14 +187,6 @@ def _legend(ax: Any, classes: NDArray[Any], present: NDArray[Any]) -> None:
 
     counts = np.bincount(present[present >= 0])
     shown = sorted(k for k in np.argsort(-counts)[:_MAX_LEGEND].tolist() if counts[k])
-    legend = ax.legend(
-        [Patch(color=class_colour(k)) for k in shown],
-        ["class"] * len(shown),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        frameon=False,
-        ncols=1 + (len(shown) > 15),
-    )
-    # Set afterwards: some versions of Matplotlib drop labels that begin with an underscore.
-    for text, k in zip(legend.get_texts(), shown, strict=True):
-        text.set(text="\n".join(wrapped(classes[k])), **LITERAL)
+    patches = [Patch(color=class_colour(k)) for k in shown]
+    names = ["\n".join(wrapped(classes[k])) for k in shown]
+    side_legend(ax, patches, names, ncols=1 + (len(shown) > 15))
