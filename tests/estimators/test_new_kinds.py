@@ -96,6 +96,11 @@ def test_it_finds_the_rates_and_what_they_depend_on(forest):
     assert np.sort(np.ravel(dependence["prediction"])) == pytest.approx([1, 3], abs=0.2)
 
 
+def test_its_shap_values_add_up_to_its_answers(forest):
+    found = explain.shap_values(forest, X[:20])
+    assert found.values.sum(axis=1) + found.base_values == pytest.approx(forest.predict(X[:20]))
+
+
 def test_a_stump_answers_with_the_weighted_ratio_of_the_rows_that_it_drew():
     weights, groups = np.arange(N_ROWS) % 3 + 1.0, np.arange(N_ROWS) // 10
     stump = RateForest(1, max_depth=1).fit(X, Y, weights, groups)
@@ -121,6 +126,11 @@ def test_it_knows_the_rows_of_its_fit(forest):
     assert np.array_equal(forest.drawn_rows(X, Y)[0].y, Y)
     with pytest.raises(ValueError, match="rows of the fit"):
         forest.drawn_rows(X, Y[::-1])
+
+
+def test_its_answers_are_not_scored_as_if_they_predicted_y(forest):
+    with pytest.raises(TypeError, match="does not predict y"):
+        explain.oob_permutation_importance(forest, X, Y)
 
 
 def test_a_forest_needs_no_target():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Bunch
 
 from treeforge.data.schema import Schema
@@ -117,6 +118,11 @@ def oob_permutation_importance(
     if not hasattr(model, "drawn_rows"):
         raise TypeError(
             f"A {type(model).__name__} has no out-of-bag rows; pass a forest or bagged trees."
+        )
+    if not (is_classifier(model) or is_regressor(model)):
+        raise TypeError(
+            f"A {type(model).__name__} does not predict y itself, so its errors cannot be "
+            "measured here. Use its feature_importances_, or partial dependence."
         )
     require_count(n_repeats, "n_repeats")
     if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
