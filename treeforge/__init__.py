@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         RandomForestRegressor,
     )
     from treeforge.estimators.importing import from_sklearn
+    from treeforge.estimators.imputer import ForestImputer
     from treeforge.estimators.persistence import load
     from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
     from treeforge.estimators.tuned import TunedForestClassifier, TunedForestRegressor
@@ -34,6 +35,7 @@ _HOMES = {
     "DecisionTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
     "ExtraTreesRegressor": "estimators.forests",
+    "ForestImputer": "estimators.imputer",
     "ID3Classifier": "estimators.classic",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
@@ -53,6 +55,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
