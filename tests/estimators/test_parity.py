@@ -151,10 +151,18 @@ def test_max_features(max_features):
 
 
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])
-def test_monotonic_trees_equal_scikit_learns(task):
+def test_monotonic_trees_have_scikit_learns_splits_and_nearer_values(task):
     X, amounts, labels, weights = numbers()
     y = labels > 0 if task == "Classifier" else amounts
-    compare(task, {"monotonic_cst": [1, -1, 1, 0, 0], "max_depth": 4}, X, y * 1, weights)
+    parameters = {"monotonic_cst": [1, -1, 1, 0, 0], "max_depth": 4, "min_samples_leaf": 12}
+    splits, errors = [], []
+    for library in treeforge, tree:
+        model = getattr(library, f"DecisionTree{task}")(**parameters, min_impurity_decrease=1e-12)
+        arrays = model.fit(X, y * 1, weights).tree_
+        splits.append(np.c_[arrays.feature, arrays.threshold][preorder(arrays)])
+        errors.append(weights @ np.square(arrays.value[model.apply(X), 0, -1] - y))
+    assert_allclose(*splits, atol=1e-7)
+    assert errors[0] < errors[1]
 
 
 @pytest.mark.parametrize("missing", [None, "random", "learn"])

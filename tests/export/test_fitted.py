@@ -137,16 +137,19 @@ def test_a_pruned_trees_sql(database):
 
 
 def test_a_monotonic_trees_figures_are_its_predictions_and_say_so():
-    # The rows at a = 0, b = 1 are all "yes", but may not rise above the bound that a = 1 sets.
-    X = pd.DataFrame({"a": [0] * 10 + [1] * 10, "b": [0] * 8 + [1] * 2 + [0] * 10})
-    y = ["no"] * 8 + ["yes"] * 12
+    # The rows at a = 0, b = 1 are all "yes", but may not rise above those at a = 1.
+    X = pd.DataFrame({"a": [0] * 10 + [1] * 10, "b": [0] * 8 + [1] * 2 + [0] * 8 + [1] * 2})
+    y = ["no"] * 8 + ["yes"] * 10 + ["no"] * 2
     model = tf.DecisionTreeClassifier(monotonic_cst={"a": 1}).fit(X, y)
-    assert model.predict_proba(X)[8, 1] == pytest.approx(0.6)
-    rule = to_rules(model, X, y).loc[model.apply(X)[8]]
-    assert (rule["probability"], rule["accuracy"]) == pytest.approx((0.6, 1))
-    assert "yes (60%), 2 rows" in to_text(model)
-    assert "60% of 2 rows" not in tree_svg(model)
+    assert model.predict_proba(X)[8, 1] == pytest.approx(0.5)
+    rule = to_rules(model, X, y).loc[model.apply(X)[18]]
+    assert (rule["probability"], rule["accuracy"]) == pytest.approx((0.5, 1))
+    assert "no (50%, observed 100%), 2 rows" in to_text(model)
+    assert "no (100%), 8 rows" in to_text(model)
+    assert all("observed 0%" in show(model) for show in (to_dot, tree_svg))
     values = tf.DecisionTreeRegressor(monotonic_cst={"a": 1}).fit(X, np.equal(y, "yes"))
+    assert "0.5 (observed 1), 2 rows" in to_text(values)
+    assert "observed 1" in tree_svg(values)
     assert "mean" not in tree_svg(values)
     for show in (to_text, to_dot, tree_svg):
         assert "the model's predictions" in show(model)

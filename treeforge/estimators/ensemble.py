@@ -19,6 +19,7 @@ from treeforge.estimators.sampling import plan_sampling, row_weights
 from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from treeforge.learn.metrics import Metric
 from treeforge.learn.out_of_bag import OutOfBag, add_up_trees
+from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling, balancing_weights
 from treeforge.learn.training import Training, encode_like, require_known_columns
 from treeforge.model.fitted import Model
@@ -72,6 +73,9 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
             self, training.source.n_rows, weights, groups, repeats, balances_classes=by_tree
         )
 
+    def _recipe(self, training: Training) -> Recipe:
+        return replace(super()._recipe(training), fits_monotonic_leaves=True)
+
     def _for_scoring(self, training: Training, sampling: Sampling, sample_weight: Any) -> Sampling:
         sampling = super()._for_scoring(training, sampling, sample_weight)
         if metric := self._oob_metric(training):  # one that will fail does so before trees grow
@@ -88,11 +92,13 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
             factors = np.prod([balancing_weights(codes, weights) for codes in training.y.T], axis=0)
             weights = factors if weights is None else weights * factors
         is_constrained = self.tree_parameters()["monotonic_cst"] is not None
+        directions = self._recipe(training).monotonic_cst if is_constrained else ()
         return training.model(
             forest,
             weights,
             hard_voting=self._votes_hard(),
-            monotonic=is_constrained and bool(self._recipe(training).monotonic_cst),
+            monotonic=bool(directions),
+            directions=directions,
             **self._decision(training),
         )
 

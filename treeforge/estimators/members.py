@@ -56,12 +56,14 @@ def has_same_classes(first: Any, second: Any) -> bool:
 def shared_traits(models: list[Any]) -> dict[str, Any]:
     """The fields of a `Model` that are true of the trees of all `models` together."""
     weightings = {model.weighting for model in models}
+    directions = {model.directions for model in models}
     if any(model.finish != models[0].finish for model in models):
         raise ValueError("Trees whose means are finished in different ways cannot be joined.")
     return {
         "finish": models[0].finish,
         "weighting": weightings.pop() if len(weightings) == 1 else Weighting(),
         "monotonic": any(model.monotonic for model in models),
+        "directions": directions.pop() if len(directions) == 1 else (),
         "smoothed": any(model.smoothed for model in models),
     }
 
@@ -103,4 +105,5 @@ def on_own_columns(model: Model, features: NDArray[Any]) -> Model:
     renumbered = np.where(used >= 0, features.searchsorted(used), used).astype(np.int32)
     arrays = model.forest.arrays | {"feature": renumbered}
     forest = replace(model.forest, arrays=arrays, n_features=len(features))
-    return replace(model, schema=schema, forest=forest)
+    directions = model.directions and tuple(model.directions[at] for at in features)
+    return replace(model, schema=schema, forest=forest, directions=directions)

@@ -18,13 +18,13 @@ from treeforge.estimators.sampling import row_weights
 from treeforge.kernels.criteria import criterion_named
 from treeforge.learn.held_out import Loss, measure, reduce_errors
 from treeforge.learn.metrics import Metric
+from treeforge.learn.monotonic import constrain_tree, with_subtree
 from treeforge.learn.pruning import COSTS, Path, weakest_links
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.subtree_choice import Columns, HeldOut, choose_by_error, choose_by_score
 from treeforge.learn.training import Training, encode_like, encode_targets
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
-from treeforge.model.packing import pack
 from treeforge.model.tree import Tree
 from treeforge.model.truth import encode_truth
 from treeforge.predict.predictor import predictor_of
@@ -279,9 +279,7 @@ class PrunableTree(TreeEstimator):
         return choose_by_score(path, folds(), metric, model.decision_threshold, margin)
 
     def _with_tree(self, tree: Tree) -> Self:
-        model = self.model_
-        forest = pack([tree], model.forest.criterion, model.forest.fractional)
-        return copy(self).adopt(replace(self.fit_record_, model=replace(model, forest=forest)))
+        return copy(self).adopt(replace(self.fit_record_, model=with_subtree(self.model_, tree)))
 
     def _row_weights(self, rows: Training, sample_weight: Any) -> NDArray[np.float64]:
         weights = row_weights(rows, sample_weight, getattr(self, "class_weight", None))
@@ -349,6 +347,7 @@ def cross_validation(
             if not weights[test].any():
                 continue
             model = Model(rows.schema, tree._grow(rows, recipe, trained), rows.classes)
+            model = constrain_tree(model, recipe.monotonic_cst)
             own = weakest_links(model.tree(), cost).merged()
             ends = predictor_of(model).leaves(rows.source, tree.n_jobs)[test, 0]
             held_out = rows.y[test], weights[test], None if given is None else given[test]

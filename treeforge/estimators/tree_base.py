@@ -14,6 +14,7 @@ from treeforge.estimators.pruning import PrunableTree
 from treeforge.estimators.record import FitRecord, recorded
 from treeforge.estimators.sampling import row_weights
 from treeforge.learn.growing import grow_tree
+from treeforge.learn.monotonic import constrain_tree
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training, encode_like
@@ -135,8 +136,8 @@ class SingleTree(PrunableTree):
         recipe = self._recipe(training)
         weights = row_weights(training, sample_weight, getattr(self, "class_weight", None))
         forest = self._grow(training, recipe, weights)
-        is_monotonic = bool(recipe.monotonic_cst)
-        model = training.model(forest, weights, monotonic=is_monotonic, **self._decision(training))
+        model = training.model(forest, weights, **self._decision(training))
+        model = constrain_tree(model, recipe.monotonic_cst)
         return self.adopt(FitRecord(model, recipe.max_features))
 
     def fit_inputs(

@@ -64,12 +64,22 @@ class Figures:
             share = percent(view.unweighted.shares.item(node, winner))
             is_rough = not view.unweighted.is_exact and share[0].isdigit()
             words.append(f"{'about ' * is_rough}{share} unweighted")
-        return words
+        return words + self.observed(node)
+
+    def observed(self, node: int) -> list[str]:
+        """What the node's own rows say, if a monotonic constraint makes it say otherwise."""
+        view, (spell, predictions) = self._view, self._outputs[0]
+        if view.observed is None:
+            return []
+        column, spell = (predictions[node], percent) if view.model.classes else (0, spell)
+        own, shown = (spell(table.item(node, column)) for table in (view.observed, view.shares[0]))
+        return [] if own == shown else [f"observed {own}"]
 
     def with_shares(self, node: int) -> list[str]:
         """The node's prediction for each output, with its class's share."""
         if self._view.model.classes is None:
-            return [label + " (weighted)" * self._view.is_weighted for label in self.labels(node)]
+            remarks = ", ".join(["weighted"] * self._view.is_weighted + self.observed(node))
+            return [label + f" ({remarks})" * bool(remarks) for label in self.labels(node)]
         return [
             f"{spell(winners[node])} ({', '.join(self.shares(node, output))})"
             for output, (spell, winners) in enumerate(self._outputs)

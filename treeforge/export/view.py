@@ -128,6 +128,13 @@ class TreeView:
         return not (self.model.monotonic or self.model.smoothed or self.model.finish)
 
     @cached_property
+    def observed(self) -> NDArray[np.float64] | None:
+        """The shares or the value of each node's own rows, if a monotonic tree has kept them."""
+        if (own := self.model.observed) is None or self.model.finish is not None:
+            return None
+        return np.c_[1 - own, own][:, -self.model.forest.width :]
+
+    @cached_property
     def is_weighted(self) -> bool:
         """Whether some rows count for more than others in the nodes' shares and values."""
         if self.model.weighting is not None:

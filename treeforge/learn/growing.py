@@ -14,6 +14,7 @@ from treeforge.kernels.trees import TreeArrays
 from treeforge.learn.builder import Builder, filled_arrays
 from treeforge.learn.c45.growing import splits_rows
 from treeforge.learn.grafting import graft
+from treeforge.learn.monotonic import make_monotonic
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import SPLITS, Sampling, derive_seed
 from treeforge.learn.training import Training
@@ -67,7 +68,8 @@ def grow_in(builder: Builder, trees: range, verbose: Verbose = False) -> Forest:
                 yield filled_arrays(batch)
                 builder.outputs.give_back(batch)  # it has been copied by now
 
-    return builder.forest(join_arrays(grown(), len(trees)))
+    forest, recipe = builder.forest(join_arrays(grown(), len(trees))), builder.wiring.recipe
+    return make_monotonic(forest, recipe.monotonic_cst, recipe.fits_monotonic_leaves, n_threads)
 
 
 def grow_forest(
@@ -108,7 +110,10 @@ def _grow_deferred(builder: Builder, top: Grower, verbose: Verbose) -> None:
 def grow_tree(
     training: Training, recipe: Recipe, sampling: Sampling, verbose: Verbose = False
 ) -> Forest:
-    """Grow one tree. It is cut into subtrees by size alone, so threads do not change it."""
+    """Grow one tree. It is cut into subtrees by size alone, so threads do not change it.
+
+    Its nodes hold their rows' own values, also under monotonic constraints: see `constrain_tree`.
+    """
     with Builder(training, recipe, sampling) as builder:
         top = builder.new_grower(with_rows=True)
         top.splitter.options.features = sampling.features(0, training.source.n_columns)

@@ -19,7 +19,7 @@ _ROUNDING = 1e-15  # relative to the root's cost
 
 
 def cut(tree: Tree, is_cut: NDArray[np.bool_]) -> Tree:
-    """The tree with the marked nodes as leaves. A node keeps its value, so monotony is kept."""
+    """The tree with the marked nodes as leaves. A node keeps its value."""
     is_kept = np.empty(tree.node_count, bool)
     mark_kept(tree.parent, is_cut.view(np.uint8), is_kept.view(np.uint8))
     is_split, number = is_kept & ~is_cut & ~tree.is_leaf, np.cumsum(is_kept, dtype=np.int32) - 1

@@ -36,6 +36,8 @@ class Recipe:
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: tuple[int, ...] = ()
+    fits_monotonic_leaves: bool = False
+    """See `make_monotonic`. Without it, a forest's trees stay monotonic when they are shrunk."""
     interaction_cst: tuple[tuple[int, ...], ...] = ()
     """Groups of features that cover them all. Those on a path from the root share a group."""
     c45: C45Rules | None = None

@@ -121,6 +121,8 @@ def model_header(model: Model, members: dict[str, Any]) -> dict[str, Any]:
         "positive_class": model.positive_class,
         "weighting": model.weighting and model.weighting._asdict(),
         "monotonic": bool(model.monotonic),
+        "directions": list(model.directions),
+        "observed": value_to_json(model.observed, members),
         "smoothed": bool(model.smoothed),
         "finish": model.finish and value_to_json(model.finish.to_lists(), members),
         "classes": value_to_json(model.classes and list(model.classes), members),
@@ -189,6 +191,8 @@ def model_from_header(
         positive_class=header["positive_class"],
         weighting=_read_weighting(header["weighting"], classes),
         finish=None if steps is None else Finish.from_lists(forest.width, steps),
+        directions=tuple(header["directions"]),
+        observed=value_from_json(header["observed"], array_of),
         **switches,
     )
 

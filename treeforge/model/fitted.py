@@ -40,6 +40,10 @@ class Model:
     """How the rows of the fit were weighted; None if all weighed the same."""
     monotonic: bool = False
     """Whether monotonic constraints bounded the nodes' predictions."""
+    directions: tuple[int, ...] = ()
+    """Those constraints, by column, if a tree that is pruned must be fitted to them again."""
+    observed: NDArray[np.float64] | None = None
+    """In a single monotonic tree, each node's own value, or own share of the second class."""
     smoothed: bool = False
     """Whether the nodes' predictions were shrunk or scaled, and so are not their rows' own."""
     finish: Finish | None = None

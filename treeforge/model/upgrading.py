@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # The keys that each version added to the header, with the values that they had before it.
 _ADDED_KEYS: dict[int, dict[str, Any]] = {
     2: {"decision_threshold": None, "weighting": None, "monotonic": False, "smoothed": False},
-    3: {"finish": None, "positive_class": 1},
+    3: {"finish": None, "positive_class": 1, "directions": [], "observed": None},
 }
 # Before version 3, a file did not list the keys of its estimator's state. It had these.
 _KEYS_OF_TUNED = [["best_params_"], ["oob_loss_"], ["_tuning_results"]]

@@ -52,11 +52,24 @@ def _check_task(model: Model) -> None:
         require(not any(any(map(is_missing, labels)) for labels in classes), "a class is missing")
 
 
+def _check_monotony(model: Model) -> None:
+    forest, directions, observed = model.forest, model.directions, model.observed
+    if directions:
+        columns = zip(directions, model.schema.columns, strict=False)
+        are_sound = all(way == 0 or (way in (-1, 1) and c.kind != "category") for way, c in columns)
+        is_one_number = forest.n_classes in ((1,), (2,)) and len(directions) == forest.n_features
+        require(are_sound and is_one_number, "the monotonic constraints are wrong")
+    if observed is not None:
+        is_by_node = np.shape(observed) == (forest.node_count,) and observed.dtype == np.float64
+        require(directions and is_by_node, "the observed values do not match the tree")
+
+
 def validate(model: Model) -> None:
     """Raise a ValueError that names the fault, unless every kernel can safely read `model`."""
     forest, columns = model.forest, model.schema.columns
     _check_shapes(forest)
     _check_task(model)
+    _check_monotony(model)
     n_categories = np.array([len(column.categories) for column in columns], np.int32)
     levels = forest.arrays["levels"]
     # Lowering sizes its scratch by the largest entry, whether a node uses that entry or not.

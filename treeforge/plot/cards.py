@@ -71,6 +71,7 @@ def _leaf_words(view: TreeView, figures: Figures, node: int) -> list[Words]:
         return [*(Words(line, True) for line in lines), Words(figures.rows(node))]
     words = [Words(line, True) for line in wrapped(figures.labels(node)[0])]
     if view.model.classes is None:
+        words += map(Words, figures.observed(node))
         return [*words, Words(f"{_average(view)} · " * view.is_weighted + figures.rows(node))]
     shares, classes = view.shares[0][node], view.model.classes[0]
     *weighted, last = figures.shares(node)

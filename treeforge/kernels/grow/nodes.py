@@ -17,27 +17,14 @@ from treeforge.kernels.grow.state import (
     task_at,
 )
 from treeforge.kernels.grow.widening import may_widen
-from treeforge.kernels.split.data import Totals
-from treeforge.kernels.split.state import NO_GAIN, Node
+from treeforge.kernels.split.state import NO_GAIN
 from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED
-
-
-@inline
-def _clip_value(totals: Totals, node: Node) -> None:
-    """Keep the number, or the second class's share, within the monotonic bounds."""
-    value, last = totals.value, totals.n_values - 1
-    clipped = min(max(value[last], node.lower_bound), node.upper_bound)
-    if clipped != value[last]:
-        value[0] = 1 - clipped
-        value[last] = clipped
 
 
 @inline
 def _record(grower: Grower, node: int) -> None:
     """Enter the summarised node's rows, weight, impurity and value in the draft."""
     draft, splitter, totals = grower.draft, grower.splitter, grower.splitter.totals
-    if len(splitter.options.directions):
-        _clip_value(totals, splitter.node)
     draft.flags[node] |= RECORDED
     draft.rows[node], draft.weight[node] = splitter.samples.count, totals.weight
     draft.impurity[node] = totals.cost / totals.weight
