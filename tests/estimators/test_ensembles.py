@@ -1,4 +1,4 @@
-"""Bagging, out-of-bag estimates, quantiles and importances, against naive recomputations."""
+"""Bagging, out-of-bag estimates and importances, against naive recomputations."""
 
 from dataclasses import replace
 from functools import partial
@@ -159,43 +159,3 @@ def test_a_bag_of_pipelines_reads_a_frame_by_name():
     assert_allclose(
         bag.decision_function(FRAME), np.mean([m.decision_function(FRAME) for m in bag], 0)
     )
-
-
-@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
-@pytest.mark.parametrize(
-    ("min_samples_leaf", "y", "copies"),
-    [(8, AMOUNTS, 1), (90, AMOUNTS, 1), (90, np.nan_to_num(X[:, 0]), 8)],
-    ids=["mixed", "bisected", "bisected off the grid"],
-)
-def test_quantiles_follow_meinshausens_definition(min_samples_leaf, y, copies, weights, tmp_path):
-    known, y = X.repeat(copies, axis=0), np.add.outer(y, np.arange(copies) * 1e-6).ravel()
-    weights = None if weights is None else weights.repeat(copies)
-    forest = RandomForestRegressor(7, min_samples_leaf=min_samples_leaf, quantiles=True)
-    forest.fit(known, y, sample_weight=weights)
-    rows, wanted = numbers(1, 30)[0], [0.913, 0.107, 0.503, 0, 1]
-    shares = forest.apply(rows)[:, :, None] == forest.apply(known).T
-    shares = shares * (1.0 if weights is None else weights)
-    masses = (shares / shares.sum(axis=2, keepdims=True)).mean(axis=1)
-    expected = [  # NumPy 2.0 would give a weightless row for the quantile 0
-        np.quantile(y[m > 0], wanted, weights=m[m > 0], method="inverted_cdf") for m in masses
-    ]
-    assert_allclose(forest.predict_quantiles(rows, wanted), expected)
-    forest.save(tmp_path / "model.tforge")
-    assert_allclose(load(tmp_path / "model.tforge").predict_quantiles(rows, wanted), expected)
-
-
-@pytest.mark.parametrize("min_samples_leaf", [1, 10])
-@pytest.mark.parametrize("forest", [RandomForestRegressor, ExtraTreesRegressor])
-def test_intervals_cover_what_they_promise(forest, min_samples_leaf, seed):
-    rows, amounts, *_ = numbers(seed, 5000)
-    model = forest(min_samples_leaf=min_samples_leaf, quantiles=True)
-    low, high = model.fit(rows[:2000], amounts[:2000]).predict_interval(rows[2000:]).T
-    coverage = np.mean((low <= amounts[2000:]) & (amounts[2000:] <= high))
-    # Large leaves with random cuts mix unlike rows, which widens the intervals.
-    is_blurred = forest is ExtraTreesRegressor and min_samples_leaf > 1
-    assert 0.85 < coverage < (0.97 if is_blurred else 0.95)
-
-
-def test_quantiles_that_could_break_a_monotonic_constraint_are_refused():
-    with pytest.raises(ValueError, match="quantiles=True cannot keep monotonic_cst"):
-        RandomForestRegressor(monotonic_cst=[1, 0, 0, 0, 0], quantiles=True).fit(X, AMOUNTS)

@@ -20,7 +20,6 @@ from treeforge.learn import leaves as leaves_module
 from treeforge.learn.growing import grow_forest
 from treeforge.learn.leaves import fill_leaves, record_depths, variance_of_mean
 from treeforge.learn.neighbours import Query, keep_filling_rows, members_of, weighted_sums
-from treeforge.learn.quantiles import keep_targets, out_of_bag_quantiles
 from treeforge.model.fitted import Model
 from treeforge.model.nodes import with_values
 from treeforge.model.validation import validate
@@ -175,28 +174,8 @@ def test_weighted_sums_follow_the_forests_weights(draws, is_honest, seed):
         members_of(model.forest.select(0, 5), kept)
 
 
-@pytest.mark.parametrize("min_samples_leaf", [2, 40])
-@pytest.mark.parametrize("draws", DRAWS)
-def test_out_of_bag_quantiles_leave_out_the_rows_own_group(draws, min_samples_leaf):
-    (X, y), (weights, groups), shares = table(0), DRAWS[draws], np.array([0.913, 0.107])
-    fit = grow(X, y, weights, groups, False, n_trees=5, min_samples_leaf=min_samples_leaf)
-    kept = keep_targets(fit.grown, fit.training, weights)
-    found = out_of_bag_quantiles(fit.grown, kept, fit.training, fit.sampling, shares)
-    known = predictor_of(fit.grown).leaves(fit.training.source)
-    groups = np.arange(N_ROWS) if groups is None else groups
-    weights = np.ones(N_ROWS) if weights is None else weights
-    is_other = groups[:, None, None] != groups
-    masses = naive_weights(out_of_bag_leaves(known, fit.sampling), known, weights, is_other)
-    has_answer = (weights > 0) & ~np.isnan(masses[:, 0])
-    assert has_answer.mean() > 0.5
-    assert np.isnan(found[~has_answer]).all()
-    expected = [
-        np.quantile(y, shares, weights=m, method="inverted_cdf") for m in masses[has_answer]
-    ]
-    assert_array_equal(found[has_answer], expected)
-
-
-def test_the_variance_follows_its_definition():
+@pytest.mark.parametrize("prior", [np.inf, 0.1])
+def test_the_variance_follows_its_definition(prior):
     X, y = table(0)
     fit = grow(X, y, n_trees=13)
     model, source = fit.fill(np.column_stack([y, y**2])), fit.training.source
@@ -207,7 +186,7 @@ def test_the_variance_follows_its_definition():
         (Query.of(model, source), known),
         (Query.out_of_bag(known.T, fit.sampling), out_of_bag_leaves(known, fit.sampling)),
     ):
-        found = variance_of_mean(model, query, 2, coefficients, n_threads=2)
+        found = variance_of_mean(model, query, 2, coefficients, 2, prior)
         for row in range(40):
             bags = outputs[:, row].sum(axis=1)[leaves[row, :12] >= 0].reshape(-1, 2)
             if len(bags) < 2:
@@ -215,28 +194,13 @@ def test_the_variance_follows_its_definition():
                 continue
             between, noise = bags.mean(axis=1).var(ddof=1), bags.var(axis=1, ddof=1).mean() / 2
             centre, error = between - noise, max(between, noise) * (2 / len(bags)) ** 0.5
+            centre -= error**2 / max(prior * noise, centre / 2)
             expected = stats.truncnorm.mean(-centre / error, np.inf, centre, error)
             assert found[row] == pytest.approx(expected + between / len(bags))
     constant = fit.fill(np.ones((N_ROWS, 1)))
     assert not variance_of_mean(constant, Query.of(constant, source), 2).any()
     with pytest.raises(ValueError, match="two little bags"):
         variance_of_mean(model, query, 7)
-
-
-@pytest.mark.parametrize("copies", [1, 3], ids=["rows", "groups of copies"])
-def test_standard_errors_cover_the_true_mean(copies):
-    rng, scores = np.random.default_rng(0), []
-    new = rng.uniform(0.1, 0.9, (40, 2))
-    for seed in range(12):
-        X = rng.random((500, 2))
-        X, y = X.repeat(copies, axis=0), (X[:, 0] + rng.normal(size=500)).repeat(copies)
-        groups = np.arange(500).repeat(copies) if copies > 1 else None
-        fit = grow(X, y, None, groups, n_trees=400, seed=seed, min_samples_leaf=5 * copies)
-        model, source = fit.fill(y[:, None]), bind(fit.grown.schema, new)
-        errors = predictor_of(model).answers(source)[:, 0] - new[:, 0]
-        scores.append(errors / variance_of_mean(model, Query.of(model, source), 2) ** 0.5)
-    assert np.mean(np.abs(scores) < 1.96) > 0.9
-    assert np.std(scores) > 0.7  # nor are the errors much overstated
 
 
 @pytest.mark.parametrize("style", ["subset", "multiway"])

@@ -40,8 +40,8 @@ class Scores:
         if request.n_reasons and model.n_outputs > 1:
             raise ValueError("--reasons needs a model of one target.")
         self.model, self.request, self._jobs = model, request, jobs
-        self._kept: Any = (
-            None if request.coverage is None else _kept_targets(path, request.coverage)
+        self._calibration: Any = (
+            None if request.coverage is None else _calibration_of(path, request.coverage)
         )
         self._labels = [to_arrow(classes) for classes in model.classes or ()]
         tags = [""] if model.n_outputs == 1 else [f"_{k}" for k in range(model.n_outputs)]
@@ -49,7 +49,7 @@ class Scores:
         if request.wants_probabilities:
             outputs = zip(tags, model.classes or (), strict=True)
             self._names += [f"probability{tag}_{c}" for tag, labels in outputs for c in labels]
-        if self._kept is not None:
+        if self._calibration is not None:
             self._names += ["lower", "upper"]
         for number in range(1, min(request.n_reasons, len(model.schema.columns)) + 1):
             self._names += [f"reason_{number}", f"shap_{number}"]
@@ -88,7 +88,7 @@ class Scores:
         from treeforge.learn.quantiles import interval_ends, predict_quantiles
 
         shares, n_threads = interval_ends(coverage), thread_count(self._jobs)
-        ends = predict_quantiles(self.model, self._kept, source, shares, n_threads)
+        ends = predict_quantiles(self.model, self._calibration, source, shares, n_threads)
         return list(np.ascontiguousarray(ends.T))
 
     def _reasons(self, features: Any) -> list[Any]:
@@ -106,12 +106,12 @@ class Scores:
         ]
 
 
-def _kept_targets(path: Path, coverage: float) -> Any:
+def _calibration_of(path: Path, coverage: float) -> Any:
     if not 0 < coverage <= 1:
         raise ValueError(f"--interval is a share above 0, such as 0.9, not {coverage:g}.")
-    if (kept := treeforge.load(path).fit_record_.kept_targets) is None:
+    if (calibration := treeforge.load(path).fit_record_.calibration) is None:
         raise ValueError("--interval needs a regression forest fitted with --set quantiles=True.")
-    return kept
+    return calibration
 
 
 def predict_here(scores: Scores, output: Path) -> Seen:

@@ -122,6 +122,11 @@ def _check(estimator: Any, frame: Any, **counts: Any) -> None:
     estimator.check_parameters()
     if estimator.warm_start:
         raise ValueError("warm_start=True is not available on Dask.")
+    if getattr(estimator, "honest", False):
+        raise ValueError(
+            "honest=True is not available on Dask: its leaves are filled after all trees have "
+            "grown, on one machine. Fit it on frame.compute(), or on a sample."
+        )
     for name, count in counts.items():
         if not isinstance(count, Integral) or int(count) < 1:
             raise ValueError(f"{name} must be a whole number >= 1, not {count!r}.")

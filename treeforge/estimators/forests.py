@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from treeforge.estimators.base import TreeClassifier
 from treeforge.estimators.ensemble import Ensemble
+from treeforge.estimators.honesty import HonestRegressor
 from treeforge.estimators.parameters import FOREST_CLASSIFIER_RULES
 from treeforge.estimators.quantiles import ForestRegressor
 from treeforge.progress import Verbose
@@ -178,7 +179,7 @@ class RandomForestClassifier(Ensemble, TreeClassifier):
         self._store(locals())
 
 
-class RandomForestRegressor(ForestRegressor):
+class RandomForestRegressor(HonestRegressor):
     """A random forest of exact regression trees.
 
     Each tree grows on a bootstrap sample of the rows, and their predictions are averaged. `X` may
@@ -232,7 +233,12 @@ class RandomForestRegressor(ForestRegressor):
         them to the heavier child in prediction. "auto" learns where being missing tells something
         about the target, and is "random" elsewhere.
     quantiles : bool, default=False
-        Whether to keep the training targets, which `predict_quantiles` and `predict_interval` need.
+        Whether to learn the spread of the targets from out-of-bag errors, which `predict_quantiles`
+        and `predict_interval` need.
+    honest : bool, default=False
+        Whether a tree's splits and its leaves' values come from different rows, which `predict`
+        needs for `return_std`. Each tree then draws at most half of the rows, without replacement,
+        whatever `bootstrap` says.
     bootstrap : bool, default=True
         Whether each member draws its rows with replacement. Weights then act as the chances of
         being drawn.
@@ -309,6 +315,7 @@ class RandomForestRegressor(ForestRegressor):
         categorical_features: Any = "from_dtype",
         missing: str = "auto",
         quantiles: bool = False,
+        honest: bool = False,
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: Any = False,
@@ -539,7 +546,8 @@ class ExtraTreesRegressor(ForestRegressor):
         them to the heavier child in prediction. "auto" learns where being missing tells something
         about the target, and is "random" elsewhere.
     quantiles : bool, default=False
-        Whether to keep the training targets, which `predict_quantiles` and `predict_interval` need.
+        Whether to learn the spread of the targets from out-of-bag errors, which `predict_quantiles`
+        and `predict_interval` need.
     bootstrap : bool, default=False
         Whether each member draws its rows with replacement. Weights then act as the chances of
         being drawn.

@@ -108,6 +108,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "warm_start": (FLAG,),
     "max_samples": (NONE, integer(1), RATE),
     "quantiles": (FLAG,),
+    "honest": (FLAG,),
     "voting": (one_of("soft", "hard"),),
 }
 

@@ -8,7 +8,12 @@ from numpy.typing import NDArray
 from treeforge.estimators.base import TreeRegressor
 from treeforge.estimators.ensemble import Ensemble
 from treeforge.explain.checking import warn_if_broken
-from treeforge.learn.quantiles import interval_ends, keep_targets, predict_quantiles
+from treeforge.learn.quantiles import (
+    fit_quantiles,
+    interval_ends,
+    predict_quantiles,
+    unseen_predictions,
+)
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
@@ -16,27 +21,19 @@ from treeforge.model.fitted import Model
 from treeforge.threads import thread_count
 
 
-class ForestRegressor(Ensemble, TreeRegressor):
-    """A forest that averages, and with `quantiles=True` keeps its training targets."""
+class QuantileRegressor(TreeRegressor):
+    """A regressor whose fit, with `quantiles=True`, records what `fit_quantiles` gives."""
 
-    quantiles: bool
+    quantiles: bool = False
 
-    def _recipe(self, training: Training) -> Recipe:
-        recipe = super()._recipe(training)
+    def _check_quantiles(self, training: Training, recipe: Recipe) -> None:
         if self.quantiles and training.y.shape[1] > 1:
             raise ValueError("quantiles=True needs a y with one output.")
         if self.quantiles and recipe.monotonic_cst:
             raise ValueError(
-                "quantiles=True cannot keep monotonic_cst: it bounds the leaves' means, but "
-                "quantiles come from the training targets. Fit one forest for each purpose."
+                "quantiles=True cannot keep monotonic_cst: it binds the predictions, but not the "
+                "spread of the targets around them. Fit one forest for each purpose."
             )
-        return recipe
-
-    def _results(self, model: Model, training: Training, sampling: Sampling) -> dict[str, Any]:
-        results = super()._results(model, training, sampling)
-        if self.quantiles:
-            results["kept_targets"] = keep_targets(model, training, sampling.given_weights)
-        return results
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> NDArray[np.float64]:
         """Quantiles of the target for each row. The forest needs `quantiles=True`.
@@ -55,9 +52,9 @@ class ForestRegressor(Ensemble, TreeRegressor):
         Examples
         --------
         >>> from treeforge import RandomForestRegressor
-        >>> forest = RandomForestRegressor(5, quantiles=True).fit([[0]] * 5, [1, 2, 3, 4, 50])
+        >>> forest = RandomForestRegressor(quantiles=True).fit([[0]] * 300, [1, 2, 9] * 100)
         >>> forest.predict_quantiles([[0]], [0.5, 0.9]).tolist()
-        [[3.0, 50.0]]
+        [[2.0, 9.0]]
         """
         shares = np.asarray(quantiles, np.float64)
         if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
@@ -83,9 +80,9 @@ class ForestRegressor(Ensemble, TreeRegressor):
         Examples
         --------
         >>> from treeforge import RandomForestRegressor
-        >>> forest = RandomForestRegressor(5, quantiles=True).fit([[0]] * 5, [1, 2, 3, 4, 50])
-        >>> forest.predict_interval([[0]], coverage=0.5).tolist()
-        [[2.0, 4.0]]
+        >>> forest = RandomForestRegressor(quantiles=True).fit([[0]] * 300, [1, 2, 9] * 100)
+        >>> forest.predict_interval([[0]], coverage=0.8).tolist()
+        [[1.0, 9.0]]
         """
         if not 0 < coverage <= 1:
             raise ValueError(f"coverage must be above 0 and up to 1, not {coverage!r}.")
@@ -93,8 +90,29 @@ class ForestRegressor(Ensemble, TreeRegressor):
 
     def _quantiles(self, X: Any, shares: NDArray[np.float64]) -> NDArray[np.float64]:
         source, model = self._bind(X), self.model_
-        if (kept := self.fit_record_.kept_targets) is None:
+        if (calibration := self.fit_record_.calibration) is None:
             raise ValueError("Fit the forest with quantiles=True to predict quantiles.")
-        found = predict_quantiles(model, kept, source, shares, thread_count(self.n_jobs))
+        found = predict_quantiles(model, calibration, source, shares, thread_count(self.n_jobs))
         warn_if_broken(model, source)
         return found
+
+
+class ForestRegressor(Ensemble, QuantileRegressor):
+    """A forest that averages, and may calibrate quantiles on its out-of-bag rows."""
+
+    def _recipe(self, training: Training) -> Recipe:
+        self._check_quantiles(training, recipe := super()._recipe(training))
+        return recipe
+
+    def _results(self, model: Model, training: Training, sampling: Sampling) -> dict[str, Any]:
+        results = super()._results(model, training, sampling)
+        if self.quantiles:
+            earlier = self._record if self.warm_start else None
+            knows_draws = not earlier or bool(
+                earlier.draws and earlier.draws.fits(training, sampling)
+            )
+            unseen = unseen_predictions(
+                model, training, self._recipe(training), sampling, knows_draws
+            )
+            results["calibration"] = fit_quantiles(training, unseen, sampling)
+        return results

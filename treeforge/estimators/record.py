@@ -21,7 +21,7 @@ _SAVED_NAMES = {
     "oob_curve": "_oob_curve",
     "oob_rows": "oob_rows_",
     "member_features": "_features",
-    "kept_targets": "_kept_targets",
+    "calibration": "_kept_targets",
     "sampling_rate": "sampling_rate_",
     "importances": "feature_importances_",
     "target_name": "target_name_",
@@ -46,8 +46,8 @@ class FitRecord:
     """How all members drew their rows, if one rule covers them."""
     member_features: list[list[int]] | None = None
     """The columns that each bagged tree drew."""
-    kept_targets: Mapping[str, NDArray[Any]] | None = None
-    """The training targets by leaf, for quantiles."""
+    calibration: Mapping[str, NDArray[Any]] | None = None
+    """What quantiles are read from: `fit_quantiles`' arrays or, from 0.3.0, the targets by leaf."""
     oob_score: float | None = None
     oob_predictions: NDArray[np.float64] | None = None
     oob_curve: NDArray[np.float64] | None = None

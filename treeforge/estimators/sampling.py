@@ -152,7 +152,8 @@ def plan_sampling(
                 "Out of bag estimation only available if bootstrap=True, or if max_samples "
                 "leaves rows out. Change either, or set oob_score=False."
             )
-        groups = None
+        if not getattr(ensemble, "quantiles", False):  # whose folds keep groups together
+            groups = None
     elif weights is not None and not (draws_by_weight and groups is None):
         fields["factors"] = weights
         weights = _as_equal_chances(weights)

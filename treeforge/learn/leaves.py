@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 
 _TASK_CELLS = 1 << 20  # rows × trees, and nodes × columns
 _FEWEST_TASK_TREES = 4  # so that a table's cells are read once for several trees
+_FEWEST_PRIOR_ROWS, _LEAST_RATIO = 20, 0.02
 
 
 def _fill(
@@ -80,38 +81,12 @@ def record_depths(forest: Forest) -> NDArray[np.int32]:
     return depths[forest.arrays["flags"] & RECORDED != 0]
 
 
-def _variance_of_bags(outputs: Floats) -> Floats:
-    """From `outputs[row, bag, tree]`. Bags with a NaN are left out."""
-    from scipy.special import erfcx
-
-    bag_means, bag_size = outputs.mean(axis=2), outputs.shape[2]
-    is_whole = ~np.isnan(bag_means)
-    n_bags = is_whole.sum(axis=1, dtype=np.float64)
-    n_bags[n_bags < 2] = np.nan
-    centre = bag_means.sum(axis=1, where=is_whole) / n_bags
-    between = np.square(bag_means - centre[:, None]).sum(axis=1, where=is_whole) / (n_bags - 1)
-    within = np.square(outputs - bag_means[..., None]).sum(axis=2).sum(axis=1, where=is_whole)
-    noise = within / (n_bags * bag_size * (bag_size - 1))
-    # The difference may be negative. Its posterior mean under a flat prior on [0, inf) is not.
-    estimate, error = between - noise, np.maximum(between, noise) * np.sqrt(2 / n_bags)
-    ratio = estimate / np.where(error > 0, error, 1.0)
-    estimate += error * np.sqrt(2 / np.pi) / erfcx(-ratio / np.sqrt(2))
-    return estimate + between / n_bags
-
-
-def variance_of_mean(
-    model: Model,
-    query: Query,
-    bag_size: int,
-    coefficients: Floats | None = None,
-    n_threads: int = 1,
+def _spread_of_bags(
+    model: Model, query: Query, bag_size: int, coefficients: Floats | None, n_threads: int
 ) -> Floats:
-    """For each row, the variance of the trees' mean of `coefficients[row] · leaf's values`.
+    """By row: the variance between bags, the part that chance within them explains, and the bags.
 
-    This is the bootstrap of little bags (Athey, Tibshirani and Wager, 2019). Each `bag_size` trees
-    drew from one half of the rows, so the variance between bags, less the part that the variance
-    within them explains, is that over training sets. The Monte Carlo error of a finite forest is
-    added. `coefficients` default to 1. A row with fewer than two whole bags gets NaN.
+    Bags with a tree that the query leaves out are not counted.
     """
     forest = model.forest
     if bag_size < 2 or (n_trees := len(forest) // bag_size * bag_size) < 2 * bag_size:
@@ -122,13 +97,69 @@ def variance_of_mean(
     factors = np.broadcast_to(
         1.0 if coefficients is None else coefficients, (query.n_rows, forest.width)
     )
-    variances = np.empty(query.n_rows)
+    found = np.empty((3, query.n_rows))
 
     def work(rows: slice, leaves: NDArray[np.int32], _: object) -> None:
         leaves = np.ascontiguousarray(leaves[:, :n_trees])
         outputs = np.einsum("rtc,rc->rt", table.take(leaves + roots, axis=0), factors[rows])
         outputs[leaves == NO_LEAF] = np.nan
-        variances[rows] = _variance_of_bags(outputs.reshape(len(leaves), -1, bag_size))
+        bags = outputs.reshape(len(leaves), -1, bag_size)
+        is_whole = ~np.isnan(means := bags.mean(axis=2))
+        n_bags = is_whole.sum(axis=1, dtype=np.float64)
+        n_bags[n_bags < 2] = np.nan
+        centre = means.sum(axis=1, where=is_whole) / n_bags
+        between = np.square(means - centre[:, None]).sum(axis=1, where=is_whole) / (n_bags - 1)
+        within = np.square(bags - means[..., None]).sum(axis=2).sum(axis=1, where=is_whole)
+        found[:, rows] = between, within / (n_bags * bag_size * (bag_size - 1)), n_bags
 
     query.run(work, len(forest) * forest.width, n_threads)
-    return variances
+    return found
+
+
+def typical_ratio(
+    model: Model,
+    query: Query,
+    bag_size: int,
+    coefficients: Floats | None = None,
+    n_threads: int = 1,
+) -> float:
+    """The `prior` of `variance_of_mean`, from out-of-bag rows; infinite if they do not tell.
+
+    It is the variance over training sets, in units of that which chance within bags explains.
+    """
+    between, noise, _ = _spread_of_bags(model, query, bag_size, coefficients, n_threads)
+    between, noise = between[noise > 0], noise[noise > 0]
+    if len(noise) < _FEWEST_PRIOR_ROWS:
+        return np.inf
+    return max(float(between.sum() / noise.sum()) - 1, _LEAST_RATIO)
+
+
+def variance_of_mean(
+    model: Model,
+    query: Query,
+    bag_size: int,
+    coefficients: Floats | None = None,
+    n_threads: int = 1,
+    prior: float = np.inf,
+) -> Floats:
+    """For each row, the variance of the trees' mean of `coefficients[row] · leaf's values`.
+
+    This is the bootstrap of little bags (Athey, Tibshirani and Wager, 2019). Each `bag_size` trees
+    drew from one half of the rows, so the variance between bags, less the part that the variance
+    within them explains, is that over training sets. The Monte Carlo error of a finite forest is
+    added. `coefficients` default to 1. A row with fewer than two whole bags gets NaN.
+
+    The difference is noisy, and may be negative, so its posterior mean is taken. The prior is
+    exponential, and its mean is `prior` times the explained part: see `typical_ratio`. A flat one,
+    the default, gives too much.
+    """
+    from scipy.special import erfcx
+
+    between, noise, n_bags = _spread_of_bags(model, query, bag_size, coefficients, n_threads)
+    scale = np.maximum(between, noise) * np.sqrt(2 / n_bags)
+    # The prior's mean is at least half of the difference, which an unusual row may thus keep.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        expected = np.fmax(prior * noise, (between - noise) / 2)
+        centre = (between - noise) / scale - scale / expected
+        estimate = scale * (centre + np.sqrt(2 / np.pi) / erfcx(-centre / np.sqrt(2)))
+    return np.where(scale == 0, 0.0, estimate) + between / n_bags

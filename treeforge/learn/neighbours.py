@@ -27,6 +27,7 @@ Kept = Mapping[str, NDArray[Any]]
 are 1) and optionally `counts[tree, row]`, how often each fills its leaf."""
 
 _TASK_CELLS = 1 << 17, 1 << 21
+_N_RUNS, _RUN_ROWS = 32, 32
 _NO_INTEGERS = np.empty(0, np.int32)
 
 
@@ -60,6 +61,14 @@ class Query(NamedTuple):
         groups = np.arange(sampling.n_rows) if sampling.groups is None else sampling.groups
         groups = groups[chosen].astype(np.int32)
         return cls(len(groups), lambda start, stop: unseen[:, start:stop].T, groups)
+
+    @classmethod
+    def some_out_of_bag(cls, model: Model, source: Source, sampling: Sampling) -> "Query":
+        """`out_of_bag` for at most 1,024 training rows, in short runs that are spread evenly."""
+        step, predictor = max(_RUN_ROWS, -(-source.n_rows // _N_RUNS)), predictor_of(model)
+        runs = [(at, min(at + _RUN_ROWS, source.n_rows)) for at in range(0, source.n_rows, step)]
+        leaves = np.concatenate([predictor.leaves(source.part(*run), 1) for run in runs])
+        return cls.out_of_bag(leaves.T, sampling, np.concatenate([np.arange(*run) for run in runs]))
 
     def run(
         self,

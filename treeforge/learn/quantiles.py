@@ -1,120 +1,264 @@
-"""Quantile regression forests: keep the training targets by leaf, and read quantiles from them."""
+"""Quantiles of the target, calibrated on predictions for rows that the trees did not see.
 
+A small forest, grown on the errors of those predictions, gives each row five rough quantiles: its
+*knots*. A target's *position* counts the knots below it, and the part of the way to the next. The
+quantile at a share lies at the position that this share of the out-of-bag targets did not pass.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.blocks import ColumnSource, SparseSource
+from treeforge.data.schema import Column, Schema
 from treeforge.data.source import Source
-from treeforge.kernels.analysis.neighbours import Members
-from treeforge.kernels.analysis.quantiles import (
-    LeafTargets,
-    RankMixture,
-    find_quantiles,
-    index_targets,
-)
-from treeforge.learn.neighbours import Kept, Query, members_of, new_mixture
-from treeforge.learn.sampling import Sampling
+from treeforge.kernels.trees import RECORDED
+from treeforge.learn.growing import grow_forest
+from treeforge.learn.leaf_quantiles import leaf_quantiles
+from treeforge.learn.out_of_bag import add_up_trees
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.sampling import MEMBER, Sampling, derive_seed
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
-from treeforge.predict.predictor import predictor_of
+from treeforge.model.forest import ARRAY_GROUPS, Forest
+from treeforge.model.nodes import with_values
+from treeforge.model.validation import validate
+from treeforge.predict.predictor import Predictor, predictor_of
 
-_FEW_TREES = 8
+Floats = NDArray[np.float64]
+Calibration = Mapping[str, NDArray[Any]]
+"""What `fit_quantiles` gives: arrays, which a model file can hold."""
 
-
-def _rows_by_target(training: Training, weights: NDArray[np.float64] | None) -> NDArray[np.intp]:
-    order = np.argsort(training.y[:, 0], kind="stable")
-    return order if weights is None else order[weights[order] > 0]
-
-
-def keep_targets(
-    model: Model, training: Training, weights: NDArray[np.float64] | None
-) -> dict[str, NDArray[Any]]:
-    """The targets in rising order, with their rows' weights and their leaves in each tree."""
-    order = _rows_by_target(training, weights)
-    leaves = predictor_of(model).leaves(training.source, training.n_threads).T
-    return {
-        "targets": training.y[order, 0],
-        "weights": np.empty(0) if weights is None else weights[order],
-        "leaves": leaves.take(order, axis=1),
-    }
+_KNOTS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_N_TREES, _LEAF_ROWS, _MOST_DRAWS = 32, 15, 20_000
+_N_FOLDS, _FOLD_TREES = 5, 25
+_MOST_POSITIONS = 2_000
+_LEAST_TAIL = 0.05  # of the mean distance between the outer knots
+_ROUNDING = 1e-12  # of the largest target: what a mean of equal values may be off by
 
 
-def _leaf_targets(model: Model, kept: Kept) -> LeafTargets:
-    """What `keep_targets` gave, by leaf. It may come from a file, so it is checked."""
-    members, targets = members_of(model.forest, kept), np.array(kept["targets"], np.float64)
-    if targets.shape != kept["leaves"].shape[1:] or not members.weights.all():
-        raise ValueError("The targets kept for quantiles do not belong to this model's trees.")
-    # The grid takes no more memory than the members do, so only large leaves get one.
-    size, n_nodes = len(members.rows), model.forest.node_count
-    grid_bits = max(1, size // n_nodes).bit_length() - 1
-    known = LeafTargets(
-        members=members,
-        targets=targets,
-        running=np.empty(size if len(members.weights) or len(members.counts) else 0),
-        step_bits=targets.size.bit_length() - grid_bits,
-        grid_bits=grid_bits,
-        n_below=np.zeros(n_nodes + 1 << grid_bits if grid_bits else 0, np.int32),
-    )
-    index_targets(known)
-    return known
-
-
-def _similar_rows_together(members: Members, leaves: NDArray[np.int32]) -> NDArray[np.intp]:
-    """Order rows by their leaves' medians in a few trees. Shared leaves then stay in the cache."""
-    nodes = leaves[:, :_FEW_TREES] + members.node_start[:-1][:_FEW_TREES]
-    middles = (members.start[nodes] + members.start[nodes + 1]) // 2
-    return members.rows.take(middles, mode="clip").sum(axis=1).argsort()
-
-
-def _quantiles(
-    model: Model, kept: Kept, query: Query, shares: NDArray[Any], n_threads: int
-) -> NDArray[np.float64]:
-    """A column for each of `shares`; NaN for a row without neighbours."""
-    if "leaf_targets" not in model.derived:
-        model.derived["leaf_targets"] = _leaf_targets(model, kept)
-    known, n_trees = model.derived["leaf_targets"], len(model.forest)
-    order, n_ranks = np.argsort(shares), len(known.targets)
-    found, rising = np.empty((query.n_rows, len(shares))), shares[order]
-    sizes = {"rank_bits": n_ranks // 64 + 1, "word_bits": n_ranks // 4096 + 1}
-
-    def work(rows: slice, leaves: NDArray[np.int32], left_out: NDArray[np.int32]) -> None:
-        mixture = new_mixture(RankMixture, n_trees, n_ranks, query.groups)
-        mixture.allocate(sizes | {"middle": n_trees, "sizes": n_trees}, zeroed=True)
-        alike = _similar_rows_together(known.members, leaves)
-        leaves, own = np.ascontiguousarray(leaves[alike]), np.full_like(found[rows], np.nan)
-        find_quantiles(known, mixture, leaves, left_out[alike], rising, own)
-        found[rows.start + alike] = own
-
-    query.run(work, n_trees, n_threads)
-    return found[:, np.argsort(order)]
-
-
-def interval_ends(coverage: float) -> NDArray[np.float64]:
+def interval_ends(coverage: float) -> Floats:
     """The shares whose quantiles bound a central interval."""
     return np.array([(1 - coverage) / 2, (1 + coverage) / 2])
 
 
-def predict_quantiles(
-    model: Model, kept: Kept, source: Source, shares: NDArray[Any], n_threads: int
-) -> NDArray[np.float64]:
-    """A column for each of `shares`. `kept` is what `keep_targets` gave for this model."""
-    found = _quantiles(model, kept, Query.of(model, source), shares, n_threads)
-    # A leaf grown from rows with missing values may hold none once all go one way.
-    if (is_alone := np.isnan(found).any(axis=1)).any():
-        found[is_alone] = predictor_of(model).answers(source, n_threads)[is_alone]
-    return found
+def _units(sampling: Sampling, is_usable: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's group, or its own number, and those of these that have a usable row."""
+    units = np.arange(sampling.n_rows) if sampling.groups is None else sampling.groups
+    if len(usable := np.unique(units[is_usable])) < 2:
+        kind = "rows" if sampling.groups is None else "groups"
+        raise ValueError(
+            f"quantiles=True needs at least 2 {kind} that have weight, to judge its intervals on "
+            f"{kind} that the trees did not see, but n_samples={len(usable)}."
+        )
+    return units, usable
 
 
-def out_of_bag_quantiles(
-    model: Model, kept: Kept, training: Training, sampling: Sampling, shares: NDArray[Any]
-) -> NDArray[np.float64]:
-    """Each training row's quantiles, by the trees that did not draw it and without its group.
+def unseen_predictions(
+    model: Model, training: Training, recipe: Recipe, sampling: Sampling, knows_draws: bool = True
+) -> Floats:
+    """Each row's prediction by trees that saw neither it nor its group; NaN if there are none.
 
-    NaN for a row that weighs nothing or was never out of bag.
+    These are out of bag if most rows have been. Otherwise like trees are cross-validated.
     """
-    rows = _rows_by_target(training, sampling.given_weights)
-    query = Query.out_of_bag(kept["leaves"], sampling, rows)
-    found = np.full((sampling.n_rows, len(shares)), np.nan)
-    found[rows] = _quantiles(model, kept, query, shares, training.n_threads)
+    given, n_rows = sampling.given_weights, sampling.n_rows
+    weights = np.ones(n_rows) if given is None else given
+    if knows_draws and sampling.n_draws is not None:
+        *_, bag = add_up_trees(model, training, sampling)
+        if np.mean(bag.votes[weights > 0] > 0) > 0.5:
+            return bag.answers()[:, 0]
+    units, usable = _units(sampling, weights > 0)
+    folds, found = np.full(units.max() + 1, -1), np.full(n_rows, np.nan)
+    folds[usable] = np.random.default_rng(sampling.seed).permutation(len(usable)) % _N_FOLDS
+    n_draws = sampling.n_draws if sampling.repeats_rows and sampling.groups is None else None
+    for fold in range(folds.max() + 1):
+        is_held_out = folds[units] == fold
+        others = Sampling(sampling.seed, n_rows, n_draws, weights * ~is_held_out)
+        forest = grow_forest(training, recipe, others, range(min(len(model.forest), _FOLD_TREES)))
+        predictor = Predictor(forest, finish=model.finish)
+        found[is_held_out] = predictor.answers(training.source, training.n_threads)[is_held_out, 0]
     return found
+
+
+def _wider_schema(schema: Schema) -> Schema:
+    return Schema((*schema.columns, Column("prediction", "number")), named=False)
+
+
+def _wider_source(source: Source, predictions: Floats) -> Source:
+    block = source.block(0, source.n_rows)
+    if source.is_sparse:
+        from scipy.sparse import csr_array, hstack
+
+        return SparseSource(hstack([block, csr_array(predictions[:, None])], "csr"))
+    columns = block if isinstance(block, list) else list(block.T)
+    return ColumnSource(source.n_rows, [*columns, predictions], {})
+
+
+def _grow_on_errors(table: Training, weights: Floats, fit: Sampling) -> tuple[Forest, Sampling]:
+    """Trees that part rows by how far their targets lie above, and below, their predictions."""
+    n_usable, n_units = np.count_nonzero(weights), len(_units(fit, weights > 0)[1])
+    sampling = Sampling(
+        derive_seed(fit.seed, 0, MEMBER),
+        fit.n_rows,
+        max(1, min(n_units // 2, n_units * _MOST_DRAWS // n_usable)),
+        None if weights.all() else (weights > 0).astype(np.float64),
+        repeats_rows=False,
+        factors=weights,
+        groups=fit.groups,
+        sets_aside=False,
+    )
+    recipe = Recipe(
+        "squared_error",
+        missing="learn",  # so that each row that shaped a leaf is routed to it
+        min_samples_leaf=min(_LEAF_ROWS, max(n_usable // 8, 5)),
+        max_features=max(1, table.source.n_columns // 3),
+        in_ensemble=True,
+    )
+    return grow_forest(table, recipe, sampling, range(_N_TREES)), sampling
+
+
+def _knots_by_node(leaves: NDArray[Any], values: Floats, weights: Floats, n_nodes: int) -> Floats:
+    order = np.lexsort((values, leaves))
+    running = np.append(0.0, weights[order].cumsum())
+    starts = leaves[order].searchsorted(np.arange(n_nodes + 1))[:, None]
+    first, stop = starts[:-1], starts[1:]
+    places = running.searchsorted(running[first] + (running[stop] - running[first]) * _KNOTS) - 1
+    return values[order][np.clip(places, first, stop - 1)]
+
+
+def _fill_with_knots(
+    forest: Forest, table: Training, sampling: Sampling, values: Floats, weights: Floats
+) -> tuple[Forest, Floats]:
+    """The trees with the knots of `values` in their leaves, and each row's out-of-bag knots."""
+    leaves = Predictor(forest).leaves(table.source, table.n_threads).T
+    totals, votes, by_tree = np.zeros((len(values), len(_KNOTS))), np.zeros((len(values), 1)), []
+    for tree, (ends, n_nodes) in enumerate(
+        zip(leaves, np.diff(forest.arrays["node_start"]), strict=True)
+    ):
+        is_drawn = sampling.counts(tree) > 0
+        rows = np.flatnonzero(is_drawn & (weights > 0))
+        by_tree.append(_knots_by_node(ends[rows], values[rows], weights[rows], n_nodes))
+        totals += by_tree[-1][ends] * ~is_drawn[:, None]
+        votes += ~is_drawn[:, None]
+    knots = np.concatenate(by_tree)[forest.arrays["flags"] & RECORDED != 0]
+    filled = with_values(replace(forest, n_classes=(1,) * len(_KNOTS)), knots)
+    return filled, totals / np.where(votes, votes, np.nan)
+
+
+def _with_tails(knots: Floats, least_tail: Any) -> Floats:
+    """One more knot at each end, which sets the scale of the positions beyond the others."""
+    low, middle, high = knots[:, 0], knots[:, len(_KNOTS) // 2], knots[:, -1]
+    return np.c_[low - (middle - low) - least_tail, knots, high + (high - middle) + least_tail]
+
+
+def _positions(knots: Floats, y: Floats, tolerance: float, seed: int) -> Floats:
+    """Where each target lies among its knots. One that equals several lies anywhere among them."""
+    n_below = np.count_nonzero(knots < y[:, None] - tolerance, axis=1)
+    n_equal = np.count_nonzero(knots <= y[:, None] + tolerance, axis=1) - n_below
+    step = np.clip(n_below - 1, 0, knots.shape[1] - 2)
+    low, high = knots[np.arange(len(y)), step], knots[np.arange(len(y)), step + 1]
+    between = step + (y - low) / np.where(high > low, high - low, np.inf)
+    among = n_below + (n_equal - 1) * np.random.default_rng(seed).random(len(y))
+    return np.where(n_equal > 0, among, between)
+
+
+def _read_off(knots: Floats, calibration: Calibration, shares: Floats) -> Floats:
+    """The quantiles at `shares`, from knots with their tails."""
+    places = calibration["shares"].searchsorted(shares)
+    positions = calibration["positions"].take(places - (shares < 0.5) * (places > 0), mode="clip")
+    step = np.clip(positions, 0, knots.shape[1] - 2).astype(np.intp)
+    found = knots[:, step] + (positions - step) * (knots[:, step + 1] - knots[:, step])
+    if len(atoms := calibration["atoms"]):
+        nearest = atoms[((atoms[:-1] + atoms[1:]) / 2).searchsorted(found)]
+        found = np.where(np.abs(nearest - found) <= calibration["reach"], nearest, found)
+    return np.clip(found, *calibration["bounds"])
+
+
+def _support(y: Floats, tolerance: float, is_forecast: bool) -> dict[str, NDArray[Any]]:
+    """The `bounds` of quantiles, and the common targets, or `atoms`, that draw them in `reach`."""
+    values, counts = np.unique(y, return_counts=True)
+    is_discrete = 20 * len(values) <= len(y) and not is_forecast
+    open_ended = [0.0 if values[0] >= 0 else -np.inf, np.inf]
+    return {
+        "bounds": np.array(open_ended) if is_forecast else values[[0, -1]],
+        "atoms": values if is_discrete else values[counts > max(1, len(y) // 100)],
+        "reach": np.array([np.inf if is_discrete else tolerance]),
+    }
+
+
+def _distribution(positions: Floats, weights: Floats) -> dict[str, NDArray[Any]]:
+    """Rising positions, and the chance that a new row, of average weight, does not pass each."""
+    order = np.argsort(positions, kind="stable")
+    shares = (running := weights[order].cumsum()) / (running[-1] + weights.mean())
+    n_kept = min(len(order), _MOST_POSITIONS)
+    kept = np.arange(n_kept) * (len(order) - 1) // max(n_kept - 1, 1)
+    return {"positions": positions[order[kept]], "shares": shares[kept]}
+
+
+def fit_quantiles(
+    training: Training, predictions: Floats, sampling: Sampling, is_forecast: bool = False
+) -> dict[str, NDArray[Any]]:
+    """What `predict_quantiles` needs, from `predictions` by trees that did not see their rows.
+
+    Rows whose prediction is NaN are left out. `sampling` gives the seed, the groups and the
+    `sample_weight`. In a forecast, quantiles may leave the range of the training targets.
+    """
+    y, given = training.y[:, 0], sampling.sample_weight
+    weights = np.ones(len(y)) if given is None else given / given.max()
+    tolerance = _ROUNDING * np.abs(y[weights > 0]).max()
+    support = _support(y[weights > 0], tolerance, is_forecast)
+    # One row must not decide what all others are promised.
+    weights = np.minimum(weights, 10 * np.quantile(weights[weights > 0], 0.99, method="lower"))
+    weights = weights / weights.max() * ~np.isnan(predictions)
+    predictions = np.nan_to_num(predictions)
+    errors = np.where(weights > 0, y - predictions, 0.0)
+    sizes = np.sqrt(np.maximum(np.c_[errors, -errors], 0))
+    schema, source = _wider_schema(training.schema), _wider_source(training.source, predictions)
+    table = Training(schema, source, sizes, None, training.n_threads)
+    forest, draws = _grow_on_errors(table, weights, sampling)
+
+    def calibrate(follows: bool) -> tuple[float, dict[str, NDArray[Any]]]:
+        filled, knots = _fill_with_knots(forest, table, draws, errors if follows else y, weights)
+        rows = np.flatnonzero((weights > 0) & ~np.isnan(knots[:, 0]))
+        knots = knots[rows] + follows * predictions[rows, None]
+        least_tail = _LEAST_TAIL * np.mean(knots[:, -1] - knots[:, 0]) or np.abs(errors).mean()
+        knots = _with_tails(knots, least_tail)
+        found = support | _distribution(
+            _positions(knots, y[rows], tolerance, draws.seed), weights[rows]
+        )
+        misses = y[rows, None] - _read_off(knots, found, _KNOTS)
+        pinball = np.maximum(_KNOTS * misses, (_KNOTS - 1) * misses) * weights[rows, None]
+        found |= {"least_tail": np.array([least_tail]), "follows": np.array([follows])}
+        return pinball.sum(), found | filled.arrays
+
+    # Knots of the errors follow the prediction closely. Those of the targets keep their ties.
+    return min(map(calibrate, (True, False)), key=lambda tried: tried[0])[1]
+
+
+def _knot_model(model: Model, calibration: Calibration) -> Model:
+    """The trees that give the knots. They may come from a file, so they are checked."""
+    if "knot_model" not in model.derived:
+        types = dict.fromkeys(ARRAY_GROUPS, np.int64)
+        types |= {name: kind for group in ARRAY_GROUPS.values() for name, kind in group.items()}
+        arrays = {name: np.array(calibration[name], kind) for name, kind in types.items()}
+        forest = Forest(arrays, model.forest.n_features + 1, (1,) * len(_KNOTS), "squared_error")
+        validate(own := Model(_wider_schema(model.schema), forest, None))
+        model.derived["knot_model"] = own
+    return model.derived["knot_model"]
+
+
+def predict_quantiles(
+    model: Model, calibration: Calibration, source: Source, shares: Floats, n_threads: int
+) -> Floats:
+    """A column for each of `shares`. `calibration` is what `fit_quantiles` gave for this model."""
+    if "leaves" in calibration:
+        return leaf_quantiles(model, calibration, source, shares, n_threads)
+    source = source.encoded()
+    predictions = predictor_of(model).answers(source, n_threads)
+    wider = _wider_source(source, predictions[:, 0])
+    knots = predictor_of(_knot_model(model, calibration)).answers(wider, n_threads)
+    knots += calibration["follows"] * predictions
+    return _read_off(_with_tails(knots, calibration["least_tail"]), calibration, shares)
