@@ -66,6 +66,21 @@ def encode_numbers(y: Any, n_rows: int | None = None) -> np.ndarray:
     return values
 
 
+def encode_treatment(treatment: Any, n_rows: int) -> np.ndarray:
+    """A fresh float64 array of each row's dose; True and False are 1 and 0."""
+    if treatment is None or isinstance(treatment, str):
+        raise ValueError("Pass each row's treatment, as in fit(X, y, treatment=table['treated']).")
+    column = as_column(treatment, "treatment")
+    if (shape := getattr(column, "shape", None)) is None:
+        shape = (len(column),)
+    if shape != (n_rows,):
+        raise ValueError(f"treatment has the shape {shape}, but X has {n_rows} rows.")
+    advice = " Say which rows were treated, as in treatment=(arm == 'new')."
+    doses = np.array(_numbers(column, "treatment", advice), dtype=np.float64)
+    _require_finite(doses, "treatment")
+    return doses
+
+
 def encode_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """A fresh float64 array of one weight for each row, or None if none were given."""
     if sample_weight is None:
