@@ -169,6 +169,8 @@ def test_the_default_sample_leaves_room_for_the_forest():
         (treeforge.TunedForestClassifier(), {}, "not TunedForestClassifier"),
         (RandomForestClassifier(decision_threshold=0.1), {}, "two classes"),
         (DecisionTreeClassifier(), {}, "not DecisionTreeClassifier"),
+        (treeforge.BaggingClassifier(), {}, "not BaggingClassifier"),
+        (RandomForestRegressor(honest=True), {}, "honest=True is not available"),
     ],
 )
 def test_a_refused_fit_leaves_the_estimator_unfitted(client, table, forest, options, message):
