@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from treeforge.estimators.importing import from_sklearn
     from treeforge.estimators.imputer import ForestImputer
     from treeforge.estimators.persistence import load
+    from treeforge.estimators.survival import RandomSurvivalForest
     from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
     from treeforge.estimators.tuned import TunedForestClassifier, TunedForestRegressor
     from treeforge.predict.scorer import Scorer
@@ -39,6 +40,7 @@ _HOMES = {
     "ID3Classifier": "estimators.classic",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "RandomSurvivalForest": "estimators.survival",
     "Scorer": "predict.scorer",
     "TunedForestClassifier": "estimators.tuned",
     "TunedForestRegressor": "estimators.tuned",
@@ -59,6 +61,7 @@ __all__ = [
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "Scorer",
     "TunedForestClassifier",
     "TunedForestRegressor",

@@ -1,5 +1,6 @@
 """Check and encode the targets and the sample weights of a fit."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
@@ -15,6 +16,8 @@ MAX_RARE_CLASSES = 1_000
 """The most that it may have in a fit with under two rows for each class."""
 
 _NATIVE_DTYPES = {bool: "?", int: "i8", float: "f8", datetime: "M8[us]", timedelta: "m8[us]"}
+_TIME_NAME = re.compile("time|duration|tenure|^(t|days|weeks|months|years)$", re.IGNORECASE)
+_EVENT_NAME = re.compile("e|event|status|death|dead|died|observed|cens|censor(ed)?", re.IGNORECASE)
 
 
 def encode_classes(y: Any, n_rows: int | None = None) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -108,14 +111,29 @@ def encode_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def _refuse_survival(names: Any, outputs: list[Any], is_structured: bool) -> None:
+    """A frame of two columns may well hold two targets, so only their names can tell."""
+    for time, event in ((0, 1), (1, 0)) if len(names) == 2 else ():
+        is_named = _TIME_NAME.search(str(names[time])) and _EVENT_NAME.fullmatch(str(names[event]))
+        if (is_structured or is_named) and set(np.asarray(outputs[event]).tolist()) <= {0, 1}:
+            raise ValueError(
+                f"y holds the times {names[time]!r} and the events {names[event]!r}, where labels "
+                "or numbers are expected. To model censored times, fit RandomSurvivalForest. If "
+                "these are two separate targets, pass them as a plain array."
+            )
+
+
 def _outputs(y: Any, n_rows: int | None) -> list[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if type(y) is not np.ndarray and is_frame(y):
         table = open_table(y)
         outputs = [table.column(position) for position in range(table.shape[1])]
+        _refuse_survival(table.names, outputs, False)
     else:
         y = as_column(y, "y")
+        if isinstance(y, np.ndarray) and y.ndim == 1 and (names := y.dtype.names):
+            _refuse_survival(names, [y[name] for name in names], True)
         n_dimensions = getattr(y, "ndim", 1)
         if n_dimensions not in (1, 2):
             raise ValueError(f"y should be a 1d array, or 2d for several outputs; got {y.shape}.")

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from treeforge.explain.grids import Floats
 from treeforge.learn.metrics import Metric
+from treeforge.learn.survival import concordance
 from treeforge.model.fitted import Model
 
 _MOST_BATCHES = 10
@@ -96,6 +97,21 @@ class ByInfluence:
         by_unit = np.bincount(self._units, (influences - self._plain).mean(axis=0))
         error = np.hypot.reduce(by_unit) * np.sqrt(self.n_parts / max(1, self.n_parts - 1))
         return values - self.baseline if self._is_regression else self.baseline - values, error
+
+
+class ByConcordance(ByInfluence):
+    """For a survival forest, whose `y` holds time and event."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.measure, self._is_regression = "fall in concordance", False
+        if np.isnan(self.baseline):
+            raise ValueError(
+                "The rows that the trees left out have no event that another outlasts."
+            )
+
+    def _evaluate(self, means: Floats) -> tuple[float, Floats]:
+        return concordance(self._y, means[:, 0], self._shares)
 
 
 def _batches(model: Model, y: NDArray[Any], units: NDArray[Any], random: Any) -> list[NDArray[Any]]:

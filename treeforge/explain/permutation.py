@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from treeforge.data.schema import Schema
 from treeforge.explain.arguments import column_position, require_count, threads_for
-from treeforge.explain.judging import ByInfluence, Judge, Scored, margin
+from treeforge.explain.judging import ByConcordance, ByInfluence, Judge, Scored, margin
 from treeforge.explain.shuffling import Shuffler
 from treeforge.model.fitted import model_of
 from treeforge.progress import Progress, Verbose
@@ -66,7 +66,8 @@ def oob_permutation_importance(
     scoring : str or callable, optional
         A scikit-learn scorer's name, a scorer or a metric function, judged as for `oob_score`.
         By default, the area under the ROC curve (of more than two classes, the mean of each
-        against the rest) or the mean squared error. Rows count by the fit's `sample_weight`.
+        against the rest) or the mean squared error; of a survival forest, always the concordance.
+        Rows count by the fit's `sample_weight`.
     column_groups : dict, optional
         From a name to columns that are shuffled together, and reported under that name. The other
         columns are shuffled one by one.
@@ -119,7 +120,10 @@ def oob_permutation_importance(
         raise TypeError(
             f"A {type(model).__name__} has no out-of-bag rows; pass a forest or bagged trees."
         )
-    if not (is_classifier(model) or is_regressor(model)):
+    is_survival = hasattr(model, "predict_survival_function")
+    if is_survival and scoring is not None:
+        raise ValueError("A survival forest is judged by its concordance: leave scoring out.")
+    if not (is_classifier(model) or is_regressor(model) or is_survival):
         raise TypeError(
             f"A {type(model).__name__} does not predict y itself, so its errors cannot be "
             "measured here. Use its feature_importances_, or partial dependence."
@@ -139,7 +143,7 @@ def oob_permutation_importance(
     judged = fitted, training.y[rows], shuffler.plain(), np.unique(units, return_inverse=True)[1]
     weights = None if sampling.sample_weight is None else sampling.sample_weight[rows]
     if scoring is None:
-        judge: Judge = ByInfluence(*judged, weights)
+        judge: Judge = (ByConcordance if is_survival else ByInfluence)(*judged, weights)
     else:
         judge = Scored(*judged, weights, scoring, random)
     importances, errors = np.zeros((len(names), n_repeats)), np.zeros(len(names))
