@@ -7,6 +7,8 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 endif
 PYTEST := -m pytest -q -n auto --dist loadfile
+# These take long and test only the text of SQL, so one stage is enough.
+WITHOUT_WAREHOUSES := --ignore tests/export/test_spark.py --ignore tests/export/test_warehouses.py
 
 .PHONY: demo test test-bounds lint docs bench bench-quick
 
@@ -19,7 +21,7 @@ test: $(VENV)/has-test
 # Kernels check no index unless asked to.
 test-bounds: $(VENV)/has-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python $(PYTEST) -m "not processes" \
-		--ignore tests/distributed
+		--ignore tests/distributed $(WITHOUT_WAREHOUSES)
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .

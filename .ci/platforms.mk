@@ -6,7 +6,7 @@ NEWEST_PYTHON := 3.14
 OLDER_NUMBAS := 0.62 0.63 0.64 0.65 0.66 0.67
 # These test treeforge's own arithmetic, for which the cross-check stands in.
 LIBRARY_TESTS := --ignore tests/bench --ignore tests/learn --ignore tests/test_stress.py \
-	--ignore tests/estimators/test_classic.py --ignore tests/tuning/test_search.py
+	--ignore tests/estimators/test_classic.py --ignore tests/tuning/test_search.py $(WITHOUT_WAREHOUSES)
 WINDOWS_TESTS := tests/test_platforms.py tests/data/test_files.py tests/model/test_file.py \
 	tests/model/test_frozen.py tests/cli --ignore tests/cli/test_cluster.py
 WINE := .ci/wine $(OTHER)/windows

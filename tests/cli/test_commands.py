@@ -159,6 +159,9 @@ def test_show_and_export(run, people):
     )
     exact = treeforge.export.to_sql(model, exact_text=True)
     assert run("export m.tforge -f sql --exact-text").strip() == exact.strip()
+    for dialect in ("spark", "snowflake", "bigquery"):
+        printed = run(f"export m.tforge -f sql --dialect {dialect}")
+        assert printed.strip() == treeforge.export.to_sql(model, dialect)
     assert run("export m.tforge -f dot --tree 0").startswith("digraph")
     expression = run("export m.tforge -f sql --dialect sqlite --result probability --label no")
     database = sqlite3.connect(":memory:")

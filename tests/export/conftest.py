@@ -82,6 +82,9 @@ class Database:
         rows = self.connection.execute(f"SELECT {expression} FROM t ORDER BY row_id").fetchall()
         return [value for (value,) in rows]
 
+    def select_each(self, expressions):
+        return list(map(self.select, expressions))
+
 
 @pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
 def database(request):

@@ -5,7 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.export.models import CASES, case, chain_model, leaves, means, number_chain, predictions
+from tests.export.models import (
+    CASES,
+    HOSTILE,
+    case,
+    chain_model,
+    leaves,
+    means,
+    number_chain,
+    predictions,
+)
 from tests.random_trees import as_frame, random_model, random_rows
 from treeforge.data.schema import Column
 from treeforge.export import sql, sql_writer, to_sql
@@ -16,20 +25,38 @@ from treeforge.model.forest import join
 @pytest.mark.parametrize("name", CASES)
 def test_equals_the_model_on_every_row(database, name):
     model, frame = case(name)
+    if name == "hostile" and database.dialect == "bigquery":
+        pytest.skip("BigQuery has no such column names")
     database.load(frame)
     if name == "float32" and database.dialect == "postgresql":  # a `real` 0.1 is fetched as 0.1
         frame = pd.DataFrame({"v": database.select("v")}, dtype=float)
 
-    def run(**options):
-        return database.select(to_sql(model, database.dialect, duration_unit="us", **options))
-
-    for output, expected in enumerate(predictions(model, frame)):
-        assert run(output=output) == expected
-    for tree, expected in enumerate(leaves(model, frame).T[:3]):
-        assert run(result="leaf", tree=tree) == expected.tolist()
+    checks = [({"output": k}, found) for k, found in enumerate(predictions(model, frame))]
+    for tree, found in enumerate(leaves(model, frame).T[:3].tolist()):
+        checks.append(({"result": "leaf", "tree": tree}, found))
     if model.classes is not None:
         last = {"output": model.n_outputs - 1, "label": model.classes[-1][-1]}
-        assert run(result="probability", **last) == means(model, frame)[:, -1].tolist()
+        checks.append(({"result": "probability", **last}, means(model, frame)[:, -1].tolist()))
+    options, expected = zip(*checks, strict=True)
+    expressions = [to_sql(model, database.dialect, duration_unit="us", **own) for own in options]
+    assert database.select_each(expressions) == list(expected)
+
+
+TEXTS = (
+    *HOSTILE,
+    *("\\'", "\\n", "\\u0041", "100\\%", "a\\_b", "''", "`x`", "a\r\tb", "a\u2028b", "😀", "/* ?"),
+    *("${env:HOME}", "${spark.app.name}", "$$", "{0} {{ x }}", ":name @name", "WHEN "),
+)
+
+
+@pytest.mark.parametrize("exact_text", [False, True])
+def test_categories_and_labels_stay_text(database, exact_text):
+    splits = [(0, [code], False) for code in range(len(TEXTS))]
+    column = Column("it's a:b #1 年齡", "category", TEXTS)
+    model = chain_model([column], splits, classes=(*TEXTS, "other"))
+    database.load(pd.DataFrame({column.name: [*TEXTS, "unseen"]}))
+    expression = to_sql(model, database.dialect, exact_text=exact_text)
+    assert database.select(expression) == [*TEXTS, "other"]
 
 
 @pytest.mark.parametrize("max_nesting", [1, 2])
@@ -49,9 +76,12 @@ def test_the_tied_case_has_ties():
 
 def test_nan_is_missing(database):
     model = number_chain([0.0, 1.0, 2.0, 3.0, 4.0])
-    database.load(pd.DataFrame({"x": [9.0]}))
-    nan = "9e999 - 9e999" if database.dialect == "sqlite" else "'NaN'"
-    database.connection.execute(f"UPDATE t SET x = {nan}")
+    if database.dialect == "spark":  # which has no UPDATE
+        database.connection.sql("SELECT 0 row_id, double('NaN') x").createOrReplaceTempView("t")
+    else:
+        database.load(pd.DataFrame({"x": [9.0]}))
+        nan = "9e999 - 9e999" if database.dialect == "sqlite" else "'NaN'"
+        database.connection.execute(f"UPDATE t SET x = {nan}")
     assert database.select(to_sql(model, database.dialect, result="leaf")) == [7]
 
 
@@ -106,6 +136,18 @@ def test_columns_can_be_renamed_and_an_absent_one_is_an_error(database):
         (random_model(0, n_classes=None), {"result": "probability"}, "regressor"),
         (case("two outputs")[0], {}, "output must be"),
         (case("duration")[0], {"dialect": "sqlite"}, "'v'.*duration_unit"),
+        (case("duration")[0], {"dialect": "snowflake"}, "'v'.*duration_unit"),
+        (case("duration")[0], {"dialect": "bigquery"}, "'v'.*duration_unit"),
+        (random_model(0), {"dialect": "spark", "columns": {"x": "${env:HOME}"}}, "'x'.*variable"),
+        (random_model(0), {"dialect": "spark", "columns": {"x": "É", "y": "é"}}, "cannot tell"),
+        (random_model(0), {"dialect": "snowflake", "columns": {"x": "a" * 256}}, "'x'.*255"),
+        (random_model(0), {"dialect": "bigquery", "columns": {"x": "a" * 301}}, "'x'.*300"),
+        *[
+            (random_model(0), {"dialect": "bigquery", "columns": {"x": name}}, "'x'.*none of")
+            for name in ("a.b", "a`b", "a\\", "age (years)")
+        ],
+        (number_chain([0.5], classes=("é" * 500_000, "a")), {"dialect": "bigquery"}, "length"),
+        (number_chain([0.5], classes=("\0", "a")), {"dialect": "spark"}, "NUL"),
         (number_chain([0.5], classes=(1, "a")), {}, "mixed types"),
         (chain_model([Column("c", "category", (1, "a"))], [(0, [0], 0)]), {}, "'c'.*one SQL type"),
         (chain_model([Column("c", "category", ((1,), (2,)))], [(0, [0], 0)]), {}, "'c'.*tuple"),

@@ -37,8 +37,8 @@ def to_sql(
     ----------
     model : estimator
         A fitted tree, forest or bagged trees, other than C4.5.
-    dialect : {"duckdb", "sqlite", "postgresql"}, default "duckdb"
-        The database.
+    dialect : {"duckdb", "sqlite", "postgresql", "spark", "snowflake", "bigquery"}
+        The database; by default DuckDB.
     result : {"prediction", "probability", "leaf"}, default "prediction"
         What `predict`, `predict_proba` or `apply` gives.
     label : optional
@@ -50,7 +50,7 @@ def to_sql(
     columns : mapping, optional
         The table's names for the model's columns, where they differ.
     duration_unit : {"s", "ms", "us", "ns"}, optional
-        What a duration counts in SQLite, which has no type for it.
+        What a duration counts in SQLite, Snowflake or BigQuery, where it must be a number.
     exact_text : bool, default False
         Match text categories by their exact spelling alone. By default, as in `predict`, text
         that is no category is matched again without regard to case, padding and typography.
@@ -92,7 +92,10 @@ def to_sql(
     cells = Cells(
         model.schema, target, features[features >= 0].tolist(), columns or {}, not exact_text
     )
-    return cells.around(_result(Writer(target, cells), views, result, label, output))
+    writer = Writer(target, cells)
+    expression = cells.around(_result(writer, views, result, label, output))
+    writer.check_size(len(expression.encode(errors="replace")))
+    return expression
 
 
 def _all_trees(model: Model, dialect: type[Dialect]) -> list[TreeView]:
@@ -116,6 +119,7 @@ def _result(
 ) -> str:
     model = views[0].model
     if result == "leaf":
+        writer.dialect.results = [0]
         return writer.cases(views[0], np.arange(views[0].tree.node_count), str)
     if output is None and model.n_outputs == 1:
         output = 0
@@ -136,6 +140,7 @@ def _result(
         return writer.answer(views, [first + _position(label, classes)], itemgetter(0))
     if len(set(map(family, classes))) > 1:
         raise ValueError("The classes are of mixed types, and an SQL expression has one type.")
+    writer.dialect.results = classes
     labels = [writer.dialect.literal(value) for value in classes]
     if len(views) == 1 or len(labels) == 1:
         return writer.cases(views[0], views[0].winners[output], labels.__getitem__)
@@ -143,8 +148,8 @@ def _result(
         columns = range(first, first + len(labels))
         return writer.answer(views, columns, partial(writer.winner, labels=labels))
     positive, threshold = model.shown_class, writer.number(model.decision_threshold)
-    test = f"{writer.answer(views, [positive], itemgetter(0))}\n>= {threshold}"
-    return f"CASE WHEN {test} THEN {labels[positive]} ELSE {labels[1 - positive]} END"
+    choice = f"THEN {labels[positive]} ELSE {labels[1 - positive]} END"
+    return writer.answer(views, [positive], lambda p: f"CASE WHEN {p[0]}\n>= {threshold} {choice}")
 
 
 def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:

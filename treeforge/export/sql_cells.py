@@ -52,7 +52,7 @@ class Cells:
     def of(self, feature: int) -> str:
         """The value that tests compare: NULL if it is missing."""
         if self._shared:
-            return self._dialect.shared_cell(self._aliases[feature])
+            return self._dialect.shared_cell(self._aliases[feature], self.sorts[feature])
         return self._readings[feature]
 
     def around(self, expression: str) -> str:
@@ -66,6 +66,8 @@ class Cells:
         return self._dialect.with_cells(expression, cells)
 
     def _alias(self, feature: int) -> str:
+        if not self._dialect.has_readable_aliases:
+            return f"c{feature}"
         stem = self._names[feature].encode()[:_ALIAS_BYTES].decode(errors="ignore")
         alias = f"{stem}_{feature}"
         while self._dialect.folded(alias) in self._readers:

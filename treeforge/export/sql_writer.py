@@ -56,9 +56,9 @@ class Writer:
         """The label of the first largest mean."""
         if len(means) == 2:
             return f"CASE WHEN {means[0]}\n>= {means[1]}\nTHEN {labels[0]} ELSE {labels[1]} END"
-        self._count(sum(map(len, means)), sum(mean.count("WHEN ") for mean in means))
-        whens = (f"WHEN {m} THEN {label}" for m, label in zip(means[:-1], labels, strict=False))
-        return "\n".join([f"CASE {self.dialect.largest(means)}", *whens, f"ELSE {labels[-1]} END"])
+        text, once = self.dialect.winner(means, labels), "".join(means)
+        self._count(len(text) - len(once), text.count("WHEN ") - once.count("WHEN "))
+        return text
 
     def cases(self, view: TreeView, values: NDArray[Any], spell: Callable[[Any], str]) -> str:
         """The entry of `values` for the node where a row ends.
@@ -114,7 +114,17 @@ class Writer:
                 f"{self.dialect.name} needs gigabytes to plan and run it. Fit fewer or shallower "
                 "trees, or use to_onnx."
             )
-        if self.size > MAX_CHARACTERS:
+        self.check_size(self.size)
+
+    def check_size(self, size: int) -> None:
+        """Refuse an expression of at least `size` bytes, if that is too many."""
+        if size > self.dialect.max_bytes:
+            raise ValueError(
+                f"{self.dialect.name} limits the length of a query, and the SQL would pass the "
+                f"{self.dialect.max_bytes:,} bytes that fit. Fit fewer or shallower trees, or use "
+                "to_onnx."
+            )
+        if size > MAX_CHARACTERS:
             raise ValueError(
                 f"The SQL would pass the limit of {MAX_CHARACTERS:,} characters. Fit fewer or "
                 "shallower trees, or use to_onnx."

@@ -1,20 +1,36 @@
 """What the databases share."""
 
 import math
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from treeforge.data.scalars import family, match_key
+from treeforge.data.scalars import EPOCH, family, match_key
 
 _FEW_NODES = 200
 _MAX_ARGUMENTS = 100  # of one function call
+_MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
+DURATION_UNITS = (*_MICROSECONDS, "ns")
+
+
+def without_nul(text: str) -> str:
+    """`text`, if SQL can hold it."""
+    if "\0" in text:
+        raise ValueError(f"SQL cannot hold the NUL character in {text!r}.")
+    return text
 
 
 def quoted(text: str, mark: str) -> str:
     """`text` between two marks, as a name or a string."""
-    if "\0" in text:
-        raise ValueError(f"SQL cannot hold the NUL character in {text!r}.")
-    return mark + text.replace(mark, mark * 2) + mark
+    return mark + without_nul(text).replace(mark, mark * 2) + mark
+
+
+def instant(microseconds: int) -> datetime:
+    """The time so long after the start of 1970."""
+    try:
+        return EPOCH + timedelta(microseconds=microseconds)
+    except OverflowError:
+        raise ValueError("A split lies outside the years 1 to 9999.") from None
 
 
 def named(cells: dict[str, str]) -> str:
@@ -23,23 +39,27 @@ def named(cells: dict[str, str]) -> str:
 
 
 class Dialect:
-    """What DuckDB and PostgreSQL share."""
+    """How one database spells things. The defaults are close to PostgreSQL."""
 
     name: str
     double: str
-    greatest = "GREATEST"
+    greatest, trim = "GREATEST", "trim"
     max_nesting = 40
     max_trees = 900
     """A sum is as deep as it is long, and regrouping it would change how ties round."""
     max_columns = 900
     """Of one stage in `with_stages`, whose columns may be summed."""
     max_tests = math.inf
+    max_bytes = math.inf
     barrier = "OFFSET 0"
     """Ends a subquery, so that the planner does not copy its columns into each of their uses."""
     folds_any_letter = True
+    has_readable_aliases = True
 
     def __init__(self, n_nodes: int, duration_unit: str | None) -> None:
         self.is_large, self.duration_unit = n_nodes > _FEW_NODES, duration_unit
+        self.results: list[Any] = [0.0]
+        """Values of the type that the whole expression has."""
 
     def identifier(self, name: str) -> str:
         """A column's name."""
@@ -59,7 +79,7 @@ class Dialect:
 
     def typed(self, type_name: str, text: str) -> str:
         """A literal of a type that is written as a string."""
-        return f"{type_name} '{text}'"
+        return f"{type_name} '{text}'".lstrip()
 
     def number(self, value: float) -> str:
         """An expression for exactly this float64."""
@@ -77,6 +97,11 @@ class Dialect:
             terms = [f"{self.greatest}({', '.join(g)})" if len(g) > 1 else g[0] for g in groups]
         return terms[0]
 
+    def winner(self, means: list[str], labels: list[str]) -> str:
+        """The label of the first largest mean."""
+        whens = (f"WHEN {m} THEN {label}" for m, label in zip(means[:-1], labels, strict=False))
+        return "\n".join([f"CASE {self.largest(means)}", *whens, f"ELSE {labels[-1]} END"])
+
     def cell(self, column: str, sort: str, time_only: bool) -> str:
         """A column's value, ready to compare. NaN becomes NULL; an enum becomes plain text."""
         if sort == "number":
@@ -84,6 +109,16 @@ class Dialect:
         if sort == "text":
             return f'({column}::text COLLATE "C")'
         return f"{column}::integer" if sort == "boolean" else column
+
+    def counted(self, column: str) -> str:
+        """The microseconds of a duration that is stored as a number."""
+        if self.duration_unit is None:
+            raise ValueError(
+                f"{self.name} must hold a duration as a number. Say what it counts, with "
+                f"duration_unit set to one of {DURATION_UNITS}."
+            )
+        scale = _MICROSECONDS.get(self.duration_unit)
+        return f"({column} * {scale})" if scale else f"({column} / 1000.0)"
 
     def characters(self, chars: str) -> str:
         """A string of characters that may be invisible, written in visible ones."""
@@ -94,13 +129,13 @@ class Dialect:
         ordered = sorted(table, key=lambda char: not table[char])  # the dropped ones come last
         before, after = "".join(ordered), "".join(map(table.__getitem__, ordered))
         replaced = f"translate({cell}, {self.characters(before)}, {self.text(after)})"
-        return f"trim({replaced}, {self.characters(spaces)})"
+        return f"{self.trim}({replaced}, {self.characters(spaces)})"
 
     def look_up(self, key: str, values: dict[str, str]) -> str:
         """The entry of `values` for `key`, or NULL."""
         return f"CASE {key} {' '.join(f'WHEN {k} THEN {v}' for k, v in values.items())} END"
 
-    def shared_cell(self, alias: str) -> str:
+    def shared_cell(self, alias: str, sort: str) -> str:
         """How an expression in `with_cells` refers to a cell."""
         return alias
 

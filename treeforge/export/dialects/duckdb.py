@@ -2,17 +2,12 @@
 
 import math
 
-from treeforge.export.dialects.base import Dialect
+from treeforge.export.dialects.records import RecordDialect
 
 _ENDLESS = 2**63 - 1
 
 
-def _struct(values: dict[str, str]) -> str:
-    fields = ",\n  ".join(f"{name} := {value}" for name, value in values.items())
-    return f"struct_pack(\n  {fields})"
-
-
-class DuckDB(Dialect):
+class DuckDB(RecordDialect):
     """Reads `0.1` as a decimal, but `0.1e0` as a double."""
 
     name, double = "DuckDB", "DOUBLE"
@@ -47,18 +42,10 @@ class DuckDB(Dialect):
         # A CASE would compute the key again for each entry.
         return f"[{', '.join(values.values())}][list_position([{', '.join(values)}], {key})]"
 
-    def shared_cell(self, alias: str) -> str:
-        return f"_cells.{alias}"
+    def record(self, values: dict[str, str]) -> str:
+        fields = ",\n  ".join(f"{name} := {value}" for name, value in values.items())
+        return f"struct_pack(\n  {fields})"
 
-    def with_cells(self, expression: str, cells: dict[str, str]) -> str:
+    def let(self, variable: str, value: str, expression: str) -> str:
         # A subquery would become a join, which loses the order of the rows.
-        return f"[{expression}\nFOR _cells IN [{_struct(cells)}]][1]"
-
-    def staged(self, name: str) -> str:
-        return f"_stage.{name}"
-
-    def with_stages(self, expression: str, stages: list[dict[str, str]]) -> str:
-        rows = f"[{_struct(stages[0])}]"
-        for stage in stages[1:]:
-            rows = f"[{_struct(stage)}\nFOR _stage IN {rows}]"
-        return f"[{expression}\nFOR _stage IN {rows}][1]"
+        return f"[{expression}\nFOR {variable} IN [{value}]][1]"

@@ -1,9 +1,6 @@
 """SQL for PostgreSQL."""
 
-from datetime import timedelta
-
-from treeforge.data.scalars import EPOCH
-from treeforge.export.dialects.base import Dialect, named
+from treeforge.export.dialects.base import Dialect, instant, named
 
 # An estimated million rows, and in fact none. See PostgreSQL.with_cells.
 _NO_ROWS = "generate_series(1, (SELECT 0)) AS a, generate_series(1, (SELECT 0)) AS b"
@@ -44,8 +41,5 @@ class PostgreSQL(Dialect):
     def time(self, microseconds: int, sort: str) -> str:
         if sort == "duration":
             return f"INTERVAL '{microseconds} microseconds'"
-        try:
-            instant = EPOCH + timedelta(microseconds=microseconds)
-        except OverflowError:
-            raise ValueError("A split lies outside the years 1 to 9999.") from None
-        return f"TIMESTAMP '{instant}'" if sort == "datetime" else f"TIMESTAMPTZ '{instant}+00'"
+        moment = instant(microseconds)
+        return f"TIMESTAMP '{moment}'" if sort == "datetime" else f"TIMESTAMPTZ '{moment}+00'"

@@ -5,9 +5,6 @@ from decimal import Decimal
 
 from treeforge.export.dialects.base import Dialect, quoted
 
-_MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
-DURATION_UNITS = (*_MICROSECONDS, "ns")
-
 
 class SQLite(Dialect):
     """Has no types for times, and before version 3.46 a parser stack of 100 entries."""
@@ -73,13 +70,7 @@ class SQLite(Dialect):
         if time_only:
             column, sort = f"('1970-01-01 ' || {column})", "datetime"
         if sort == "duration":
-            if self.duration_unit is None:
-                raise ValueError(
-                    "SQLite has no type for durations. Say what its numbers count, with "
-                    f"duration_unit set to one of {DURATION_UNITS}."
-                )
-            scale = _MICROSECONDS.get(self.duration_unit)
-            return f"({column} * {scale})" if scale else f"({column} / 1000.0)"
+            return self.counted(column)
         if sort in ("datetime", "zoned datetime"):
             # Its date functions round to milliseconds, so the fraction is read apart.
             tail = f"substr({column}, 20)"
