@@ -53,6 +53,14 @@ def test_intervals_cover_what_they_promise(model, n_columns):
         assert is_covered(model, X, y, coverage).mean() == pytest.approx(coverage, abs=margin)
 
 
+def test_intervals_hold_where_many_rows_are_equal():
+    X, _, rng = table(2)
+    X = np.round(X * 3)
+    y = X[:, 0] + rng.normal(size=len(X))
+    model = fitted(X, y, RandomForestRegressor(500))
+    assert is_covered(model, X, y).mean() == pytest.approx(0.9, abs=0.025)
+
+
 def test_quantiles_follow_a_skewed_spread_that_a_category_sets():
     X, _, rng = table()
     frame = pd.DataFrame(X).assign(kind=rng.choice(["calm", "wild", None], len(X)))

@@ -7,6 +7,7 @@ quantile at a share lies at the position that this share of the out-of-bag targe
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,9 @@ Calibration = Mapping[str, NDArray[Any]]
 """What `fit_quantiles` gives: arrays, which a model file can hold."""
 
 _KNOTS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
-_N_TREES, _LEAF_ROWS, _MOST_DRAWS = 32, 15, 20_000
+_N_TREES, _MOST_DRAWS = 32, 20_000
 _N_FOLDS, _FOLD_TREES = 5, 25
+_N_SCALES = 8
 _MOST_POSITIONS = 2_000
 _LEAST_TAIL = 0.05  # of the mean distance between the outer knots
 _ROUNDING = 1e-12  # of the largest target: what a mean of equal values may be off by
@@ -97,10 +99,23 @@ def _wider_source(source: Source, predictions: Floats) -> Source:
     return ColumnSource(source.n_rows, [*columns, predictions], {})
 
 
-def _grow_on_errors(table: Training, weights: Floats, fit: Sampling) -> tuple[Forest, Sampling]:
-    """Trees that part rows by how far their targets lie above, and below, their predictions."""
+def _blurred(predictions: Floats, errors: Floats, rows: NDArray[np.intp], seed: int) -> Floats:
+    """The predictions of `rows`, with a little noise on the scale of like rows' errors.
+
+    Among equal rows, a higher target has a lower out-of-bag prediction. Trees would learn that.
+    """
+    scales = np.zeros(len(predictions))
+    order = rows[np.argsort(predictions[rows], kind="stable")]
+    for alike in np.array_split(order, min(_N_SCALES, len(order))):
+        scales[alike] = np.median(np.abs(errors[alike]))
+    noise = np.random.default_rng([seed, 1]).random(len(predictions)) - 0.5
+    return predictions + scales * noise
+
+
+def _draws_for_errors(fit: Sampling, weights: Floats) -> Sampling:
+    """Each tree draws half of the rows or groups that have weight, up to a limit."""
     n_usable, n_units = np.count_nonzero(weights), len(_units(fit, weights > 0)[1])
-    sampling = Sampling(
+    return Sampling(
         derive_seed(fit.seed, 0, MEMBER),
         fit.n_rows,
         max(1, min(n_units // 2, n_units * _MOST_DRAWS // n_usable)),
@@ -110,14 +125,18 @@ def _grow_on_errors(table: Training, weights: Floats, fit: Sampling) -> tuple[Fo
         groups=fit.groups,
         sets_aside=False,
     )
+
+
+def _grow_on_errors(table: Training, draws: Sampling, n_usable: int) -> Forest:
+    """Trees that part rows by how far their targets lie above, and below, their predictions."""
     recipe = Recipe(
         "squared_error",
         missing="learn",  # so that each row that shaped a leaf is routed to it
-        min_samples_leaf=min(_LEAF_ROWS, max(n_usable // 8, 5)),
+        min_samples_leaf=min(max(isqrt(n_usable) // 3, 5), 15),
         max_features=max(1, table.source.n_columns // 3),
         in_ensemble=True,
     )
-    return grow_forest(table, recipe, sampling, range(_N_TREES)), sampling
+    return grow_forest(table, recipe, draws, range(_N_TREES))
 
 
 def _knots_by_node(leaves: NDArray[Any], values: Floats, weights: Floats, n_nodes: int) -> Floats:
@@ -155,13 +174,13 @@ def _with_tails(knots: Floats, least_tail: Any) -> Floats:
 
 
 def _positions(knots: Floats, y: Floats, tolerance: float, seed: int) -> Floats:
-    """Where each target lies among its knots. One that equals several lies anywhere among them."""
+    """Where each target lies among its knots. One that equals some lies anywhere around them."""
     n_below = np.count_nonzero(knots < y[:, None] - tolerance, axis=1)
     n_equal = np.count_nonzero(knots <= y[:, None] + tolerance, axis=1) - n_below
     step = np.clip(n_below - 1, 0, knots.shape[1] - 2)
     low, high = knots[np.arange(len(y)), step], knots[np.arange(len(y)), step + 1]
     between = step + (y - low) / np.where(high > low, high - low, np.inf)
-    among = n_below + (n_equal - 1) * np.random.default_rng(seed).random(len(y))
+    among = n_below - 0.5 + n_equal * np.random.default_rng(seed).random(len(y))
     return np.where(n_equal > 0, among, between)
 
 
@@ -213,12 +232,13 @@ def fit_quantiles(
     # One row must not decide what all others are promised.
     weights = np.minimum(weights, 10 * np.quantile(weights[weights > 0], 0.99, method="lower"))
     weights = weights / weights.max() * ~np.isnan(predictions)
-    predictions = np.nan_to_num(predictions)
+    predictions, draws = np.nan_to_num(predictions), _draws_for_errors(sampling, weights)
     errors = np.where(weights > 0, y - predictions, 0.0)
     sizes = np.sqrt(np.maximum(np.c_[errors, -errors], 0))
-    schema, source = _wider_schema(training.schema), _wider_source(training.source, predictions)
+    blurred = _blurred(predictions, errors, np.flatnonzero(weights), sampling.seed)
+    schema, source = _wider_schema(training.schema), _wider_source(training.source, blurred)
     table = Training(schema, source, sizes, None, training.n_threads)
-    forest, draws = _grow_on_errors(table, weights, sampling)
+    forest = _grow_on_errors(table, draws, np.count_nonzero(weights))
 
     def calibrate(follows: bool) -> tuple[float, dict[str, NDArray[Any]]]:
         filled, knots = _fill_with_knots(forest, table, draws, errors if follows else y, weights)
