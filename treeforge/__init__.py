@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from treeforge import information as information
     from treeforge import plot as plot
     from treeforge.estimators.bagging import BaggingClassifier, BaggingRegressor
+    from treeforge.estimators.causal import CausalForest
     from treeforge.estimators.classic import C45Classifier, ID3Classifier
     from treeforge.estimators.forests import (
         ExtraTreesClassifier,
@@ -32,6 +33,7 @@ _HOMES = {
     "BaggingClassifier": "estimators.bagging",
     "BaggingRegressor": "estimators.bagging",
     "C45Classifier": "estimators.classic",
+    "CausalForest": "estimators.causal",
     "DecisionTreeClassifier": "estimators.trees",
     "DecisionTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
@@ -53,6 +55,7 @@ __all__ = [
     "BaggingClassifier",
     "BaggingRegressor",
     "C45Classifier",
+    "CausalForest",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",

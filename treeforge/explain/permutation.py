@@ -67,7 +67,8 @@ def oob_permutation_importance(
         A scikit-learn scorer's name, a scorer or a metric function, judged as for `oob_score`.
         By default, the area under the ROC curve (of more than two classes, the mean of each
         against the rest) or the mean squared error; of a survival forest, always the concordance.
-        Rows count by the fit's `sample_weight`.
+        Of a causal forest, always the effect's mean squared error. Rows count by the fit's
+        `sample_weight`.
     column_groups : dict, optional
         From a name to columns that are shuffled together, and reported under that name. The other
         columns are shuffled one by one.
@@ -123,7 +124,10 @@ def oob_permutation_importance(
     is_survival = hasattr(model, "predict_survival_function")
     if is_survival and scoring is not None:
         raise ValueError("A survival forest is judged by its concordance: leave scoring out.")
-    if not (is_classifier(model) or is_regressor(model) or is_survival):
+    is_causal = hasattr(model, "average_effect")  # its `drawn_rows` have targets for the effect
+    if is_causal and scoring is not None:
+        raise ValueError("A causal forest is judged by its squared error: leave scoring out.")
+    if not (is_classifier(model) or is_regressor(model) or is_survival or is_causal):
         raise TypeError(
             f"A {type(model).__name__} does not predict y itself, so its errors cannot be "
             "measured here. Use its feature_importances_, or partial dependence."
