@@ -169,9 +169,7 @@ def _grf(split: Split) -> dict[str, float]:
 SIDES: dict[str, Callable[[Split], dict[str, float]]] = {
     "treeforge": _ours,
     "scikit-survival": partial(_scikit_survival, min_samples_leaf=LEAF_ROWS),
-    "treeforge-halves": partial(
-        _ours, bootstrap=False, max_samples=0.5, min_samples_leaf=LEAF_ROWS
-    ),
+    "treeforge-halves": partial(_ours, bootstrap=False, max_samples=0.5),
     "grf": _grf,
 }
 

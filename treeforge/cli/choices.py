@@ -34,6 +34,18 @@ class Wish:
     task: TaskName | None
     parameters: dict[str, Any]
     wants_score: bool
+    event: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.event is None and self.task is TaskName.SURVIVAL:
+            raise ValueError("--task survival needs --event, the column that is 1 for an event.")
+        is_survival = self.task in (None, TaskName.SURVIVAL)
+        if self.event is not None and not (
+            is_survival and self.algorithm is Algorithm.RANDOM_FOREST
+        ):
+            raise ValueError(
+                "--event fits a random survival forest: leave out --algorithm and --task."
+            )
 
 
 def parameters(named: dict[str, Any], settings: list[str]) -> dict[str, Any]:
@@ -57,6 +69,8 @@ def parameters(named: dict[str, Any], settings: list[str]) -> dict[str, Any]:
 
 def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[TaskName, str]:
     """The task, and the reason for it. `values` is an Arrow array of the target's values."""
+    if wish.event is not None:
+        return TaskName.SURVIVAL, f"its events are in {wish.event!r}"
     kind = values.type
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     if wish.task is TaskName.REGRESSION and not (is_number or pa.types.is_boolean(kind)):
@@ -83,7 +97,7 @@ def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[TaskNa
 def make_estimator(wish: Wish, task: TaskName, jobs: int | None) -> Any:
     """The unfitted estimator. It scores itself out of bag if a score is wanted and it can."""
     role = "Classifier" if task is TaskName.CLASSIFICATION else "Regressor"
-    name = _FAMILIES[wish.algorithm] + role
+    name = "RandomSurvivalForest" if task is TaskName.SURVIVAL else _FAMILIES[wish.algorithm] + role
     if name not in treeforge.__all__:
         raise ValueError(f"{wish.algorithm} only classifies. For regression, use --algorithm cart.")
     estimator, chosen = getattr(treeforge, name)(), dict(wish.parameters)
@@ -103,5 +117,6 @@ def _set(estimator: Any, chosen: dict[str, Any], wish: Wish) -> Any:
     for name in sorted(set(chosen).difference(known)):
         close = get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(known)}."
-        raise ValueError(f"{wish.algorithm} has no parameter {name}. {hint}")
+        kind = wish.algorithm if wish.event is None else "A survival forest"
+        raise ValueError(f"{kind} has no parameter {name}. {hint}")
     return estimator.set_params(**chosen)

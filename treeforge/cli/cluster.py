@@ -65,8 +65,9 @@ def fit_on_cluster(request: fitting.FitRequest, address: str) -> fitting.Fitted:
     target, wish = request.target, request.wish
     if wish.algorithm not in (Algorithm.RANDOM_FOREST, Algorithm.EXTRA_TREES):
         raise ValueError(f"--scheduler fits random-forest and extra-trees, not {wish.algorithm}.")
-    if request.groups is not None:
-        raise ValueError("--groups is not available with --scheduler.")
+    for option, column in ("--groups", request.groups), ("--event", wish.event):
+        if column is not None:
+            raise ValueError(f"{option} is not available with --scheduler.")
     data = slice_training(request.data, target, request.options)
     slices, names, n_rows, notes = data.slices, data.names, data.n_rows, data.notes
     meta = dd.utils.clear_known_categories(_read(slices[0]._replace(row_groups=[]), names))

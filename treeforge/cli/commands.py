@@ -37,6 +37,7 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     algorithm: Annotated[Algorithm, Option("--algorithm", "-a")] = Algorithm.RANDOM_FOREST,
     task: Annotated[TaskName | None, Option(help="Default: chosen from the target.")] = None,
+    event: shared.Event = None,
     trees: Annotated[int | None, Option(min=1, metavar="N", help="The number of trees.")] = None,
     max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The greatest depth.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
@@ -75,7 +76,7 @@ def fit(
     named: dict[str, Any] = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
     named |= {"decision_threshold": threshold, "scoring": scoring, "max_nodes": max_nodes}
     named |= {"missing": missing, "pos_label": pos_label}
-    wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score)
+    wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score, event)
     fitter = partial(fitting.fit_here, jobs=jobs)
     if scheduler:
         from treeforge.cli.cluster import fit_on_cluster
@@ -140,6 +141,7 @@ def evaluate(
         str | None,
         Option("--target", "-t", metavar="COLUMN", help="The true values. Default: as in fit."),
     ] = None,
+    event: shared.Event = None,
     as_json: shared.AsJson = False,
     threshold: shared.Threshold = None,
     pos_label: shared.PosLabel = None,
@@ -152,7 +154,7 @@ def evaluate(
 
     table = reading.TableFile(data, options, allow_broken)
     saved = reading.open_model(model, threshold, pos_label)
-    evaluating.evaluate(saved, table, target, as_json, jobs)
+    evaluating.evaluate(saved, table, target, event, as_json, jobs)
 
 
 @app.command()

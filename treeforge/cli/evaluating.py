@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from treeforge.cli import report
@@ -13,7 +14,9 @@ from treeforge.data.encoding import encode_cells
 from treeforge.data.scalars import plain
 from treeforge.data.schema import Column
 from treeforge.data.spelling import fold
+from treeforge.data.survival import encode_survival
 from treeforge.learn.metrics import ClassTotals, ErrorTotals
+from treeforge.learn.survival import concordance
 from treeforge.model.file import Saved
 from treeforge.predict.predictor import predictor_of
 
@@ -28,6 +31,7 @@ _TITLES = {
     "auc": "AUC",
     "log_loss": "Log-loss",
     "brier": "Brier score",
+    "concordance": "Concordance",
     "r2": "R2",
     "mse": "Mean squared error",
     "rmse": "Root mean squared error",
@@ -37,9 +41,14 @@ _STRAY_MARKS = " .,;:'\""
 
 
 def evaluate(
-    saved: Saved, table: TableFile, name: str | None, as_json: bool, jobs: int | None
+    saved: Saved, table: TableFile, name: Any, event: str | None, as_json: bool, jobs: int | None
 ) -> None:
     """Print how well the model predicts the column `name`."""
+    if "is_event_time_" in saved.state:
+        _evaluate_survival(saved, table, [name, event], as_json, jobs)
+        return
+    if event is not None:
+        raise ValueError("--event is for a survival forest, and this model is none.")
     model, name = saved.model, name or saved.target_name
     if model.n_outputs > 1:
         raise ValueError(f"This model predicts {model.n_outputs} targets; evaluate measures one.")
@@ -88,6 +97,34 @@ def evaluate(
         figures["decision_threshold"] = model.decision_threshold
         figures["pos_label"] = str(target.categories[model.shown_class])
     print(json.dumps(figures) if as_json else _as_text(figures))
+
+
+def _evaluate_survival(
+    saved: Saved, table: TableFile, names: list[str | None], as_json: bool, jobs: int | None
+) -> None:
+    """Print the concordance with the columns of time and event. It holds three numbers a row."""
+    model, recorded = saved.model, saved.target_name or (None, None)
+    time, event = (given or own for given, own in zip(names, recorded, strict=True))
+    if time is None or event is None:
+        raise ValueError("This model does not record its columns. Pass --target and --event.")
+    risks, truth = [], {}
+    for name, kind in (time, "number"), (event, "boolean"):
+        cells = []
+        with Reader(model, table, target=Column(name, kind)) as reader:
+            for batch, source in reader:
+                cells.append(encode_cells(Column(name, "number"), cells_of(batch.target)))
+                if kind == "number":
+                    risks.append(predictor_of(model).answers(source, jobs).ravel())
+        truth[name] = np.concatenate(cells)
+    is_known = ~np.isnan(truth[time] + truth[event])
+    if not is_known.any():
+        raise ValueError(f"{table.path} has no row with values in {time!r} and {event!r}.")
+    reader.seen.refuse_broken(model, table)
+    y = encode_survival(pa.table(truth).filter(is_known), is_ordered=True)
+    figures = {"rows": len(y), "skipped_rows": reader.seen.n_skipped}
+    figures["unlabelled_rows"] = len(is_known) - len(y)
+    found = figures | _defined({"concordance": concordance(y, np.concatenate(risks)[is_known])[0]})
+    print(json.dumps(found) if as_json else _as_text(found))
 
 
 def _defined(figures: dict[str, float]) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
@@ -17,8 +18,10 @@ from treeforge.data.atomic import write_atomically
 from treeforge.data.files import ReadOptions, read_training, refuse_overwrite
 from treeforge.data.schema import Conventions
 from treeforge.data.source import bind
+from treeforge.data.survival import encode_survival
 from treeforge.data.targets import encode_classes, encode_numbers, find_labels
 from treeforge.estimators.persistence import prepare_to_ship
+from treeforge.estimators.survival import RandomSurvivalForest
 from treeforge.learn.metrics import Metric
 from treeforge.model.fitted import Model
 from treeforge.predict.predictor import predictor_of
@@ -40,11 +43,12 @@ class FitRequest:
 
     def note_unlabelled(self, count: int, n_rows: int) -> list[str]:
         """The note on `count` rows without a target, unless they are an error."""
+        name = repr(self.target) + (f" or {self.wish.event!r}" if self.wish.event else "")
         if count == n_rows:
-            raise ValueError(f"The target {self.target!r} has no value in any row.")
+            raise ValueError(f"The target {name} has no value in any row.")
         if count and not self.skips_unlabelled:
             raise ValueError(
-                f"The target {self.target!r} is missing in {count:,} of {n_rows:,} rows. Fill "
+                f"The target {name} is missing in {count:,} of {n_rows:,} rows. Fill "
                 "them, or leave them out with --skip-unlabelled."
             )
         return [f"Left out {count:,} row(s) with no target."] if count else []
@@ -67,7 +71,8 @@ def fit(request: FitRequest, output: Path, fitter: Callable[[FitRequest], Fitted
     fitted = fitter(request)
     estimator, notes = fitted.estimator, fitted.notes
     schema = estimator.model_.schema.with_conventions(fitted.conventions, fitted.markers)
-    prepare_to_ship(estimator, request.target, schema)
+    event = request.wish.event
+    prepare_to_ship(estimator, request.target if event is None else [request.target, event], schema)
     estimator.save(output)
     notes += report.near_duplicates(estimator.model_, request.target)
     notes += report.choices(estimator) + report.out_of_bag(estimator)
@@ -94,9 +99,17 @@ def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
     data = read_training(request.data, request.target, _with_groups(request))
     features, target, notes = data.features, data.target, data.notes
     is_missing = pc.is_null(target, nan_is_null=True)
+    if (event := request.wish.event) is not None:
+        if event not in features.column_names or event == request.groups:
+            raise ValueError(f"--event needs a column of its own in {request.data}, not {event!r}.")
+        is_missing = pc.or_(is_missing, pc.is_null(features[event], nan_is_null=True))
     if unlabelled := request.note_unlabelled(pc.sum(is_missing).as_py(), len(target)):
         is_labelled = pc.invert(is_missing)
         features, target = features.filter(is_labelled), target.filter(is_labelled)
+    if event is not None:
+        y = encode_survival(pa.table({request.target: target, event: features[event]}), None, True)
+        target = pa.table({"time": y[:, 0], "event": y[:, 1] > 0})
+        features = features.drop_columns([event])
     groups = None
     if request.groups is not None:
         groups = _group_numbers(request.groups, features[request.groups])
@@ -165,6 +178,9 @@ def _held_out_score(
     is_held = (np.random.default_rng(0).permutation(n_units) < _HELD_OUT_SHARE * n_units)[units]
     rest = None if groups is None else groups[~is_held]
     twin = _fit(_twin_of(estimator), features.filter(~is_held), target.filter(~is_held), rest)
+    if isinstance(twin, RandomSurvivalForest):
+        score = twin.score(features.filter(is_held), target.filter(is_held))
+        return f"Held-out concordance: {score:.4f}, on {is_held.sum():,} rows"
     model, source = twin.model_, bind(twin.model_.schema, features.filter(is_held))
     truth = _truth(model, target.filter(is_held))
     metric = Metric(None, model.classes, model.positive_class)

@@ -24,10 +24,11 @@ class Algorithm(StrEnum):
 
 
 class TaskName(StrEnum):
-    """What a model predicts: labels or quantities."""
+    """What a model predicts: labels, quantities, or times until an event."""
 
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
+    SURVIVAL = "survival"
 
 
 class Format(StrEnum):
@@ -55,6 +56,10 @@ TreeNumber = Annotated[int | None, Option(min=0, metavar="N", help="One tree of 
 Depth = Annotated[int | None, Option(min=0, metavar="N", help="The depth to show.")]
 Drop = Annotated[list[str] | None, columns("A column that is no feature.")]
 Ignore = Annotated[list[str] | None, columns("A column to ignore, if columns match by position.")]
+Event = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="For survival: 1 if the event happened at the target's time."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 AllowBroken = Annotated[
     bool, Option("--allow-broken", help="Go on even if a column that matters is broken.")

@@ -111,6 +111,8 @@ def out_of_bag(estimator: Any) -> list[str]:
         return []
     parameters = estimator.get_params(deep=False)
     metric = parameters.get("scoring", parameters.get("oob_score"))
+    if hasattr(estimator, "predict_survival_function"):
+        return [f"Out-of-bag concordance: {value:.4f}"]
     if metric is True or metric is None:
         return [f"Out-of-bag {score(estimator.model_.classes is not None, value)}"]
     if not isinstance(metric, str):

@@ -117,8 +117,8 @@ def _refuse_survival(names: Any, outputs: list[Any], is_structured: bool) -> Non
         is_named = _TIME_NAME.search(str(names[time])) and _EVENT_NAME.fullmatch(str(names[event]))
         if (is_structured or is_named) and set(np.asarray(outputs[event]).tolist()) <= {0, 1}:
             raise ValueError(
-                f"y holds the times {names[time]!r} and the events {names[event]!r}, where labels "
-                "or numbers are expected. To model censored times, fit RandomSurvivalForest. If "
+                f"y holds the times {names[time]!r} and the events {names[event]!r}, but this "
+                "takes labels or numbers. RandomSurvivalForest fits and scores censored times. If "
                 "these are two separate targets, pass them as a plain array."
             )
 

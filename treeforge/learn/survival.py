@@ -160,7 +160,7 @@ def concordance(y: Floats, risks: Floats, weights: Floats | None = None) -> tupl
     Of the pairs in which one row is known to have had its event first, it is the share in which
     that row has the higher risk. Equal risks count half, and a pair weighs its rows' product.
     """
-    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+    weights = np.ones(len(y)) if weights is None else weights / (weights.max() or 1)
     events = weights * y[:, 1]
     keys = 2 * np.unique(y[:, 0], return_inverse=True)[1] + (y[:, 1] == 0)
 

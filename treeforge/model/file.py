@@ -101,10 +101,15 @@ class Saved(NamedTuple):
     estimator: Any
 
     @property
+    def state(self) -> dict[str, Any]:
+        """The estimator's fitted state, but for the model."""
+        state = self.estimator.get("state") if isinstance(self.estimator, dict) else None
+        return state if isinstance(state, dict) else {}
+
+    @property
     def target_name(self) -> Any:
         """The name of the target's column, or None if the fit did not record it."""
-        state = self.estimator.get("state") if isinstance(self.estimator, dict) else None
-        return state.get("target_name_") if isinstance(state, dict) else None
+        return self.state.get("target_name_")
 
 
 def model_header(model: Model, members: dict[str, Any]) -> dict[str, Any]:
