@@ -15,6 +15,7 @@ from bench.accuracy.tables import Fold
 
 BASELINE = "scikit-learn"
 N_TRIALS, N_SEARCH_FOLDS = 30, 3
+_LEAST_PROBABILITY = 1e-4  # so that one probability of 0 does not decide a log loss
 
 Record = dict[str, Any]
 
@@ -25,13 +26,19 @@ def loss(fold: Fold, y: np.ndarray, predictions: np.ndarray) -> float:
     return float(np.square(predictions - truth).sum() / len(y))
 
 
+def _miscalibration(shares: np.ndarray, y: np.ndarray) -> float:
+    """How far probabilities lie from the classes' shares, in tenths of the rows."""
+    errors = shares - np.eye(shares.shape[1])[y]
+    tenths = np.array_split(np.take_along_axis(errors, shares.argsort(0, "stable"), 0), 10)
+    return float(np.abs([part.mean(axis=0) for part in tenths]).mean())
+
+
 def _judge(fold: Fold, predictions: np.ndarray) -> Record:
-    """The loss; and how far probabilities lie from the classes' shares, in tenths of the rows."""
     record = {"loss": loss(fold, fold.y_held_out, predictions)}
     if not fold.is_regression:
-        errors = predictions - np.eye(predictions.shape[1])[fold.y_held_out]
-        tenths = np.array_split(np.take_along_axis(errors, predictions.argsort(0, "stable"), 0), 10)
-        record["miscalibration"] = float(np.abs([part.mean(axis=0) for part in tenths]).mean())
+        own = predictions[np.arange(len(predictions)), fold.y_held_out]
+        record["log_loss"] = float(-np.log(own.clip(min=_LEAST_PROBABILITY)).mean())
+        record["miscalibration"] = _miscalibration(predictions, fold.y_held_out)
     return record
 
 
@@ -90,19 +97,34 @@ def _lightgbm(fold: Fold, threads: int, _: Record) -> Record:
     return _fit_and_judge(booster(random_state=0, n_jobs=threads, verbose=-1), fold)
 
 
+def _with_text(X: pd.DataFrame) -> pd.DataFrame:
+    text = X.select_dtypes("category")
+    return X.assign(**{name: text[name].astype(object).fillna("").astype(str) for name in text})
+
+
+def _catboost(fold: Fold, threads: int, _: Record) -> Record:
+    import catboost
+
+    booster = catboost.CatBoostRegressor if fold.is_regression else catboost.CatBoostClassifier
+    model = booster(
+        cat_features=list(fold.X.select_dtypes("category")),
+        thread_count=threads,
+        verbose=False,
+        allow_writing_files=False,
+    )
+    X, X_held_out = _with_text(fold.X), _with_text(fold.X_held_out)
+    return _fit_and_judge(model, fold._replace(X=X, X_held_out=X_held_out))
+
+
 def _ydf(fold: Fold, threads: int, _: Record) -> Record:
     import ydf
-
-    def with_text(X: pd.DataFrame) -> pd.DataFrame:
-        text = X.select_dtypes("category")
-        return X.assign(**{name: text[name].astype(object).fillna("") for name in text})
 
     ydf.verbose(0)
     task = ydf.Task.REGRESSION if fold.is_regression else ydf.Task.CLASSIFICATION
     learner = ydf.RandomForestLearner("label", task=task, num_trees=100, num_threads=threads)
-    rows = with_text(fold.X).assign(label=fold.y)
+    rows = _with_text(fold.X).assign(label=fold.y)
     model, record = _timed(lambda: learner.train(rows))
-    predictions = model.predict(with_text(fold.X_held_out), num_threads=threads).astype(float)
+    predictions = model.predict(_with_text(fold.X_held_out), num_threads=threads).astype(float)
     if not fold.is_regression:
         if predictions.ndim == 1:
             predictions = np.column_stack([1 - predictions, predictions])
@@ -148,6 +170,7 @@ SIDES: dict[str, Callable[[Fold, int, Record], Record]] = {
     "search": _randomised_search,
     "ydf": _ydf,
     "lightgbm": _lightgbm,
+    "catboost": _catboost,
     "untuned": _untuned,
     "tuned": _tuned,
     "tuned-small": _tuned_small,
