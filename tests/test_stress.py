@@ -195,7 +195,7 @@ def check_fitted(estimator, X, y, random, path):
         assert_allclose(found.sum(axis=1), model.n_outputs)
     rows = bind(model.schema, new).dense()
     naive = [np.mean([naive_value(model, tree, row) for tree in trees], axis=0) for row in rows]
-    assert_allclose(found, naive, rtol=1e-9, atol=1e-300)
+    assert_allclose(found, estimator.model_.finished(naive), rtol=1e-9, atol=1e-300)
     assert len(estimator.predict(X[:0])) == 0
     assert_array_equal(batch_values(estimator, new.iloc[np.arange(4200) % 10])[-10:], found)
 

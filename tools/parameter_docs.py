@@ -21,6 +21,7 @@ FAMILIES = {
     "forests": "RandomForest|ExtraTrees",
     "bagging": "Bagging",
     "tuned forests": "Tuned",
+    "tuned regressor": "TunedForestRegressor",
 }
 
 

@@ -114,6 +114,15 @@ def test_a_tuned_forest_is_the_one_that_python_fits(run, people, target, flags, 
     assert_array_equal(pd.read_parquet("out.parquet")["prediction"], expected)
 
 
+def test_a_tuned_forest_is_scored_on_later_rows(run, people):
+    days = pd.date_range("2024-01-01", periods=len(people))
+    table = people[["age", "spend"]].assign(day=days)
+    table.to_csv("t.csv", index=False)
+    score = treeforge.TunedForestRegressor().fit(table[["age", "day"]], table["spend"], time=days)
+    said = run("fit t.csv -t spend -a tuned-forest --time day -o m")
+    assert f"Later-window R2: {score.oob_score_:.4f}" in said
+
+
 @pytest.mark.parametrize("algorithm", ["random-forest", "cart", "bagging"])
 def test_a_column_that_is_filled_or_blank_is_learned(run, algorithm):
     Path("t.csv").write_text("ticked,y\n" + "Y,a\n,b\n" * 100)

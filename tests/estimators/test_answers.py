@@ -153,7 +153,7 @@ def test_best_params_refit_the_same_classifier():
 @pytest.mark.parametrize("max_nodes", [None, 8000])
 def test_best_params_refit_the_same_sum_of_forests(max_nodes, tmp_path):
     rows, y = make_friedman1(500, noise=0.5, random_state=0)
-    first = tf.TunedForestRegressor(max_nodes=max_nodes).fit(rows, y)
+    first = tf.TunedForestRegressor(max_nodes=max_nodes, additive=0.2).fit(rows, y)
     first.save(tmp_path / "m")
     assert first.best_params_["residual_forests"]
     second = tf.TunedForestRegressor(**tf.load(tmp_path / "m").best_params_).fit(rows, y)

@@ -13,9 +13,9 @@ from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import encode
 from treeforge.learn.tuning.assembling import shrink
 from treeforge.learn.tuning.choosing import optimism
-from treeforge.learn.tuning.grid import Grid, predict_cut_back
-from treeforge.learn.tuning.panel import Judged, Panel, deal_blocks
-from treeforge.learn.tuning.task import SHRINKAGES
+from treeforge.learn.tuning.grid import LossGrid, predict_cut_back
+from treeforge.learn.tuning.judging import Judged, JudgedSample, deal_blocks, left_out
+from treeforge.learn.tuning.problem import SHRINKAGES
 from treeforge.model.fitted import Model
 from treeforge.model.packing import unpack
 from treeforge.model.validation import validate
@@ -68,8 +68,8 @@ class Case:
         sampling = Sampling(1, N_ROWS, N_ROWS)
         self.forest = grow_forest(training, recipe, sampling, range(N_TREES))
         judged = Judged(training, generator.random(N_ROWS), False, deal_blocks(training, None, 0))
-        self.panel = Panel(judged, 0)
-        self.is_judge = self.panel.unseen_by(sampling, range(N_TREES))
+        self.sample = JudgedSample(judged, 0)
+        self.is_judge = left_out(sampling, range(N_TREES))
         self.trees = [unpack(self.forest, tree) for tree in range(N_TREES)]
         self.paths = [[path_of(t, row) for row in training.source.dense()] for t in self.trees]
 
@@ -79,7 +79,7 @@ class Case:
         return np.array([[naive_value(t, p, size, shrinkage) for p in paths] for t, paths in pairs])
 
     def grid(self):
-        grid = Grid(self.panel, self.panel.truth, SIZES, np.array(SHRINKAGES))
+        grid = LossGrid(self.sample, self.sample.truth, SIZES, np.array(SHRINKAGES))
         grid.add(self.forest.select(0, 3), self.is_judge[:3], 1)
         grid.add(self.forest.select(3, N_TREES), self.is_judge[3:], 2)
         return grid
@@ -95,23 +95,25 @@ def case(request):
 
 @pytest.mark.parametrize(("size", "lane"), [(0, 2), (1, 0), (2, 7), (3, 0), (3, 3)])
 def test_predictions_and_losses_equal_plain_walks(case, size, lane):
-    grid, panel, step = case.grid(), case.panel, 1.25
+    grid, sample, step = case.grid(), case.sample, 1.25
     whole = case.values(SIZES[size], SHRINKAGES[lane])
     votes = case.is_judge.sum(axis=0)
     means = (whole * case.is_judge[..., None]).sum(axis=0) / np.where(votes, votes, np.nan)[:, None]
-    assert_allclose(panel.as_predictions(grid.predictions(size, lane)), means, atol=1e-12)
+    assert_allclose(sample.as_predictions(grid.predictions(size, lane)), means, atol=1e-12)
     source = case.training.source
     found = predict_cut_back(case.forest, SIZES[size], SHRINKAGES[lane], source, case.is_judge, 1)
     assert_allclose(found, means, atol=1e-12)
 
-    errors = step * whole[..., panel.first_column :] - panel.truth
+    errors = step * whole[..., sample.first_column :] - sample.truth
     rows = np.flatnonzero(votes > 1)
     own = [errors[case.is_judge[:, row], row] for row in rows]
-    shares = panel.weights[rows] / panel.weights[rows].sum()
-    limits = [np.mean([a @ b for a, b in combinations(each, 2)]) for each in own]
+    shares = sample.weights[rows] / sample.weights[rows].sum()
+    budget = [np.mean([a @ b for a, b in combinations(each, 2)]) for each in own]
     variances = [each.var(axis=0, ddof=1).sum() for each in own]
     losses = grid.losses((1.0, step))
-    assert_allclose(losses.limit[:, size, lane, 1], np.bincount(panel.block[rows], shares * limits))
+    assert_allclose(
+        losses.limit[:, size, lane, 1], np.bincount(sample.block[rows], shares * budget)
+    )
     assert_allclose(losses.variance[size, lane, 1], shares @ variances, atol=1e-12)
 
 

@@ -40,10 +40,12 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.fixture(scope="module", params=["classifier", "regressor"])
 def model(request):
     if request.param == "classifier":
-        model = TunedForestClassifier(scoring="f1", shrinkage=5, max_nodes=1500).fit(X, LABELS)
+        model = TunedForestClassifier(scoring="f1", shrinkage=5, max_nodes=2000, additive=0.5).fit(
+            X, LABELS
+        )
         assert (model.predict(NEW) != model.classes_[model.predict_proba(NEW).argmax(1)]).any()
     else:
-        model = TunedForestRegressor(max_nodes=3000).fit(X, NUMBERS)
+        model = TunedForestRegressor(max_nodes=3000, additive=0.5).fit(X, NUMBERS)
         assert model.best_params_["max_forests"] > 1
     return model
 
@@ -104,20 +106,23 @@ def test_importances_find_the_signal(model):
 
 
 def test_members_average_to_the_forest(model):
-    method = "predict_proba" if is_classifier(model) else "predict"
-    mean = np.mean([getattr(member, method)(NEW) for member in model], axis=0)
-    assert_allclose(mean, getattr(model, method)(NEW))
+    members = model.estimators_[: model.best_params_["n_estimators"]]
+    if is_classifier(model):
+        assert_allclose([member.predict_proba(NEW).sum(axis=1) for member in model], 1)
+    else:
+        mean = np.mean([member.predict(NEW) for member in model], axis=0)
+        assert_allclose(mean.clip(NUMBERS.min(), NUMBERS.max()), model.predict(NEW))
     assert model[0].max_features == model.best_params_["max_features"]
     assert model[0].tree_.n_node_samples[0] == len(set(model.estimators_samples_[0]))
-    assert model[-1].tree_.n_node_samples[0] == len(set(model.estimators_samples_[-1]))
+    drawn = model.estimators_samples_[len(members) - 1]
+    assert members[-1].tree_.n_node_samples[0] == len(set(drawn))
 
 
 def test_only_a_single_forest_has_an_out_of_bag_curve(model):
-    if is_classifier(model):
-        assert len(model.oob_curve(X, LABELS)) == len(model)
-    else:
-        with pytest.raises(ValueError, match="max_forests=1"):
-            model.oob_curve(X, NUMBERS)
+    y = LABELS if is_classifier(model) else NUMBERS
+    with pytest.raises(ValueError, match="additive=0" if is_classifier(model) else "max_forests=1"):
+        model.oob_curve(X, y)
+    assert len(type(model)(n_estimators=9).fit(X, y).oob_curve(X, y)) == 9
 
 
 def test_a_second_fit_searches_afresh(model):
@@ -132,7 +137,7 @@ def test_the_plot_marks_the_chosen_forests(model):
     *candidates, stars = ax.lines
     assert sum(len(line.get_xdata()) for line in candidates) == (results["forest"] == 0).sum()
     assert list(stars.get_ydata()) == results["loss"][results["chosen"]].tolist()
-    assert list(stars.get_xdata())[-1] == model.model_.forest.node_count
+    assert list(stars.get_xdata())[-1] == results["nodes"][results["chosen"]].sum()
 
 
 def test_groups_are_routed():

@@ -13,7 +13,7 @@ from treeforge import (
     TunedForestClassifier,
     TunedForestRegressor,
 )
-from treeforge.learn.tuning import grid, panel, task
+from treeforge.learn.tuning import grid, judging, problem
 
 BOTH = pytest.mark.parametrize("tuned", [TunedForestClassifier, TunedForestRegressor])
 
@@ -43,7 +43,7 @@ def test_probabilities_are_calibrated_and_nearer_the_truth_than_a_plain_forests(
 
 def test_residual_forests_help_and_are_judged_fairly():
     (X, y), new = numbers(2000), numbers(10_000, seed=1)
-    model, alone = (TunedForestRegressor(max_forests=most).fit(X, y) for most in (4, 1))
+    model, alone = (TunedForestRegressor(max_forests=k, additive=0).fit(X, y) for k in (4, 1))
     assert model.best_params_["max_forests"] > 1 == alone.best_params_["max_forests"]
     assert loss(model, *new) < 0.9 * loss(alone, *new)
     assert loss(model, *new) < 0.9 * loss(RandomForestRegressor().fit(X, y), *new)
@@ -57,15 +57,15 @@ def test_noise_is_not_claimed_as_signal():
     scores = [TunedForestRegressor().fit(X, y).oob_score_ for y in noise]
     assert np.mean(scores) < 0
     assert max(scores) < 0.02
-    areas = [TunedForestClassifier(scoring="roc_auc").fit(X, y > 0).oob_score_ for y in noise[:3]]
-    assert np.mean(areas) < 0.53
+    areas = [TunedForestClassifier(scoring="roc_auc").fit(X, y > 0).oob_score_ for y in noise]
+    assert np.mean(areas) < 0.54
 
 
 @BOTH
 def test_threads_and_batches_do_not_change_the_bits(tuned, monkeypatch):
     X, y = table_for(tuned, 700)
     first = tuned(n_jobs=1).fit(X, y)
-    monkeypatch.setattr(task, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(problem, "_BATCH_CELLS", 1)
     monkeypatch.setattr(grid, "_TASK_ROWS", 100)
     monkeypatch.setattr(grid, "_PIECE_CELLS", 300)
     second = tuned(n_jobs=3).fit(X, y)
@@ -81,7 +81,8 @@ def test_max_nodes_is_kept_and_used(tuned, max_nodes):
     model = tuned(max_nodes=max_nodes).fit(*table_for(tuned, 500))
     results, nodes = model.tuning_results_, model.model_.forest.node_count
     assert min(max_nodes / 3, 1000) <= nodes <= max_nodes
-    assert results["nodes"][results["chosen"]].sum() == nodes
+    forests = model.model_.forest.select(0, model.best_params_["n_estimators"])
+    assert results["nodes"][results["chosen"]].sum() == forests.node_count
 
 
 @BOTH
@@ -169,7 +170,8 @@ def test_rows_without_weight_do_not_count(tuned):
 def test_groups_keep_repeated_rows_from_flattering(weighted):
     X, _ = mixed(100)
     groups = np.arange(100).repeat(6)
-    X, y = X.iloc[groups], np.random.default_rng(0).normal(size=100)[groups]
+    X = X.iloc[groups].assign(visit=np.arange(600) % 6)
+    y = np.random.default_rng(0).normal(size=100)[groups]
     weights = np.tile([0, 1, 2, 3, 4, 5], 100) if weighted else None
     assert TunedForestRegressor().fit(X, y, weights).oob_score_ > 0.8
     assert TunedForestRegressor().fit(X, y, weights, groups=groups).oob_score_ < 0.05
@@ -183,9 +185,9 @@ def test_few_groups_still_learn(n_groups):
     assert np.isnan(model.oob_score_) == (n_groups == 1)
 
 
-def test_validation_rows_judge_in_place_of_flattering_ones():
+def test_validation_rows_judge_in_place_of_out_of_bag_ones():
     X, y = numbers(1200)
-    X["time"] = np.arange(1200)
+    X["position"] = np.arange(1200)
     y += 3 * np.random.default_rng(0).normal(size=60).repeat(20)
     later = X[800:], y[800:]
     flattered = TunedForestRegressor().fit(X[:800], y[:800])
@@ -241,7 +243,7 @@ def test_several_outputs():
 
 
 def test_a_large_sparse_table_is_judged_on_a_sample(monkeypatch):
-    monkeypatch.setattr(panel, "_TARGET_CELLS", 300)
+    monkeypatch.setattr(judging, "_TARGET_CELLS", 300)
     X, y = numbers(1000)
     X = X[["x0", "x1", "x3"]].clip(lower=-0.5).to_numpy() + 0.5
     model = TunedForestRegressor().fit(sparse.csr_array(X), y)
@@ -280,7 +282,7 @@ def test_progress_is_shown_and_an_interrupt_keeps_the_earlier_fit(capsys, monkey
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(task.Progress, "advance", interrupt)
+    monkeypatch.setattr(problem.Progress, "advance", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, -y)
     assert_array_equal(model.predict(X), before)

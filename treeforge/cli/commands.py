@@ -63,6 +63,9 @@ def fit(
     groups: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows that belong together, as by customer.")
     ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Tune and score for later dates than these.")
+    ] = None,
     skip_unlabelled: Annotated[
         bool, Option("--skip-unlabelled", help="Leave out rows that have no target.")
     ] = False,
@@ -82,7 +85,7 @@ def fit(
         from treeforge.cli.cluster import fit_on_cluster
 
         fitter = partial(fit_on_cluster, address=scheduler)
-    request = fitting.FitRequest(data, target, options, wish, skip_unlabelled, groups)
+    request = fitting.FitRequest(data, target, options, wish, skip_unlabelled, groups, time)
     fitting.fit(request, output, fitter)
 
 
@@ -205,7 +208,10 @@ def export(
     tree: shared.TreeNumber = None,
     depth: shared.Depth = None,
     dialect: Annotated[
-        str | None, Option(metavar="duckdb|sqlite|postgresql", help="SQL: the database.")
+        str | None,
+        Option(
+            metavar="NAME", help="SQL: duckdb, sqlite, postgresql, spark, snowflake or bigquery."
+        ),
     ] = None,
     result: Annotated[
         str | None, Option(metavar="prediction|probability|leaf", help="SQL: what it yields.")
@@ -217,7 +223,7 @@ def export(
         bool, Option("--exact-text", help="SQL: match categories by exact spelling only.")
     ] = False,
     duration_unit: Annotated[
-        str | None, Option(metavar="s|ms|us|ns", help="SQL: what a duration counts in SQLite.")
+        str | None, Option(metavar="s|ms|us|ns", help="SQL: what a stored duration counts.")
     ] = None,
 ) -> None:
     """Write a model as SQL, ONNX, Graphviz, text or a table of rules."""

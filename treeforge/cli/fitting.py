@@ -14,6 +14,7 @@ from sklearn.base import clone, is_classifier
 
 from treeforge.cli import report
 from treeforge.cli.choices import Wish, choose_task, make_estimator
+from treeforge.cli.options import Algorithm
 from treeforge.data.atomic import write_atomically
 from treeforge.data.files import ReadOptions, read_training, refuse_overwrite
 from treeforge.data.schema import Conventions
@@ -40,6 +41,11 @@ class FitRequest:
     wish: Wish
     skips_unlabelled: bool
     groups: str | None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.time is not None and self.wish.algorithm is not Algorithm.TUNED_FOREST:
+            raise ValueError(f"--time needs --algorithm {Algorithm.TUNED_FOREST}.")
 
     def note_unlabelled(self, count: int, n_rows: int) -> list[str]:
         """The note on `count` rows without a target, unless they are an error."""
@@ -116,7 +122,11 @@ def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
         features = features.drop_columns([request.groups])
         notes.append(f"Column {request.groups!r} makes {groups.max() + 1:,} groups of rows.")
     task, reason = choose_task(request.wish, request.target, target, len(target))
-    estimator = _fit(make_estimator(request.wish, task, jobs), features, target, groups)
+    estimator = make_estimator(request.wish, task, jobs)
+    if request.time is None:
+        _fit(estimator, features, target, groups)
+    else:
+        estimator.fit(features, target, groups=groups, time=request.time)
     notes += unlabelled
     if request.wish.wants_score and not hasattr(estimator, "oob_score_"):
         notes.append(_held_out_score(estimator, features, target, groups))

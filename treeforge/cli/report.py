@@ -109,16 +109,17 @@ def out_of_bag(estimator: Any) -> list[str]:
     value = getattr(estimator, "oob_score_", None)
     if not isinstance(value, float):
         return []
+    rows = "Later-window" if "_is_forecast" in estimator.fit_record_.extras else "Out-of-bag"
     parameters = estimator.get_params(deep=False)
     metric = parameters.get("scoring", parameters.get("oob_score"))
     if hasattr(estimator, "predict_survival_function"):
         return [f"Out-of-bag concordance: {value:.4f}"]
     if metric is True or metric is None:
-        return [f"Out-of-bag {score(estimator.model_.classes is not None, value)}"]
+        return [f"{rows} {score(estimator.model_.classes is not None, value)}"]
     if not isinstance(metric, str):
-        return [f"Out-of-bag score: {value:.4f}"]
+        return [f"{rows} score: {value:.4f}"]
     model = estimator.model_
-    return [f"Out-of-bag {Metric(metric, model.classes, model.positive_class).title}: {value:.4f}"]
+    return [f"{rows} {Metric(metric, model.classes, model.positive_class).title}: {value:.4f}"]
 
 
 def size(model: Model) -> str:

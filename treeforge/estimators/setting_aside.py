@@ -1,12 +1,18 @@
-"""The rows that a tuned forest's `validation` stands for."""
+"""The rows that a tuned forest's `validation` stands for, and those that `time` calls later."""
 
 import inspect
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
+from treeforge.data.containers import as_column
+from treeforge.data.source import encode_training
 from treeforge.estimators.foreign_bag import as_indexable
+from treeforge.learn.resemblance import dense_columns
+from treeforge.learn.training import Training
 
 
 def _is_past_a_transformer(validation: Any) -> bool:
@@ -58,6 +64,33 @@ def set_aside(validation: Any, X: Any, *by_row: Any) -> tuple[tuple[Any, ...], A
         return _take(X, rows), *others
 
     return part(np.flatnonzero(~mask)), part(np.flatnonzero(mask))[:3]
+
+
+def encode_times(time: Any, training: Training) -> NDArray[np.float64]:
+    """A number for each row that rises with its time, from a column's name or the times."""
+    schema, source, position = training.schema, training.source, 0
+    if not isinstance(time, str):
+        times = as_column(time, "time")
+        if (shape := np.shape(times)) != (source.n_rows,):
+            raise ValueError(
+                f"time must be a column's name, or have a value for each of the {source.n_rows:,} "
+                f"rows. It has the shape {shape}."
+            )
+        schema, source = encode_training({"time": times})
+    elif time in schema.names and not source.is_sparse:
+        position = list(schema.names).index(time)
+    else:
+        raise ValueError(f"time={time!r} is not the name of a column of X.")
+    column, cells = schema.columns[position], next(islice(dense_columns(source), position, None))
+    if (is_missing := np.isnan(cells)).any():
+        raise ValueError(
+            f"time has {is_missing.sum():,} missing value(s), first in row {is_missing.argmax()}."
+        )
+    if column.kind == "category":
+        raise ValueError(
+            f"time must hold dates or numbers, not categories such as {column.categories[0]!r}."
+        )
+    return cells
 
 
 def _take(values: Any, rows: Any) -> Any:

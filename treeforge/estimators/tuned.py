@@ -1,13 +1,22 @@
 """Forests that choose their own settings while they are fitted."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.estimators.base import TreeClassifier, TreeRegressor
-from treeforge.estimators.parameters import CLASSIFIER_RULES, REGRESSOR_RULES
+from treeforge.estimators.base import TreeClassifier
+from treeforge.estimators.parameters import CLASSIFIER_RULES, REGRESSOR_RULES, one_of
+from treeforge.estimators.quantiles import QuantileRegressor
+from treeforge.estimators.record import FitRecord
 from treeforge.estimators.tuned_base import TUNE, TunedForest, tuned_rules
+from treeforge.learn.quantiles import fit_quantiles
+from treeforge.learn.recipe import Recipe
+from treeforge.learn.sampling import Sampling
+from treeforge.learn.training import Training
+from treeforge.learn.tuning.problem import DEVIANCES, Problem
+from treeforge.learn.tuning.search import Outcome
 from treeforge.progress import Verbose
 
 
@@ -28,6 +37,9 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         them.
     n_estimators : int or "tune", default="tune"
         The number of trees.
+    additive : float or "tune", default="tune"
+        What an additive model counts for; 0 for none. It is a step function of each column, stored
+        as one tree for each, beyond `n_estimators`. It needs one numeric output or two classes.
     criterion : {"gini", "entropy", "log_loss"} or "tune", default="tune"
         The impurity that splits reduce. "log_loss" is another name for "entropy".
     splitter : {"best", "random"} or "tune", default="tune"
@@ -136,6 +148,7 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         scoring: Any = None,
         max_nodes: int | None = None,
         n_estimators: int | str = TUNE,
+        additive: float | str = TUNE,
         criterion: str = TUNE,
         splitter: str = TUNE,
         max_features: float | str | None = TUNE,
@@ -157,7 +170,7 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
         self._store(locals())
 
 
-class TunedForestRegressor(TunedForest, TreeRegressor):
+class TunedForestRegressor(TunedForest, QuantileRegressor):
     """A tuned forest of regression trees, with forests on its residuals where they help.
 
     `fit` chooses each parameter that is left at "tune", and respects the others. The sum of the
@@ -166,18 +179,24 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
     Parameters
     ----------
     scoring : str, callable or None, default=None
-        What to be good at: a scikit-learn scorer, its name, or a metric function. None is the
-        squared error.
+        What to be good at: a scikit-learn scorer, its name, or a metric function. None is the loss
+        of `criterion`.
     max_nodes : int or None, default=None
         The most nodes that all trees together may have. The search finds the best forest within
         them.
     n_estimators : int or "tune", default="tune"
         The number of trees.
     max_forests : int, default=4
-        The most forests in the sum. 1 allows none on the residuals, and so keeps predictions within
-        the range of y.
+        The most forests in the sum. 1 allows none on the residuals, and tries no additive model.
     residual_forests : list of dicts or "tune", default="tune"
         The settings of each forest after the first, in the form that `best_params_` gives them.
+    additive : float or "tune", default="tune"
+        What an additive model counts for; 0 for none. It is a step function of each column, stored
+        as one tree for each, beyond `n_estimators`. It needs one numeric output or two classes.
+    criterion : {"squared_error", "poisson", "gamma"}, default="squared_error"
+        The loss that splits reduce and that judges the candidates. "poisson" suits counts, and
+        rates with their exposure as weight; "gamma" suits costs. With either, the model is a single
+        forest.
     splitter : {"best", "random"} or "tune", default="tune"
         Whether each feature offers its best split, or a random one as in extra trees.
     max_features : int, float, {"sqrt", "log2"} or None or "tune", default="tune"
@@ -210,6 +229,9 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         Groups of columns, by name or position. The splits on a path from the root use columns of
         one group only, and columns that are not listed form one more group. "pairwise" allows any
         two columns on a path, and "no_interactions" one.
+    quantiles : bool, default=False
+        Whether to learn the spread of the targets from out-of-bag errors, which `predict_quantiles`
+        and `predict_interval` need.
     random_state : int, RandomState or None, default=0
         The seed. An integer gives the same model on any machine and any number of threads. None
         takes a new seed for each fit.
@@ -234,7 +256,7 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
     oob_score_ : float
         The `scoring`, or else the accuracy or R², to expect on new rows.
     oob_loss_ : float
-        The mean squared error to expect on new rows.
+        The mean squared error, or the deviance of `criterion`, to expect on new rows.
     oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
         Each row's prediction from trees that never saw it. Absent with `validation`.
     feature_importances_ : ndarray of shape (columns,)
@@ -256,13 +278,13 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
     >>> from treeforge import TunedForestRegressor
     >>> X, y = make_friedman1(500, noise=1.0, random_state=0)
     >>> model = TunedForestRegressor().fit(X, y)
-    >>> model.best_params_["max_forests"] > 1, model.oob_score_ > 0.8
+    >>> model.best_params_["additive"] > 0, model.oob_score_ > 0.8
     (True, True)
     """
 
-    _rules = tuned_rules(REGRESSOR_RULES, "squared_error")
-    _criterion = "squared_error"
-    residual_forests: Any = TUNE  # also for older pickles, which lack it
+    _rules = tuned_rules(REGRESSOR_RULES) | {"criterion": (one_of("squared_error", *DEVIANCES),)}
+    criterion = _criterion = "squared_error"  # older pickles lack these two parameters
+    residual_forests: Any = TUNE
 
     def __init__(
         self,
@@ -272,6 +294,8 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         n_estimators: int | str = TUNE,
         max_forests: int = 4,
         residual_forests: Any = TUNE,
+        additive: float | str = TUNE,
+        criterion: str = "squared_error",
         splitter: str = TUNE,
         max_features: float | str | None = TUNE,
         max_depth: int | None = None,
@@ -283,18 +307,26 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
         missing: str = TUNE,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
+        quantiles: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: Verbose = "auto",
     ) -> None:
         self._store(locals())
 
-    def _forest_sizes(self) -> list[int]:
-        """The trees of each forest in the sum. Edited trees count as one forest."""
-        results = self.fit_record_.extras["_tuning_results"]
-        if self.fit_record_.draws is None:
-            return [len(self)]
-        return results["n_estimators"][results["chosen"]].tolist()
+    def _recipe(self, training: Training) -> Recipe:
+        recipe = super()._recipe(training)
+        self._check_quantiles(training, recipe)
+        return recipe
+
+    def _record_of(self, problem: Problem, outcome: Outcome) -> FitRecord:
+        record, judged = super()._record_of(problem, outcome), problem.judged
+        if not self.quantiles:
+            return record
+        seed, unseen = problem.sampling.seed, outcome.means[:, 0]
+        rows = Sampling(seed, len(unseen), groups=judged.groups, sample_weight=judged.weights)
+        calibration = fit_quantiles(judged.table, unseen, rows, problem.windows is not None)
+        return replace(record, calibration=calibration)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -310,30 +342,3 @@ class TunedForestRegressor(TunedForest, TreeRegressor):
             return total / total.sum() if total.any() else total
 
         return self._view("importances", derive).copy()
-
-    def oob_curve(self, X: Any = None, y: Any = None, metric: Any = None) -> Any:
-        """The out-of-bag score of the first 1, 2, ... trees, if no forest is on the residuals.
-
-        Parameters
-        ----------
-        X, y, metric
-            As for `RandomForestRegressor.oob_curve`.
-
-        Returns
-        -------
-        Series
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_friedman1
-        >>> from treeforge import TunedForestRegressor
-        >>> X, y = make_friedman1(100, random_state=0)
-        >>> len(TunedForestRegressor(n_estimators=20, max_forests=1).fit(X, y).oob_curve(X, y))
-        20
-        """
-        if len(self._forest_sizes()) > 1:
-            raise ValueError(
-                "The first trees of a sum of forests are no model by themselves. Read oob_score_, "
-                "or fit with max_forests=1."
-            )
-        return super().oob_curve(X, y, metric)

@@ -139,7 +139,8 @@ def oob_permutation_importance(
     training, sampling = model.drawn_rows(X, y)
     random = np.random.default_rng(random_state)
     seeds = random.integers(2**63, size=n_repeats)
-    shuffler = Shuffler(fitted, training.source, sampling, seeds, n_threads)
+    n_additive = getattr(model, "_n_additive_trees", 0)
+    shuffler = Shuffler(fitted, training.source, sampling, seeds, n_threads, n_additive)
     if len(rows := shuffler.rows) < 2:
         raise ValueError("The trees left out fewer than two rows, so there is nothing to judge.")
 

@@ -32,41 +32,66 @@ def _table(source: Source) -> dict[str, NDArray[Any]]:
 
 
 class Shuffler:
-    """In each tree, a row takes values from a row that it also left out. A repeat has one seed."""
+    """In each tree, a row takes values from a row that it also left out. A repeat has one seed.
+
+    The last `n_additive` trees are terms of a sum that no row can do without, so all count for all.
+    """
 
     def __init__(
-        self, model: Model, source: Source, sampling: Sampling, seeds: NDArray[Any], n_threads: int
+        self,
+        model: Model,
+        source: Source,
+        sampling: Sampling,
+        seeds: NDArray[Any],
+        n_threads: int,
+        n_additive: int = 0,
     ) -> None:
         self._model, self._n_threads, self._n_repeats = model, n_threads, len(seeds)
-        forest, n_rows = model.forest, source.n_rows
-        self._votes = np.zeros(n_rows, np.int32)
+        forest, n_rows, cells = model.forest, source.n_rows, _table(source)
+        n_drawn, self._votes = len(forest) - n_additive, np.zeros(n_rows, np.int32)
         left_out = np.empty((len(forest), -(-n_rows // 8)), np.uint8)
-        for tree, bits in enumerate(left_out):
+        left_out[n_drawn:] = np.packbits(np.ones(n_rows, bool), bitorder="little")
+        for tree, bits in enumerate(left_out[:n_drawn]):
             is_out = np.zeros(n_rows, bool)
             is_out[sampling.left_out(tree)] = True
             bits[:] = np.packbits(is_out, bitorder="little")
             self._votes += is_out
         self.rows = np.flatnonzero(self._votes)
         """Those that some tree left out. All predictions are for them."""
-        outputs, value_of_node = tabulate_values(forest, model.hard_voting)
-        self._table = Shuffling(
-            trees=forest.native,
-            outputs=outputs,
-            value_of_node=value_of_node,
-            left_out=left_out,
-            n_columns=source.n_columns,
-            n_rows=n_rows,
-            seeds=seeds,
-            **_table(source),
-        )
+
+        def prepare(start: int, stop: int) -> Shuffling:
+            part = forest.select(start, stop)
+            outputs, value_of_node = tabulate_values(part, model.hard_voting)
+            return Shuffling(
+                trees=part.native,
+                outputs=outputs,
+                value_of_node=value_of_node,
+                left_out=left_out[start:stop],
+                n_columns=source.n_columns,
+                n_rows=n_rows,
+                seeds=seeds,
+                **cells,
+            )
+
+        self._drawn, self._drawn_share = prepare(0, n_drawn), n_drawn / len(forest)
+        self._additive = prepare(n_drawn, len(forest)) if n_additive else None
 
     def _totals(self, slots: NDArray[np.int32]) -> Floats:
+        """The means, times each row's votes."""
+        totals = self._add_up(self._drawn, slots)
+        if self._additive is not None:
+            totals *= self._drawn_share
+            factors = self._votes[:, None, None] / len(self._model.forest)
+            totals += factors * self._add_up(self._additive, slots)
+        return totals
+
+    def _add_up(self, table: Shuffling, slots: NDArray[np.int32]) -> Floats:
         n_rows, n_variants = len(self._votes), (slots.max() + 1) * self._n_repeats
         totals = np.zeros((n_rows, 1 + n_variants, self._model.forest.width))
 
         def run(start: int) -> None:
             room = np.zeros(self._n_repeats + n_variants, np.int64)
-            add_shuffled(self._table, start, min(start + _TASK_ROWS, n_rows), slots, room, totals)
+            add_shuffled(table, start, min(start + _TASK_ROWS, n_rows), slots, room, totals)
 
         run_all(run, range(0, n_rows, _TASK_ROWS), self._n_threads)
         return totals

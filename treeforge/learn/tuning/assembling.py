@@ -1,9 +1,9 @@
 """Grow the chosen forests, shrink their values, and make one forest of their sum."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,11 @@ from treeforge.learn.out_of_bag import add_up_trees
 from treeforge.learn.training import Training
 from treeforge.learn.tuning.choosing import Choice
 from treeforge.learn.tuning.grid import Floats
+from treeforge.learn.tuning.problem import Problem
 from treeforge.learn.tuning.residuals import after_forest
-from treeforge.learn.tuning.task import Task
 from treeforge.model.fitted import Model
 from treeforge.model.forest import Arrays, Forest, join_arrays
-from treeforge.model.nodes import summarise, with_values
+from treeforge.model.nodes import entries_of, summarise, with_values
 
 _SIZE_GROWTH = 1.25
 _SCALED_NODES = 1 << 20
@@ -53,26 +53,26 @@ def shrink(forest: Forest, shrinkage: float) -> Forest:
     return with_values(forest, recorded_values(forest, shrinkage)) if shrinkage else forest
 
 
-def _grow(task: Task, training: Training, choice: Choice, first: int) -> Forest:
+def _grow(problem: Problem, training: Training, choice: Choice, first: int) -> Forest:
     numbers = range(first, first + choice.n_trees)
-    batches = task.grow(training, choice.recipe, task.sampling, numbers)
+    batches = problem.grow(training, choice.recipe, problem.sampling, numbers)
     parts = (shrink(forest, choice.shrinkage).arrays for _, forest in batches)
     arrays = join_arrays(parts, len(numbers))
     return Forest(arrays, training.source.n_columns, training.n_classes, choice.recipe.impurity)
 
 
 def _grow_within(
-    task: Task, training: Training, choice: Choice, first: int, max_nodes: float
+    problem: Problem, training: Training, choice: Choice, first: int, max_nodes: float
 ) -> tuple[Forest, Choice]:
     """Trees may be larger than expected. Then the last are dropped, or all are grown smaller."""
-    while (forest := _grow(task, training, choice, first)).node_count > max_nodes:
+    while (forest := _grow(problem, training, choice, first)).node_count > max_nodes:
         fitting = int(forest.arrays["node_start"].searchsorted(max_nodes, side="right")) - 1
-        if fitting and task.n_trees is None:
+        if fitting and problem.n_trees is None:
             forest = forest.select(0, fitting)
             break
-        if "min_samples_split" not in task.tuned:
+        if "min_samples_split" not in problem.tuned:
             raise ValueError(
-                f"max_nodes={task.max_nodes} is too few for {choice.n_trees} tree(s) with "
+                f"max_nodes={problem.max_nodes} is too few for {choice.n_trees} tree(s) with "
                 f"min_samples_split={choice.recipe.min_samples_split}. Raise either one."
             )
         size = math.ceil(choice.recipe.min_samples_split * _SIZE_GROWTH)
@@ -102,22 +102,41 @@ def _sum_of(forests: list[Forest], steps: list[float], centre: Floats) -> Forest
     return like.with_arrays(join_arrays(parts(), n_trees))
 
 
-def assemble(task: Task, choices: list[Choice]) -> Assembly:
+def with_additive_trees(forest: Forest, additive: Forest) -> tuple[Forest, Callable[[Any], Any]]:
+    """Trees of two classes and those of a score in one forest, and how to part its mean again.
+
+    A score's leaf holds one number for both classes. So the difference of the two means tells the
+    classes' shares, and their sum tells the score.
+    """
+    n_trees = len(forest) + len(additive)
+    values = (0.5 + recorded_values(additive) * (n_trees / 2)).repeat(2, axis=1)
+    arrays = additive.arrays | entries_of(values, additive.arrays["record_start"])
+    arrays["impurity"] = np.zeros(len(values))  # importances are those of the forest
+
+    def part(mean: Any) -> tuple[Any, Any]:
+        lead = (mean[1] - mean[0]) * (n_trees / len(forest) * np.array([-0.5, 0.5]))
+        return np.clip(0.5 + lead, 0.0, 1.0), mean.sum() - 1
+
+    return forest.with_arrays(join_arrays([forest.arrays, arrays], n_trees)), part
+
+
+def assemble(problem: Problem, choices: list[Choice]) -> Assembly:
     """Each forest after the first is grown on the out-of-bag residuals of those before it."""
-    training, forests, grown = task.training, list[Forest](), list[Choice]()
-    room = task.max_nodes or math.inf
+    training = problem.training.with_targets(problem.targets)
+    forests, grown = list[Forest](), list[Choice]()
+    room = problem.forest_nodes
     for number, choice in enumerate(choices):
         first, later = sum(map(len, forests)), choices[number + 1 :]
         # Later forests keep their share of the room, and at least a node for each tree.
         share = choice.nodes / sum(each.nodes for each in choices[number:])
         own = min(max(room * share, choice.n_trees), room - sum(each.n_trees for each in later))
-        forest, choice = _grow_within(task, training, choice, first, own)
+        forest, choice = _grow_within(problem, training, choice, first, own)
         forests.append(forest)
         grown.append(choice)
         room -= forest.node_count
         if later or number == 0:
             model = Model(training.schema, forest, training.classes)
-            *_, bag = add_up_trees(model, training, task.sampling, first)
+            *_, bag = add_up_trees(model, training, problem.sampling, first)
             means = bag.means()
             if number == 0:
                 first_results = means, bag.votes
@@ -125,7 +144,11 @@ def assemble(task: Task, choices: list[Choice]) -> Assembly:
                 left = after_forest(training.y, choice.step * means, is_first=number == 0)
                 training = training.with_targets(left)
             del model
+    steps = [choice.step for choice in grown]
+    if problem.head_start:
+        forests.append(problem.additive_model.forest)
+        steps.append(problem.head_start * len(forests[-1]))
     if len(forests) > 1:
-        centre = np.average(task.training.y, axis=0, weights=task.sampling.given_weights)
-        forest = _sum_of(forests, [choice.step for choice in grown], centre)
+        centre = np.average(problem.training.y, axis=0, weights=problem.sampling.given_weights)
+        forest = _sum_of(forests, steps, centre)
     return Assembly(forest, grown, *first_results)

@@ -5,43 +5,43 @@ from dataclasses import replace
 from typing import Any
 
 from treeforge.learn.recipe import Recipe
-from treeforge.learn.tuning.task import Task
+from treeforge.learn.tuning.problem import Problem
 
 Change = dict[str, Any]
 
 _LARGER_LEAF = 5
 
 
-def _allowed(task: Task, change: Change) -> Change:
-    return {name: value for name, value in change.items() if name in task.tuned}
+def _allowed(problem: Problem, change: Change) -> Change:
+    return {name: value for name, value in change.items() if name in problem.tuned}
 
 
-def _features(task: Task, thirds: int) -> int:
+def _features(problem: Problem, thirds: int) -> int:
     """Some thirds of the features. A classifier draws a few times the square root at most."""
-    n_features = task.training.source.n_columns
+    n_features = problem.training.source.n_columns
     count = max(1, round(thirds * n_features / 3))
-    if task.training.classes is None:
+    if problem.training.classes is None:
         return count
     return min(count, 2 * thirds * math.isqrt(n_features))
 
 
-def base_recipe(task: Task) -> Recipe:
+def base_recipe(problem: Problem) -> Recipe:
     """The recipe that suits most tables."""
-    if "max_features" not in task.tuned:
-        return task.recipe
-    fewest = math.isqrt(task.training.source.n_columns)
-    return replace(task.recipe, max_features=max(fewest, _features(task, 1)))
+    if "max_features" not in problem.tuned:
+        return problem.recipe
+    fewest = math.isqrt(problem.training.source.n_columns)
+    return replace(problem.recipe, max_features=max(fewest, _features(problem, 1)))
 
 
-def single_changes(task: Task) -> list[Change]:
+def single_changes(problem: Problem) -> list[Change]:
     """The changes to the base recipe that the user allows and that matter on this table."""
-    training, base = task.training, base_recipe(task)
-    changes: list[Change] = [{"max_features": _features(task, 2)}]
+    training, base = problem.training, base_recipe(problem)
+    changes: list[Change] = [{"max_features": _features(problem, 2)}]
     if training.classes is None:
-        changes.append({"max_features": _features(task, 3)})
+        changes.append({"max_features": _features(problem, 3)})
     changes += [
         {"max_features": max(1, base.max_features // 2)},
-        {"splitter": "random", "max_features": _features(task, 3)},
+        {"splitter": "random", "max_features": _features(problem, 3)},
         {"min_samples_leaf": _LARGER_LEAF},
     ]
     if training.classes is not None:
@@ -51,15 +51,15 @@ def single_changes(task: Task) -> list[Change]:
         changes.append({"categorical_split": "subset"})
     if training.columns.has_missing:
         changes.append({"missing": "learn"})
-    allowed = (_allowed(task, change) for change in changes)
+    allowed = (_allowed(problem, change) for change in changes)
     by_recipe = {replace(base, **change): change for change in allowed}
     return [change for recipe, change in by_recipe.items() if recipe != base]
 
 
-def residual_recipe(task: Task, first: Recipe) -> Recipe:
+def residual_recipe(problem: Problem, first: Recipe) -> Recipe:
     """Residuals are mostly noise, so their trees have larger leaves, whatever won the race."""
-    change = {"max_features": base_recipe(task).max_features, "splitter": "best"}
-    return replace(first, **_allowed(task, change | {"min_samples_leaf": _LARGER_LEAF}))
+    change = {"max_features": base_recipe(problem).max_features, "splitter": "best"}
+    return replace(first, **_allowed(problem, change | {"min_samples_leaf": _LARGER_LEAF}))
 
 
 def combine(base: Recipe, helpful: list[Change]) -> Recipe:

@@ -14,7 +14,7 @@ from treeforge.kernels.tuning.grid import (
     count_splits,
     sum_losses,
 )
-from treeforge.learn.tuning.panel import N_BLOCKS, Panel
+from treeforge.learn.tuning.judging import N_BLOCKS, JudgedSample
 from treeforge.model.forest import Forest
 from treeforge.model.nodes import summarise
 from treeforge.predict.tiles import tiles
@@ -26,7 +26,7 @@ _PIECE_CELLS = 1 << 15
 Floats = NDArray[np.float64]
 
 
-class Losses(NamedTuple):
+class GridLosses(NamedTuple):
     """n trees whose values are multiplied by a step have the loss `limit + variance / n`."""
 
     limit: Floats
@@ -58,22 +58,22 @@ def _walk(
     run_all(walk, range(0, source.n_rows, _TASK_ROWS), n_threads)
 
 
-class Grid:
+class LossGrid:
     """What the trees added so far predict for the validation rows. `sizes` are in falling order."""
 
     def __init__(
-        self, panel: Panel, truth: Floats, sizes: NDArray[np.int64], shrinkages: Floats
+        self, sample: JudgedSample, truth: Floats, sizes: NDArray[np.int64], shrinkages: Floats
     ) -> None:
-        self.panel, self.sizes, self.n_trees = panel, sizes, 0
+        self.sample, self.sizes, self.n_trees = sample, sizes, 0
         self._sums = _new_sums(truth, sizes, shrinkages)
         self._splits, self._visits = np.zeros((2, len(sizes)), np.int64)
 
     def add(self, forest: Forest, is_held_out: NDArray[np.bool_], n_threads: int) -> None:
         """Add trees, each of which is scored on the rows that `is_held_out[tree]` marks."""
-        nodes = summarise(forest, self.panel.first_column)
+        nodes = summarise(forest, self.sample.first_column)
         for tree in range(len(forest)):
             count_splits(nodes, tree, self.sizes, self._splits, self._visits)
-        _walk(self._sums, nodes, self.panel.source, is_held_out, n_threads)
+        _walk(self._sums, nodes, self.sample.source, is_held_out, n_threads)
         self.n_trees += len(forest)
 
     def narrow(self, count: int) -> None:
@@ -93,19 +93,19 @@ class Grid:
         """The rows of all a tree's splits, at each size: a count of the work of growing it."""
         return self._visits.cumsum() / self.n_trees
 
-    def losses(self, steps: tuple[float, ...] = (1.0,)) -> Losses:
+    def losses(self, steps: tuple[float, ...] = (1.0,)) -> GridLosses:
         """The weighted mean squared errors, summed over the columns."""
-        panel, shape = self.panel, (len(self.sizes), N_SHRINKAGES, 1)
-        weights = np.where(self._sums.votes > 1, panel.weights, 0.0)
+        sample, shape = self.sample, (len(self.sizes), N_SHRINKAGES, 1)
+        weights = np.where(self._sums.votes > 1, sample.weights, 0.0)
         weights /= weights.sum() or 1.0
         (limit, overlap), variance = np.zeros((2, N_BLOCKS, *shape)), np.zeros(shape)
-        sum_losses(self._sums, weights, panel.block, limit, overlap, variance)
+        sum_losses(self._sums, weights, sample.block, limit, overlap, variance)
         squares = weights * np.square(self._sums.truth).sum(axis=1)
-        truth, step = np.bincount(panel.block, squares, N_BLOCKS), np.array(steps)
+        truth, step = np.bincount(sample.block, squares, N_BLOCKS), np.array(steps)
         # With a step a, the error e of a prediction for y becomes a e + (a - 1) y.
         limit = step**2 * limit + 2 * step * (step - 1) * overlap
         limit += (step - 1) ** 2 * truth[:, None, None, None]
-        return Losses(limit, step**2 * np.maximum(variance, 0.0))
+        return GridLosses(limit, step**2 * np.maximum(variance, 0.0))
 
     def predictions(self, size: int, shrinkage: int) -> Floats:
         """Each row's mean prediction at these places of the grid; NaN if it was never held out."""

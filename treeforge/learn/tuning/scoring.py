@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.learn.metrics import Metric
-from treeforge.learn.tuning.choosing import Options, optimism
+from treeforge.learn.tuning.choosing import Variants, optimism
 from treeforge.learn.tuning.grid import Floats
-from treeforge.learn.tuning.panel import N_BLOCKS, Judged
+from treeforge.learn.tuning.judging import N_BLOCKS, Judged
+from treeforge.learn.tuning.problem import Problem
 from treeforge.learn.tuning.race import Race
-from treeforge.learn.tuning.task import Task
 
 _SCORED_TREES = 100  # no correction for the number of trees suits every metric
 _N_QUANTILES = 16
@@ -49,33 +49,32 @@ def _judge(
     return np.nan_to_num(whole, nan=-np.inf), optimism(-gains / max(1, len(gains)))
 
 
-def _shortlist(options: Options) -> list[tuple[int, ...]]:
+def _shortlist(variants: Variants) -> list[tuple[int, ...]]:
     """Each size at its best shrinkage, and each shrinkage at the best size. The best is first."""
-    best, cost = options.best(), options.cost[:, :, 0]
+    best, cost = variants.best(), variants.cost[:, :, 0]
     places = [best, *((size, int(line.argmin()), 0) for size, line in enumerate(cost))]
     places += [(best[0], shrinkage, 0) for shrinkage in range(cost.shape[1])]
-    enough = min(options.n_trees[best], _SCORED_TREES // 2)
+    enough = min(variants.n_trees[best], _SCORED_TREES // 2)
     return [
         place
         for place in dict.fromkeys(places)
-        if np.isfinite(options.cost[place]) and options.n_trees[place] >= enough
+        if np.isfinite(variants.cost[place]) and variants.n_trees[place] >= enough
     ]
 
 
 def choose_by_metric(
-    task: Task, metric: Metric, race: Race
-) -> tuple[Options, tuple[int, ...], float]:
+    problem: Problem, metric: Metric, race: Race
+) -> tuple[Variants, tuple[int, ...], float]:
     """The finalist and the place with the best score, and the optimism of that score."""
-    panel, finalists = task.panel, race.finalists
+    sample, finalists = problem.sample, race.finalists
     race.run_finalists(_SCORED_TREES)
-    entries = [(runner, place) for runner in finalists for place in _shortlist(runner.options)]
-    predictions = (runner.grid.predictions(*place[:2]) for runner, place in entries)
-    contenders = ((panel.as_predictions(each), task.threshold) for each in predictions)
-    gains, flattery = _judge(metric, task.judged, panel.rows, contenders)
+    entries = [(runner, place) for runner in finalists for place in _shortlist(runner.variants)]
+    contenders = ((runner.predictions(place), problem.threshold) for runner, place in entries)
+    gains, excess = _judge(metric, problem.judged, sample.rows, contenders)
     for (runner, place), gain in zip(entries, gains, strict=True):
-        runner.options.scores[place] = gain if metric.greater_is_better else -gain
+        runner.variants.scores[place] = gain if metric.greater_is_better else -gain
     runner, place = entries[int(gains.argmax())]
-    return runner.options, place, flattery
+    return runner.variants, place, excess
 
 
 def _thresholds(shares: Floats, labels: NDArray[Any]) -> list[float]:
@@ -89,10 +88,10 @@ def _thresholds(shares: Floats, labels: NDArray[Any]) -> list[float]:
     return sorted(cuts, key=lambda cut: (abs(cut - 0.5), cut))
 
 
-def choose_threshold(task: Task, metric: Metric, means: Floats) -> tuple[float, float]:
+def choose_threshold(problem: Problem, metric: Metric, means: Floats) -> tuple[float, float]:
     """The threshold on the judging rows' probabilities that scores best, and its optimism."""
     rows = np.flatnonzero(~np.isnan(means[:, 0]))
     means = means[rows]
-    cuts = _thresholds(means[:, metric.positive], task.judged.table.y[rows, 0])
-    gains, flattery = _judge(metric, task.judged, rows, ((means, cut) for cut in cuts))
-    return cuts[int(gains.argmax())], flattery
+    cuts = _thresholds(means[:, metric.positive], problem.judged.table.y[rows, 0])
+    gains, excess = _judge(metric, problem.judged, rows, ((means, cut) for cut in cuts))
+    return cuts[int(gains.argmax())], excess

@@ -1,12 +1,12 @@
 """The rows on which candidates are judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.data.source import Source
+from treeforge.data.blocks import MatrixSource, Source, SparseSource
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 
@@ -15,35 +15,33 @@ N_BLOCKS = 4
 # The sums of a trial take about a kilobyte for each row and column of the target.
 _TARGET_CELLS, _FEATURE_CELLS, _FEWEST_ROWS = 1 << 15, 1 << 23, 256
 _COPIED_ROWS = 1 << 14
+_WINDOW_SHARE, _PERIODS = 0.1, 16
 
 
-class _HeldRows(Source):
-    """Some rows of another source, encoded once."""
-
-    def __init__(self, source: Source, rows: NDArray[np.intp]) -> None:
-        self.n_rows, self.n_columns, self.is_sparse = len(rows), source.n_columns, source.is_sparse
-        if source.is_sparse:
-            self._cells = source.matrix[rows]
-            return
-        self._cells = np.empty((len(rows), source.n_columns))
-        for start in range(0, source.n_rows, _COPIED_ROWS):
-            stop = min(start + _COPIED_ROWS, source.n_rows)
-            inside = slice(*rows.searchsorted((start, stop)))
-            self._cells[inside] = source.dense(start, stop)[rows[inside] - start]
-
-    def block(self, start: int, stop: int) -> Any:
-        return self._cells[start:stop]
+def take_rows(source: Source, rows: NDArray[np.intp]) -> Source:
+    """Some rows of a source, in rising order, encoded once."""
+    if source.is_sparse:
+        return SparseSource(source.matrix[rows])
+    cells = np.empty((len(rows), source.n_columns))
+    for start in range(0, source.n_rows, _COPIED_ROWS):
+        stop = min(start + _COPIED_ROWS, source.n_rows)
+        inside = slice(*rows.searchsorted((start, stop)))
+        cells[inside] = source.dense(start, stop)[rows[inside] - start]
+    return MatrixSource(cells)
 
 
 @dataclass(frozen=True, eq=False)
 class Judged:
-    """All rows that may judge: those of the fit, where they are out of bag, or validation rows."""
+    """The rows that judge: those of the fit where they are out of bag, or rows set apart."""
 
     table: Training
     weights: NDArray[np.float64] | None
     is_validation: bool
+    """Whether they are set apart: by the user, or as windows of time, one in each block."""
     block: NDArray[np.int32]
     """Each row's part, so that a choice made on the other parts can be checked on this one."""
+    groups: NDArray[np.int32] | None = None
+    """Rows whose errors are alike: those of one group, or of one short period."""
 
     def mean(self, by_row: NDArray[np.float64]) -> float:
         """The weighted mean over the rows whose value is not NaN."""
@@ -59,7 +57,7 @@ class Judged:
 
 
 def _first_column(table: Training) -> int:
-    """The second of two classes tells all."""
+    """Of two classes, the first's share is left out: it is 1 less the second's."""
     return int(table.n_classes == (2,))
 
 
@@ -76,6 +74,41 @@ def deal_blocks(table: Training, groups: NDArray[Any] | None, seed: int) -> NDAr
     return block
 
 
+def deal_windows(times: NDArray[np.float64], weights: NDArray[np.float64] | None) -> Any:
+    """Each row's window among the last tenths of the rows, or -1. Equal times stay together."""
+    known = np.sort(times if weights is None else times[weights > 0])
+    if known[0] == known[-1]:
+        raise ValueError("time is the same in all rows, so no rows are later than others.")
+    places = len(known) * (1 - _WINDOW_SHARE * np.arange(N_BLOCKS, 0, -1))
+    starts = np.unique(known[places.astype(int)].clip(min=known[known > known[0]][0]))
+    return starts.searchsorted(times, side="right").astype(np.int32) - 1
+
+
+def later_rows(
+    training: Training, weights: Any, times: NDArray[np.float64], windows: Any
+) -> Judged:
+    """The rows of the windows."""
+    rows = np.flatnonzero(windows >= 0)
+    table = replace(training, source=take_rows(training.source, rows), y=training.y[rows])
+    periods = np.sort(times[rows]).searchsorted(times[rows]) * _PERIODS // len(rows)
+    groups = np.unique(periods, return_inverse=True)[1].astype(np.int32)
+    return Judged(table, None if weights is None else weights[rows], True, windows[rows], groups)
+
+
+def only_rows(sampling: Sampling, is_kept: NDArray[np.bool_]) -> Sampling:
+    """Draws from some of the rows, which are fewer in proportion."""
+    weights = np.ones(sampling.n_rows) if sampling.weights is None else sampling.weights
+    counts = [
+        np.count_nonzero(own if sampling.groups is None else np.bincount(sampling.groups, own))
+        for own in (weights * is_kept, weights)
+    ]
+    factors = sampling.factors
+    if sampling.groups is not None:  # a group may have rows of both kinds
+        factors = is_kept * (1.0 if factors is None else factors)
+    n_draws = max(1, (sampling.n_draws or 0) * counts[0] // counts[1])
+    return replace(sampling, weights=weights * is_kept, factors=factors, n_draws=n_draws)
+
+
 def as_values(table: Training, y: NDArray[Any]) -> NDArray[np.float64]:
     """Encoded targets as perfect predictions: numbers, or a share of 1 for the right class."""
     if table.classes is None:
@@ -85,7 +118,7 @@ def as_values(table: Training, y: NDArray[Any]) -> NDArray[np.float64]:
     return values
 
 
-class Panel:
+class JudgedSample:
     """The judging rows that have weight; of a large table, a random sample of them."""
 
     def __init__(self, judged: Judged, seed: int) -> None:
@@ -97,15 +130,9 @@ class Panel:
         rows = np.arange(len(table.y)) if weights is None else np.flatnonzero(weights)
         if len(rows) > (most := max(most, _FEWEST_ROWS)):
             rows = np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
-        self.rows, self.source, self.block = rows, _HeldRows(table.source, rows), judged.block[rows]
+        self.rows, self.source, self.block = rows, take_rows(table.source, rows), judged.block[rows]
         self.weights = np.ones(len(rows)) if weights is None else weights[rows] / weights.max()
         self.truth = np.ascontiguousarray(as_values(table, table.y[rows])[:, self.first_column :])
-
-    def unseen_by(self, sampling: Sampling, trees: range) -> NDArray[np.bool_]:
-        """For each of the trees, the rows that it may be judged on."""
-        if self.judged.is_validation:
-            return np.ones((len(trees), len(self.rows)), bool)
-        return left_out(sampling, trees)[:, self.rows].copy()
 
     def as_predictions(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Values in the columns of `truth`, as a forest would give them."""
