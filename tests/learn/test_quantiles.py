@@ -39,6 +39,7 @@ def is_covered(model, X, y, coverage=0.9):
     [
         RandomForestRegressor(50),
         RandomForestRegressor(1),
+        RandomForestRegressor(6),
         RandomForestRegressor(50, max_depth=2),
         RandomForestRegressor(5, bootstrap=False),
         RandomForestRegressor(50, honest=True),

@@ -34,9 +34,10 @@ Calibration = Mapping[str, NDArray[Any]]
 """What `fit_quantiles` gives: arrays, which a model file can hold."""
 
 _KNOTS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
-_N_TREES, _MOST_DRAWS = 32, 20_000
+_N_TREES, _MOST_DRAWS = 64, 10_000
 _N_FOLDS, _FOLD_TREES = 5, 25
 _N_SCALES = 8
+_MOST_EXCESS = 0.25
 _MOST_POSITIONS = 2_000
 _LEAST_TAIL = 0.05  # of the mean distance between the outer knots
 _ROUNDING = 1e-12  # of the largest target: what a mean of equal values may be off by
@@ -59,6 +60,27 @@ def _units(sampling: Sampling, is_usable: NDArray[np.bool_]) -> tuple[NDArray[An
     return units, usable
 
 
+def _out_of_bag(
+    model: Model, training: Training, sampling: Sampling, has_weight: NDArray[np.bool_]
+) -> Floats:
+    """Out-of-bag predictions, with errors as small as those of all the trees together would be.
+
+    The mean error falls with one over the number of trees. Half of the forest tells how fast.
+    """
+    y, n_trees = training.y[:, 0], len(model.forest)
+    for number, bag in enumerate(add_up_trees(model, training, sampling)):
+        if number == (n_trees - 1) // 2:
+            early, early_votes = bag.answers()[:, 0], bag.votes.copy()
+    found, rows = bag.answers()[:, 0], np.flatnonzero(has_weight & (early_votes > 0))
+    error, per_vote = np.abs(y - found)[rows].sum(), np.sum(1 / bag.votes[rows])
+    step = np.sum(1 / early_votes[rows]) - per_vote
+    if not (step > 0 and error > 0):
+        return found
+    slope = (np.abs(y - early)[rows].sum() - error) / step
+    excess = slope * (per_vote - len(rows) / n_trees) / error
+    return found + np.clip(excess, 0, _MOST_EXCESS) * (y - found)
+
+
 def unseen_predictions(
     model: Model, training: Training, recipe: Recipe, sampling: Sampling, knows_draws: bool = True
 ) -> Floats:
@@ -69,9 +91,9 @@ def unseen_predictions(
     given, n_rows = sampling.given_weights, sampling.n_rows
     weights = np.ones(n_rows) if given is None else given
     if knows_draws and sampling.n_draws is not None:
-        *_, bag = add_up_trees(model, training, sampling)
-        if np.mean(bag.votes[weights > 0] > 0) > 0.5:
-            return bag.answers()[:, 0]
+        found = _out_of_bag(model, training, sampling, weights > 0)
+        if np.isnan(found[weights > 0]).mean() < 0.5:
+            return found
     units, usable = _units(sampling, weights > 0)
     folds, found = np.full(units.max() + 1, -1), np.full(n_rows, np.nan)
     folds[usable] = np.random.default_rng(sampling.seed).permutation(len(usable)) % _N_FOLDS
