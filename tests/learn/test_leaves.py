@@ -19,7 +19,7 @@ from treeforge.explain import shap_values
 from treeforge.learn import leaves as leaves_module
 from treeforge.learn.growing import grow_forest
 from treeforge.learn.leaves import fill_leaves, record_depths, variance_of_mean
-from treeforge.learn.neighbours import Query, keep_filling_rows, members_of, weighted_sums
+from treeforge.learn.neighbours import Query, keep_filling_rows, members_of
 from treeforge.model.fitted import Model
 from treeforge.model.nodes import with_values
 from treeforge.model.validation import validate
@@ -137,14 +137,6 @@ def test_leaves_can_hold_path_lengths():
     assert_allclose(predictor_of(model).answers(source)[:, 0], np.mean(expected, axis=1))
 
 
-def naive_weights(leaves, known, by_tree, may_count=True):
-    """From `leaves[row, tree]`, `known[member, tree]` and weights `by_tree[tree, member]`."""
-    shares = (leaves[:, :, None] == known.T) * by_tree * may_count
-    with np.errstate(invalid="ignore"):
-        shares = np.nansum(shares / shares.sum(axis=2, keepdims=True), axis=1)
-        return shares / shares.sum(axis=1, keepdims=True)
-
-
 def out_of_bag_leaves(known, sampling):
     is_drawn = np.array([sampling.counts(tree) > 0 for tree in range(known.shape[1])]).T
     return np.where(is_drawn, -1, known)
@@ -152,24 +144,19 @@ def out_of_bag_leaves(known, sampling):
 
 @pytest.mark.parametrize("is_honest", [False, True])
 @pytest.mark.parametrize("draws", DRAWS)
-def test_weighted_sums_follow_the_forests_weights(draws, is_honest, seed):
+def test_the_kept_rows_reproduce_the_leaves_means(draws, is_honest, seed):
     X, y = table(seed)
     fit = grow(X, y, *DRAWS[draws], is_honest, n_trees=6, min_samples_leaf=3)
     model, source = fit.fill(y[:, None]), fit.training.source
     kept = keep_filling_rows(model, source, fit.sampling, 1)
-    members, new = members_of(model.forest, kept), bind(model.schema, table(seed + 1, 600)[0])
-    known, by_tree = predictor_of(model).leaves(source), [*map(fit.weights_of, range(6))]
-    values, bins = np.column_stack([y, np.ones(N_ROWS)]), np.arange(N_ROWS) % 7
-    for query, leaves in (
-        (Query.out_of_bag(kept["leaves"], fit.sampling), out_of_bag_leaves(known, fit.sampling)),
-        (Query.of(model, new), predictor_of(model).leaves(new)),
-    ):
-        weights = naive_weights(leaves, known, by_tree)
-        found = weighted_sums(members, query, values, bins, 7, 2)
-        assert_allclose(found, np.einsum("rm,mb,mc->rbc", weights, np.eye(7)[bins], values))
-    assert_allclose(found[:, :, 0].sum(axis=1), predictor_of(model).answers(new)[:, 0])
-    with pytest.raises(ValueError, match="one of the 6 bins"):
-        weighted_sums(members, query, values, bins, 6, 1)
+    members, roots = members_of(model.forest, kept), model.forest.arrays["node_start"]
+    weights = members.counts * (members.weights[members.rows] if len(members.weights) else 1)
+    nodes = np.repeat(np.arange(len(members.start) - 1), np.diff(members.start))
+    sums = np.bincount(nodes, weights * y[members.rows])
+    new = bind(model.schema, table(seed + 1, 600)[0])
+    ends = predictor_of(model).leaves(new) + roots[:-1]
+    means = (sums[ends] / members.node_weight[ends]).mean(axis=1)
+    assert_allclose(means, predictor_of(model).answers(new)[:, 0])
     with pytest.raises(ValueError, match="do not belong"):
         members_of(model.forest.select(0, 5), kept)
 

@@ -13,7 +13,6 @@ from treeforge.kernels.analysis.neighbours import (
     Members,
     Mixture,
     list_members,
-    sum_by_bin,
 )
 from treeforge.learn.sampling import Sampling
 from treeforge.model.fitted import Model
@@ -148,33 +147,3 @@ def new_mixture(
     by_tree = dict.fromkeys(("nodes", "first", "stop"), n_trees)
     mixture.allocate(by_tree | {"neighbours": n_members + 1})
     return mixture
-
-
-def weighted_sums(
-    members: Members,
-    query: Query,
-    values: NDArray[np.float64],
-    bins: NDArray[Any],
-    n_bins: int,
-    n_threads: int,
-) -> NDArray[np.float64]:
-    """Sums of the kept rows' `values[row, :]` in their `bins[row]`, by each query row's weights.
-
-    The shape is (query rows, bins, columns). A row's weights add up to 1; a row without neighbours
-    gets NaN.
-    """
-    n_trees, values = len(members.node_start) - 1, np.ascontiguousarray(values, np.float64)
-    is_binned = bins.shape == values.shape[:1] and bins.min() >= 0 and bins.max() < n_bins
-    is_binned &= query.groups is None or len(query.groups) == len(bins)
-    if not is_binned or members.rows.max(initial=0) >= len(bins):
-        raise ValueError(f"Every kept row needs its values, and one of the {n_bins} bins.")
-    bins, sums = bins.astype(np.int32), np.zeros((query.n_rows, n_bins, values.shape[1]))
-
-    def work(rows: slice, leaves: NDArray[np.int32], left_out: NDArray[np.int32]) -> None:
-        mixture = new_mixture(Mixture, n_trees, len(bins), query.groups)
-        leaves, totals = np.ascontiguousarray(leaves), np.empty(len(leaves))
-        sum_by_bin(members, mixture, leaves, left_out, bins, values, sums[rows], totals)
-        sums[rows] /= np.where(totals > 0, totals, np.nan)[:, None, None]
-
-    query.run(work, n_trees, n_threads)
-    return sums

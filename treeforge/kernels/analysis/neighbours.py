@@ -1,4 +1,4 @@
-"""The weights that a forest gives the rows in its leaves, their weighted sums, and the heaviest.
+"""The weights that a forest gives the rows in its leaves, and the heaviest.
 
 Each tree shares a weight of 1 among the members of the leaf in which a row ends. The members of
 these leaves are the row's neighbours.
@@ -117,33 +117,6 @@ def mix(members: Members, mixture: Mixture, left_out: int) -> tuple[int, float]:
                 if mass > 0.0 and (left_out == NO_GROUP or mixture.groups[rows[at]] != left_out):
                     n_neighbours = _add(masses, neighbours, n_neighbours, rows[at], mass)
     return n_neighbours, n_trees
-
-
-@kernel
-def sum_by_bin(
-    members: Members,
-    mixture: Mixture,
-    leaves: I32s,
-    left_out: I32s,
-    bins: I32s,
-    values: F64s,
-    sums: F64s,
-    totals: F64s,
-) -> None:
-    """Add each neighbour's `values[neighbour, :]`, times its weight, to `sums[row, its bin, :]`.
-
-    A row's weights add up to `totals[row]`.
-    """
-    width, size = len(values) // len(bins), len(sums) // len(totals)
-    for row in range(len(totals)):
-        open_leaves(members, mixture, leaves, row)
-        n_neighbours, totals[row] = mix(members, mixture, left_out[row])
-        for index in range(n_neighbours):
-            other = mixture.neighbours[index]
-            own, mass = sums[row * size + bins[other] * width :], mixture.mass[other]
-            for column in range(width):
-                own[column] += mass * values[other * width + column]
-            mixture.mass[other] = 0.0
 
 
 @inline
