@@ -108,12 +108,12 @@ def _evaluate_survival(
     if time is None or event is None:
         raise ValueError("This model does not record its columns. Pass --target and --event.")
     risks, truth = [], {}
-    for name, kind in (time, "number"), (event, "boolean"):
-        cells = []
-        with Reader(model, table, target=Column(name, kind)) as reader:
+    for target in Column(time, "number"), Column(event, "boolean"):
+        name, cells = target.name, []
+        with Reader(model, table, target=target) as reader:
             for batch, source in reader:
                 cells.append(encode_cells(Column(name, "number"), cells_of(batch.target)))
-                if kind == "number":
+                if target.kind == "number":
                     risks.append(predictor_of(model).answers(source, jobs).ravel())
         truth[name] = np.concatenate(cells)
     is_known = ~np.isnan(truth[time] + truth[event])
