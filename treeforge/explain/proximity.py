@@ -99,7 +99,7 @@ def similar_rows(
 
     def match(start: int, stop: int) -> None:
         own = np.ascontiguousarray(leaves[start:stop], np.int32)
-        mixture = spares.take(new_mixture, Mixture, n_trees, known.n_rows)
+        mixture = spares.take(new_mixture, n_trees, known.n_rows)
         find_nearest(members, mixture, own, start if is_own else -1, found := matches[start:stop])
         spares.give_back(mixture)
         found.sort(axis=1)

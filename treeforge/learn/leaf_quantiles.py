@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
-from treeforge.kernels.analysis.neighbours import Mixture
 from treeforge.kernels.analysis.quantiles import find_quantiles
 from treeforge.learn.neighbours import Kept, Query, members_of, new_mixture
 from treeforge.model.fitted import Model
@@ -25,11 +24,9 @@ def leaf_quantiles(
     order, n_trees = np.argsort(shares), len(model.forest)
     found, rising = np.full((source.n_rows, len(shares)), np.nan), shares[order]
 
-    def work(rows: slice, leaves: NDArray[np.int32], _: object) -> None:
-        mixture, marks = (
-            new_mixture(Mixture, n_trees, len(targets)),
-            np.zeros(len(targets) // 64 + 1, np.int64),
-        )
+    def work(rows: slice, leaves: NDArray[np.int32]) -> None:
+        mixture = new_mixture(n_trees, len(targets))
+        marks = np.zeros(len(targets) // 64 + 1, np.int64)
         leaves = np.ascontiguousarray(leaves)
         find_quantiles(members, mixture, marks, leaves, targets, rising, found[rows])
 

@@ -99,7 +99,7 @@ def _spread_of_bags(
     )
     found = np.empty((3, query.n_rows))
 
-    def work(rows: slice, leaves: NDArray[np.int32], _: object) -> None:
+    def work(rows: slice, leaves: NDArray[np.int32]) -> None:
         leaves = np.ascontiguousarray(leaves[:, :n_trees])
         outputs = np.einsum("rtc,rc->rt", table.take(leaves + roots, axis=0), factors[rows])
         outputs[leaves == NO_LEAF] = np.nan

@@ -1,14 +1,13 @@
 """The weights that a forest gives its training rows: each tree shares 1 among a leaf's rows."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treeforge.data.source import Source
 from treeforge.kernels.analysis.neighbours import (
-    NO_GROUP,
     NO_LEAF,
     Members,
     Mixture,
@@ -20,7 +19,6 @@ from treeforge.model.forest import Forest
 from treeforge.predict.predictor import predictor_of
 from treeforge.threads import run_all
 
-AnyMixture = TypeVar("AnyMixture", bound=Mixture)
 Kept = Mapping[str, NDArray[Any]]
 """What a model keeps of its training rows: `leaves[tree, row]`, the rows' `weights` (empty if all
 are 1) and optionally `counts[tree, row]`, how often each fills its leaf."""
@@ -36,8 +34,6 @@ class Query(NamedTuple):
     n_rows: int
     leaves: Callable[[int, int], NDArray[np.int32]]
     """For rows `start` to `stop`, the leaves by row and tree; `NO_LEAF` leaves a tree out."""
-    groups: NDArray[np.int32] | None = None
-    """For training rows, each one's group. No row is then a neighbour of its own group."""
 
     @classmethod
     def of(cls, model: Model, source: Source) -> "Query":
@@ -57,9 +53,7 @@ class Query(NamedTuple):
         unseen = np.array(leaves, np.int32)
         for tree, own in enumerate(unseen):
             own[sampling.counts(tree)[chosen] > 0] = NO_LEAF
-        groups = np.arange(sampling.n_rows) if sampling.groups is None else sampling.groups
-        groups = groups[chosen].astype(np.int32)
-        return cls(len(groups), lambda start, stop: unseen[:, start:stop].T, groups)
+        return cls(unseen.shape[1], lambda start, stop: unseen[:, start:stop].T)
 
     @classmethod
     def some_out_of_bag(cls, model: Model, source: Source, sampling: Sampling) -> "Query":
@@ -70,20 +64,15 @@ class Query(NamedTuple):
         return cls.out_of_bag(leaves.T, sampling, np.concatenate([np.arange(*run) for run in runs]))
 
     def run(
-        self,
-        work: Callable[[slice, NDArray[np.int32], NDArray[np.int32]], None],
-        n_trees: int,
-        n_threads: int,
+        self, work: Callable[[slice, NDArray[np.int32]], None], n_trees: int, n_threads: int
     ) -> None:
-        """Call `work(rows, their leaves, the group that each leaves out)` on ranges of the rows."""
+        """Call `work(rows, their leaves)` on ranges of the rows."""
         fewest, most = (max(256, cells // n_trees) for cells in _TASK_CELLS)
         size = min(max(-(-self.n_rows // (2 * n_threads)), fewest), most)
 
         def work_from(start: int) -> None:
             stop = min(start + size, self.n_rows)
-            no_groups = np.full(stop - start, NO_GROUP, np.int32)
-            left_out = no_groups if self.groups is None else self.groups[start:stop]
-            work(slice(start, stop), self.leaves(start, stop), left_out)
+            work(slice(start, stop), self.leaves(start, stop))
 
         run_all(work_from, range(0, self.n_rows, size), n_threads)
 
@@ -139,11 +128,9 @@ def members_of(forest: Forest, kept: Kept, shares_weight: bool = True) -> Member
     return members
 
 
-def new_mixture(
-    kind: type[AnyMixture], n_trees: int, n_members: int, groups: NDArray[np.int32] | None = None
-) -> AnyMixture:
+def new_mixture(n_trees: int, n_members: int) -> Mixture:
     """One thread's room for a row's weights on `n_members` rows."""
-    mixture = kind(mass=np.zeros(n_members), groups=_NO_INTEGERS if groups is None else groups)
+    mixture = Mixture(mass=np.zeros(n_members))
     by_tree = dict.fromkeys(("nodes", "first", "stop"), n_trees)
     mixture.allocate(by_tree | {"neighbours": n_members + 1})
     return mixture

@@ -136,7 +136,7 @@ def _blurred(predictions: Floats, errors: Floats, rows: NDArray[np.intp], seed: 
 
 def _draws_for_errors(fit: Sampling, weights: Floats) -> Sampling:
     """Each tree draws half of the rows or groups that have weight, up to a limit."""
-    n_usable, n_units = np.count_nonzero(weights), len(_units(fit, weights > 0)[1])
+    n_usable, n_units = int(np.count_nonzero(weights)), len(_units(fit, weights > 0)[1])
     return Sampling(
         derive_seed(fit.seed, 0, MEMBER),
         fit.n_rows,
@@ -260,7 +260,7 @@ def fit_quantiles(
     blurred = _blurred(predictions, errors, np.flatnonzero(weights), sampling.seed)
     schema, source = _wider_schema(training.schema), _wider_source(training.source, blurred)
     table = Training(schema, source, sizes, None, training.n_threads)
-    forest = _grow_on_errors(table, draws, np.count_nonzero(weights))
+    forest = _grow_on_errors(table, draws, int(np.count_nonzero(weights)))
 
     def calibrate(follows: bool) -> tuple[float, dict[str, NDArray[Any]]]:
         filled, knots = _fill_with_knots(forest, table, draws, errors if follows else y, weights)
@@ -283,7 +283,7 @@ def fit_quantiles(
 def _knot_model(model: Model, calibration: Calibration) -> Model:
     """The trees that give the knots. They may come from a file, so they are checked."""
     if "knot_model" not in model.derived:
-        types = dict.fromkeys(ARRAY_GROUPS, np.int64)
+        types: dict[str, type] = dict.fromkeys(ARRAY_GROUPS, np.int64)
         types |= {name: kind for group in ARRAY_GROUPS.values() for name, kind in group.items()}
         arrays = {name: np.array(calibration[name], kind) for name, kind in types.items()}
         forest = Forest(arrays, model.forest.n_features + 1, (1,) * len(_KNOTS), "squared_error")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge.kernels.analysis.neighbours import NO_LEAF, Mixture
+from treeforge.kernels.analysis.neighbours import NO_LEAF
 from treeforge.kernels.analysis.survival import (
     LifeTable,
     add_leaf_risks,
@@ -129,8 +129,8 @@ class Curves:
         members, codes, n_trees = self._members, self._codes, len(self._members.node_start) - 1
         wanted, curves = bins.astype(np.int32), np.empty((query.n_rows, len(bins)))
 
-        def work(rows: slice, leaves: NDArray[np.int32], _: object) -> None:
-            room = new_mixture(Mixture, n_trees, len(codes)), _life_table(len(self._events) - 1)
+        def work(rows: slice, leaves: NDArray[np.int32]) -> None:
+            room = new_mixture(n_trees, len(codes)), _life_table(len(self._events) - 1)
             leaves = np.ascontiguousarray(leaves)
             find_curves(members, *room, leaves, codes, wanted, is_survival, curves[rows])
 

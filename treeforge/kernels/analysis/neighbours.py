@@ -7,7 +7,7 @@ these leaves are the row's neighbours.
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, Struct
 
-NO_LEAF = NO_GROUP = -1
+NO_LEAF = -1
 ROW_BITS = 32  # a match is its count << ROW_BITS | LAST_ROW - its row, so earlier rows win ties
 LAST_ROW = (1 << ROW_BITS) - 1
 
@@ -31,7 +31,6 @@ class Mixture(Struct):
     stop: I64s
     mass: F64s  # by member row
     neighbours: I32s  # the rows with any mass, and a spare place
-    groups: I32s  # by member row; empty unless a group is to be left out
 
 
 @inline
@@ -90,21 +89,17 @@ def _add(masses: F64s, neighbours: I32s, n_neighbours: int, row: int, mass: floa
 
 
 @inline
-def mix(members: Members, mixture: Mixture, left_out: int) -> tuple[int, float]:
-    """Add up the weights of the selected members, but for those of the group `left_out`.
+def mix(members: Members, mixture: Mixture) -> tuple[int, float]:
+    """Add up the weights of the selected members.
 
     Returns the number of neighbours, and the number of trees that have any.
     """
     rows, n_neighbours, n_trees = members.rows, 0, 0.0
     masses, neighbours = mixture.mass, mixture.neighbours
-    are_equal = len(members.weights) + len(members.counts) == 0 and left_out == NO_GROUP
+    are_equal = len(members.weights) + len(members.counts) == 0
     for tree in range(len(mixture.nodes)):
         first, stop = mixture.first[tree], mixture.stop[tree]
         total = members.node_weight[mixture.nodes[tree]] if len(members.node_weight) else 1.0
-        if left_out != NO_GROUP:
-            total = 0.0
-            for at in range(first, stop):
-                total += weight_at(members, at) * (mixture.groups[rows[at]] != left_out)
         if total == 0.0:
             continue
         n_trees += 1.0
@@ -114,7 +109,7 @@ def mix(members: Members, mixture: Mixture, left_out: int) -> tuple[int, float]:
         else:
             for at in range(first, stop):
                 mass = weight_at(members, at) / total
-                if mass > 0.0 and (left_out == NO_GROUP or mixture.groups[rows[at]] != left_out):
+                if mass > 0.0:
                     n_neighbours = _add(masses, neighbours, n_neighbours, rows[at], mass)
     return n_neighbours, n_trees
 
@@ -146,7 +141,7 @@ def find_nearest(
     k = len(matches) // n_rows
     for row in range(n_rows):
         open_leaves(members, mixture, leaves, row)
-        n_neighbours, best = mix(members, mixture, NO_GROUP)[0], matches[row * k : (row + 1) * k]
+        n_neighbours, best = mix(members, mixture)[0], matches[row * k : (row + 1) * k]
         own = first_own + row if first_own >= 0 else -1
         for other in range(min(k + 1, len(mass)) if n_neighbours <= k else 0):  # to fill the places
             mixture.neighbours[n_neighbours] = other

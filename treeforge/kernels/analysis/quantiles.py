@@ -6,7 +6,7 @@ The members' rows are numbered in the order of their targets, so a row's number 
 from treeforge._jit.compile import kernel
 from treeforge._jit.memory import F64s, I32s, I64s
 from treeforge._jit.scalars import lowest_bit
-from treeforge.kernels.analysis.neighbours import NO_GROUP, Members, Mixture, mix, open_leaves
+from treeforge.kernels.analysis.neighbours import Members, Mixture, mix, open_leaves
 
 _ROUNDING = 1e-12
 
@@ -28,7 +28,7 @@ def find_quantiles(
     """
     for row in range(len(leaves) // len(mixture.nodes)):
         open_leaves(members, mixture, leaves, row)
-        n_neighbours, total = mix(members, mixture, NO_GROUP)
+        n_neighbours, total = mix(members, mixture)
         for index in range(n_neighbours):
             marks[mixture.neighbours[index] >> 6] |= 1 << (mixture.neighbours[index] & 63)
         own, n_found, rank, so_far = found[row * len(shares) :], 0, 0, 0.0

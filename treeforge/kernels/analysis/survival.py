@@ -7,7 +7,7 @@ of them. Its *code* is `2 * bin + event`.
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, downcast
 from treeforge._jit.scalars import lowest_bit
-from treeforge.kernels.analysis.neighbours import NO_GROUP, Members, Mixture, mix, open_leaves
+from treeforge.kernels.analysis.neighbours import Members, Mixture, mix, open_leaves
 from treeforge.kernels.split.data import Samples
 from treeforge.kernels.split.state import Extension
 
@@ -100,7 +100,7 @@ def find_curves(
     """
     for row in range(len(leaves) // len(mixture.nodes)):
         open_leaves(members, mixture, leaves, row)
-        for index in range(mix(members, mixture, NO_GROUP)[0]):
+        for index in range(mix(members, mixture)[0]):
             other = mixture.neighbours[index]
             _enter(table, codes[other], mixture.mass[other])
             mixture.mass[other] = 0.0
