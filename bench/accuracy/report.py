@@ -42,6 +42,7 @@ def report(saved: Iterable[Record], clock: str) -> str:
     records = records[~is_baseline].join(baseline, on=["table", "fold"])
     pairs = {
         f"Held-out loss over that of {BASELINE}": ("loss", "loss_baseline"),
+        f"Log loss over that of {BASELINE}": ("log_loss", "log_loss_baseline"),
         f"Fitting time over that of {BASELINE}": (clock, f"{clock}_baseline"),
         f"Nodes over those of {BASELINE}": ("nodes", "nodes_baseline"),
         f"Calibration error over that of {BASELINE}": ("miscalibration", "miscalibration_baseline"),

@@ -66,12 +66,13 @@ class _OneColumn(Sampling):
 
 
 def _boost(binned: BinnedColumns, y: Floats, weights: Floats, block: Any, is_binary: bool) -> Any:
-    """The effects [column, bin, fold] and the scores [row, fold] of the best round."""
+    """The best round's effects [column, bin, fold], scores [row, fold] and share of the loss."""
     own = np.arange(len(y)) * N_FOLDS + block
     learnt = weights[:, None] * (block[:, None] != np.arange(N_FOLDS))
     centre = np.average(y, weights=weights)
     start = logs(centre / (1 - centre)) if is_binary else centre
     scores, effects = np.full(learnt.shape, start), np.zeros((len(binned.n_bins), N_BINS, N_FOLDS))
+    constant = (weights * np.square(y - centre)).sum()
     smoothing, least, waited = _FIRST_SMOOTHING, np.inf, 0
     for _ in range(_MOST_ROUNDS):
         means, curvature = scores, learnt
@@ -88,7 +89,7 @@ def _boost(binned: BinnedColumns, y: Floats, weights: Floats, block: Any, is_bin
             break
         boost_columns(binned, smoothing, learnt * errors, curvature, scores, effects)
         smoothing *= _DECAY
-    return best
+    return *best, least / constant
 
 
 class Additive:
@@ -107,7 +108,7 @@ class Additive:
         self.most_nodes = int(2 * n_bins.sum())
         sums, y = np.empty((N_BINS + 1) * BIN_WORDS), training.y[:, 0].astype(np.float64)
         table = BinnedColumns(bins=self._bins, n_bins=n_bins, n_ordered=n_ordered, sums=sums)
-        effects, scores = _boost(table, y, weights, block, training.classes is not None)
+        effects, scores, self.share_left = _boost(table, y, weights, block, training.classes is not None)
         self._effects = effects.mean(axis=2)
         self.held_out = scores[np.arange(len(y)), block, None] - self._centre(scores)[block, None]
         """Each row's score by the model that never saw it, as a column."""

@@ -18,10 +18,12 @@ from treeforge.learn.tuning.choosing import Budget, Variants
 from treeforge.learn.tuning.grid import Floats, LossGrid
 from treeforge.learn.tuning.problem import DEVIANCES, RACE, Problem
 
-_FIRST_TREES, _TYPICAL_ROWS = 10, 5000
-_FIRST_TREES_RANGE = 6, 16
+_FIRST_TREES, _TYPICAL_ROWS = 8, 5000
+_FIRST_TREES_RANGE = 6, 12
 _SURVIVORS = 3, 2
-_HEAD_STARTS = 0.5, 0.8
+# For each factor of the additive model, the most that its cost may be, over the best one so far.
+# The race sees only the noisier fits without a block, so a half gets the benefit of the doubt.
+_HEAD_STARTS = {0.5: 1.03, 0.85: 0.92}
 _SMOOTH = 4  # the place of a shrinkage at which a few trees give steady means
 _HOPELESS = 1.06  # times the leader's cost
 _SIZE_MARGIN = 1.004  # a size whose cost is within this of the best may still win
@@ -145,10 +147,10 @@ class Race:
             _weigh_by_variance(best)
             best.run(problem.training, n_trees)
         if problem.additive is None and problem.training.classes is None:
-            for share in _HEAD_STARTS:
+            for share, margin in _HEAD_STARTS.items():
                 n_sizes = best.useful_sizes(spare=3)
                 runner = Runner(replace(problem, additive=share), base, n_sizes, self._budget)
-                if runner.run(problem.training, n_trees).cost >= best.cost:
+                if runner.run(problem.training, n_trees).cost >= margin * best.cost:
                     break
                 if problem.metric and runner.gain(problem.metric) <= best.gain(problem.metric):
                     break

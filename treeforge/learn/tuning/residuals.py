@@ -22,7 +22,7 @@ from treeforge.learn.tuning.judging import N_BLOCKS, left_out, only_rows
 from treeforge.learn.tuning.problem import FOLDS, Problem, ResidualForest
 from treeforge.model.forest import Forest, join
 
-_FOLD_TREES = 16
+_FOLD_TREES = 12
 _STEPS = (0.5, 0.75, 1.0, 1.25, 1.5)
 _LEAST_GAIN = 0.004  # of the loss
 

@@ -22,6 +22,7 @@ from treeforge.model.forest import Forest
 from treeforge.progress import warn_caller
 
 _MOST_ADDITIVE_COLUMNS = 200  # each adds a tree
+_LEAST_EXPLAINED = 0.01  # of the loss
 _ADDITIVE_SHARE = 0.25  # of max_nodes
 
 
@@ -128,6 +129,8 @@ def _with_room_for_additive(problem: Problem) -> Problem:
             "monotonic_cst; and a y of two classes, or of one number under the squared error."
         )
     if not (is_asked or (applies and len(problem.free_columns) <= _MOST_ADDITIVE_COLUMNS)):
+        return replace(problem, additive=0.0)
+    if not is_asked and problem.additive_model.share_left > 1 - _LEAST_EXPLAINED:
         return replace(problem, additive=0.0)
     if problem.max_nodes is None:
         return problem
