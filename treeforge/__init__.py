@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from treeforge.estimators.importing import from_sklearn
     from treeforge.estimators.imputer import ForestImputer
+    from treeforge.estimators.isolation import IsolationForest
     from treeforge.estimators.persistence import load
     from treeforge.estimators.survival import RandomSurvivalForest
     from treeforge.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -40,6 +41,7 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "ForestImputer": "estimators.imputer",
     "ID3Classifier": "estimators.classic",
+    "IsolationForest": "estimators.isolation",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "RandomSurvivalForest": "estimators.survival",
@@ -62,6 +64,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "ForestImputer",
     "ID3Classifier",
+    "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RandomSurvivalForest",

@@ -43,6 +43,18 @@ def _scores(bags: Iterable[OutOfBag], metric: Metric) -> list[float]:
     return [*scores[:-1], bag.score(metric)]
 
 
+def added_trees(n_fitted: int, n_estimators: int) -> range:
+    """The numbers of the members that a warm start adds."""
+    if n_estimators < n_fitted:
+        raise ValueError(
+            f"n_estimators={n_estimators} must be larger or equal to "
+            f"len(estimators_)={n_fitted} when warm_start==True."
+        )
+    if n_estimators == n_fitted:
+        warn_caller("Warm-start fitting without increasing n_estimators does not fit new trees.")
+    return range(n_fitted, n_estimators)
+
+
 class Ensemble(MetaEstimatorMixin, BaseForest):
     """A forest whose trees are classifiers or regressors themselves."""
 
@@ -142,14 +154,7 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
         self, n_fitted: int, training: Training, sampling: Sampling
     ) -> tuple[range, Sampling, bool]:
         """The members that a warm start adds, their sampling, and whether the others share it."""
-        if self.n_estimators < n_fitted:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={n_fitted} when warm_start==True."
-            )
-        if self.n_estimators == n_fitted:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warn_caller(message)
+        numbers = added_trees(n_fitted, self.n_estimators)
         if draws := self.fit_record_.draws:
             is_fixed = isinstance(self.random_state, int | np.integer)
             seed = sampling.seed if is_fixed else draws.sampling.seed
@@ -160,7 +165,7 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
                 "oob_score with warm_start needs the rows, weights, groups, max_samples and "
                 "random_state of the earlier fit, to know which rows its members left out."
             )
-        return range(n_fitted, self.n_estimators), sampling, drawn_alike
+        return numbers, sampling, drawn_alike
 
     def oob_curve(self, X: Any = None, y: Any = None, metric: Any = None) -> Any:
         """The out-of-bag score of the first 1, 2, ... members.

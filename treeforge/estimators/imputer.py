@@ -273,7 +273,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return *reduce_public(self), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "_fit" in state:
             schema, fillers, spellings, errors = state["_fit"]
             self._fit = (

@@ -69,7 +69,7 @@ def _answers(model: Model, rows: Floats) -> Floats:
 def _first_guesses(fillers: Sequence[Filler], cells: Floats, hidden: int = -1) -> Floats:
     """`cells` as the first forests fill them, but for the column `hidden`."""
     filled, is_hole = cells.copy(), np.isnan(cells)
-    for position in np.flatnonzero(is_hole.any(axis=0)):
+    for position in np.flatnonzero(is_hole.any(axis=0)).tolist():
         filler, holes = fillers[position], is_hole[:, position]
         if filler.models and position != hidden:
             filled[holes, position] = filler.decide(_answers(filler.models[0], cells[holes]))
@@ -144,7 +144,8 @@ class Imputation:
         if not len(rows):
             return filler, np.empty(0)
         X = self.cells[rows[is_learnt]]
-        y, classes, criterion = X[:, [position]], None, "squared_error"
+        y: NDArray[Any] = X[:, [position]]
+        classes, criterion = None, "squared_error"
         X[:, position] = nan
         if stage:
             X = _first_guesses(fillers, X, hidden=position)
