@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 import treeforge
 from treeforge import CausalForest, Scorer, explain, export
@@ -172,6 +174,7 @@ def test_a_rare_treatment_is_not_poor_overlap_in_an_experiment():
         ({"treatment": np.where(TREATED, 1, np.nan)}, "treatment contains NaN"),
         ({"treatment": np.where(TREATED, "new", "old")}, "Say which rows were treated"),
         ({"X": X.assign(treated=TREATED)}, "X determine the treatment"),
+        ({"treatment": TREATED * 1e200}, "magnitude in treatment"),
         ({"y": np.c_[Y, Y]}, "one outcome"),
         ({"groups": np.arange(2000) % 3}, "at least 4 groups"),
     ],
@@ -210,15 +213,24 @@ def test_tiny_tables_and_extreme_outcomes_give_numbers(n_rows, scale):
 def test_threads_and_containers_do_not_change_it():
     numbers = X[["age", "noise"]].fillna(0).to_numpy()
     one, two = (CausalForest(20, n_jobs=n).fit(numbers, Y, treatment=TREATED) for n in (1, 2))
-    assert np.array_equal(one.predict(numbers, True), two.predict(sparse.csr_array(numbers), True))
+    assert np.array_equal(
+        one.predict(numbers, return_std=True),
+        two.predict(sparse.csr_array(numbers), return_std=True),
+    )
     assert one.average_effect() == two.average_effect()
+
+
+def test_a_pipeline_routes_the_treatment(forest):
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline("passthrough", clone(forest)).fit(X, Y, treatment=TREATED)
+        assert np.array_equal(pipeline.predict(X), forest.predict(X))
 
 
 def test_files_and_pickles_keep_all_of_it(tmp_path):
     forest = CausalForest(20).fit(X, Y, X["age"], np.arange(2000) // 5, treatment=TREATED)
     forest.save(path := tmp_path / "effects.tforge")
     for other in treeforge.load(path), pickle.loads(pickle.dumps(forest)):
-        assert np.array_equal(other.predict(X, True), forest.predict(X, True))
+        assert np.array_equal(other.predict(X, return_std=True), forest.predict(X, return_std=True))
         assert other.average_effect(X["age"] > 0.5) == forest.average_effect(X["age"] > 0.5)
         assert np.array_equal(other.feature_importances_, forest.feature_importances_)
     assert Scorer.load(path).predict_one(X.iloc[0].to_dict()) == forest.predict(X[:1])[0]

@@ -35,8 +35,14 @@ class Wish:
     parameters: dict[str, Any]
     wants_score: bool
     event: str | None = None
+    treatment: str | None = None
 
     def __post_init__(self) -> None:
+        is_plain = self.algorithm is Algorithm.RANDOM_FOREST and not (self.task or self.event)
+        if self.treatment is not None and not is_plain:
+            raise ValueError(
+                "--treatment fits a causal forest: leave out --algorithm, --task and --event."
+            )
         if self.event is None and self.task is TaskName.SURVIVAL:
             raise ValueError("--task survival needs --event, the column that is 1 for an event.")
         is_survival = self.task in (None, TaskName.SURVIVAL)
@@ -73,6 +79,8 @@ def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[TaskNa
         return TaskName.SURVIVAL, f"its events are in {wish.event!r}"
     kind = values.type
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    if wish.treatment is not None:
+        return TaskName.REGRESSION, f"of the effect of {wish.treatment!r}"
     if wish.task is TaskName.REGRESSION and not (is_number or pa.types.is_boolean(kind)):
         raise ValueError(f"Regression needs numbers, but {name!r} holds {values[0].as_py()!r}.")
     if wish.task:
@@ -98,6 +106,7 @@ def make_estimator(wish: Wish, task: TaskName, jobs: int | None) -> Any:
     """The unfitted estimator. It scores itself out of bag if a score is wanted and it can."""
     role = "Classifier" if task is TaskName.CLASSIFICATION else "Regressor"
     name = "RandomSurvivalForest" if task is TaskName.SURVIVAL else _FAMILIES[wish.algorithm] + role
+    name = name if wish.treatment is None else "CausalForest"
     if name not in treeforge.__all__:
         raise ValueError(f"{wish.algorithm} only classifies. For regression, use --algorithm cart.")
     estimator, chosen = getattr(treeforge, name)(), dict(wish.parameters)
@@ -118,5 +127,6 @@ def _set(estimator: Any, chosen: dict[str, Any], wish: Wish) -> Any:
         close = get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(known)}."
         kind = wish.algorithm if wish.event is None else "A survival forest"
+        kind = kind if wish.treatment is None else "A causal forest"
         raise ValueError(f"{kind} has no parameter {name}. {hint}")
     return estimator.set_params(**chosen)

@@ -65,7 +65,8 @@ def fit_on_cluster(request: fitting.FitRequest, address: str) -> fitting.Fitted:
     target, wish = request.target, request.wish
     if wish.algorithm not in (Algorithm.RANDOM_FOREST, Algorithm.EXTRA_TREES):
         raise ValueError(f"--scheduler fits random-forest and extra-trees, not {wish.algorithm}.")
-    for option, column in ("--groups", request.groups), ("--event", wish.event):
+    local = {"--groups": request.groups, "--event": wish.event, "--treatment": wish.treatment}
+    for option, column in local.items():
         if column is not None:
             raise ValueError(f"{option} is not available with --scheduler.")
     data = slice_training(request.data, target, request.options)

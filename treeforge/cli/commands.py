@@ -38,6 +38,9 @@ def fit(
     algorithm: Annotated[Algorithm, Option("--algorithm", "-a")] = Algorithm.RANDOM_FOREST,
     task: Annotated[TaskName | None, Option(help="Default: chosen from the target.")] = None,
     event: shared.Event = None,
+    treatment: Annotated[
+        str | None, Option(metavar="COLUMN", help="Predict this column's effect on the target.")
+    ] = None,
     trees: Annotated[int | None, Option(min=1, metavar="N", help="The number of trees.")] = None,
     max_depth: Annotated[int | None, Option(min=1, metavar="N", help="The greatest depth.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The random seed.")] = None,
@@ -79,7 +82,8 @@ def fit(
     named: dict[str, Any] = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}
     named |= {"decision_threshold": threshold, "scoring": scoring, "max_nodes": max_nodes}
     named |= {"missing": missing, "pos_label": pos_label}
-    wish = choices.Wish(algorithm, task, choices.parameters(named, settings or []), score, event)
+    parameters = choices.parameters(named, settings or [])
+    wish = choices.Wish(algorithm, task, parameters, score, event, treatment)
     fitter = partial(fitting.fit_here, jobs=jobs)
     if scheduler:
         from treeforge.cli.cluster import fit_on_cluster

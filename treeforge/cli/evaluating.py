@@ -47,6 +47,11 @@ def evaluate(
     if "is_event_time_" in saved.state:
         _evaluate_survival(saved, table, [name, event], as_json, jobs)
         return
+    if "_stretch" in saved.state:
+        raise ValueError(
+            "A causal forest predicts effects, which no column holds. Load it in Python, and "
+            "judge it by its qini_curve."
+        )
     if event is not None:
         raise ValueError("--event is for a survival forest, and this model is none.")
     model, name = saved.model, name or saved.target_name

@@ -1,8 +1,10 @@
 """`treeforge fit`."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -123,12 +125,15 @@ def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
         notes.append(f"Column {request.groups!r} makes {groups.max() + 1:,} groups of rows.")
     task, reason = choose_task(request.wish, request.target, target, len(target))
     estimator = make_estimator(request.wish, task, jobs)
-    if request.time is None:
+    if request.wish.treatment is not None:
+        notes += _fit_effects(request, estimator, features, target, groups)
+    elif request.time is None:
         _fit(estimator, features, target, groups)
     else:
         estimator.fit(features, target, groups=groups, time=request.time)
     notes += unlabelled
-    if request.wish.wants_score and not hasattr(estimator, "oob_score_"):
+    is_scored = hasattr(estimator, "oob_score_") or request.wish.treatment is not None
+    if request.wish.wants_score and not is_scored:
         notes.append(_held_out_score(estimator, features, target, groups))
     if jobs and "n_jobs" in estimator.get_params():  # it is about this run, not about the model
         estimator.set_params(n_jobs=None)
@@ -159,6 +164,30 @@ def _fit(estimator: Any, features: Any, target: Any, groups: NDArray[np.intp] | 
     if groups is not None and "n_estimators" in estimator.get_params(deep=False):
         return estimator.fit(features, target, groups=groups)
     return estimator.fit(features, target)
+
+
+def _fit_effects(
+    request: FitRequest, estimator: Any, features: Any, target: Any, groups: Any
+) -> list[str]:
+    """Fit a causal forest, and return the lines on its average effect."""
+    if (name := request.wish.treatment) not in features.column_names:
+        raise ValueError(f"--treatment needs a column of its own in {request.data}, not {name!r}.")
+    for column, cells in (request.target, target), (name, features[name]):
+        first = cells.drop_null().slice(0, 1).to_pylist()
+        if first and not isinstance(first[0], Number):
+            raise ValueError(
+                f"An effect needs numbers, but {column!r} holds {first[0]!r}. Write yes and no "
+                "as 1 and 0."
+            )
+    estimator.fit(features.drop_columns([name]), target, groups=groups, treatment=features[name])
+    is_poor = estimator.poor_overlap_
+    with warnings.catch_warnings(action="ignore"):  # the fit has warned of poor overlap
+        lines = [report.average_effect("Average effect", estimator.average_effect())]
+    if is_poor.any():
+        with suppress(ValueError):  # too few rows are left
+            title = f"Without the {is_poor.sum():,} rows of poor overlap"
+            lines.append(report.average_effect(title, estimator.average_effect(~is_poor)))
+    return lines
 
 
 def _twin_of(estimator: Any) -> Any:

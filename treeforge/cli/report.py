@@ -122,6 +122,11 @@ def out_of_bag(estimator: Any) -> list[str]:
     return [f"{rows} {Metric(metric, model.classes, model.positive_class).title}: {value:.4f}"]
 
 
+def average_effect(title: str, found: Any) -> str:
+    """A line with an average effect and its interval."""
+    return f"{title}: {found.effect:.4g} (95% interval {found.low:.4g} to {found.high:.4g})"
+
+
 def size(model: Model) -> str:
     """Its trees and nodes."""
     n_trees = len(model.forest)

@@ -85,9 +85,15 @@ class Scores:
         return [*map(pa.DictionaryArray.from_arrays, winners, self._labels), *shares]
 
     def _interval(self, source: Source, coverage: float) -> list[Any]:
+        from scipy.special import ndtri
+
+        from treeforge.learn.effects import Stretch, with_errors
         from treeforge.learn.quantiles import interval_ends, predict_quantiles
 
         shares, n_threads = interval_ends(coverage), thread_count(self._jobs)
+        if isinstance(self._calibration, Stretch):
+            effect, std = with_errors(self.model, self._calibration, source, n_threads)
+            return [effect + std * ndtri(share) for share in shares]
         ends = predict_quantiles(self.model, self._calibration, source, shares, n_threads)
         return list(np.ascontiguousarray(ends.T))
 
@@ -109,9 +115,16 @@ class Scores:
 def _calibration_of(path: Path, coverage: float) -> Any:
     if not 0 < coverage <= 1:
         raise ValueError(f"--interval is a share above 0, such as 0.9, not {coverage:g}.")
-    if (calibration := treeforge.load(path).fit_record_.calibration) is None:
+    record = treeforge.load(path).fit_record_
+    if "_stretch" in record.extras:  # a causal forest
+        from treeforge.learn.effects import Stretch
+
+        if coverage == 1:
+            raise ValueError("--interval must be below 1 for an effect, whose error has no bound.")
+        return Stretch(**record.extras["_stretch"])
+    if record.calibration is None:
         raise ValueError("--interval needs a regression forest fitted with --set quantiles=True.")
-    return calibration
+    return record.calibration
 
 
 def predict_here(scores: Scores, output: Path) -> Seen:

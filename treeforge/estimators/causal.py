@@ -15,17 +15,14 @@ from treeforge.estimators.sampling import plan_little_bags
 from treeforge.explain.checking import warn_if_broken
 from treeforge.learn import effects
 from treeforge.learn.draws import Draws
-from treeforge.learn.effects import AverageEffect, Centred, Floats, Qini, Stretch, Units
-from treeforge.learn.leaves import variance_of_mean
-from treeforge.learn.neighbours import Query
+from treeforge.learn.effects import BAG_SIZE, AverageEffect, Centred, Floats, Qini, Stretch, Units
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
-from treeforge.predict.predictor import predictor_of
+from treeforge.model.fitted import model_of
 from treeforge.progress import Verbose, warn_caller
 from treeforge.threads import thread_count
 
-_BAG_SIZE = 2
 _FEWEST_CENTRING_TREES = 50  # so that some tree leaves each row out
 _ROWS_SHOWN = 5
 
@@ -88,7 +85,7 @@ class CausalForest(BaseForest):
     """
 
     _rules = REGRESSOR_RULES | {
-        "n_estimators": (integer(2 * _BAG_SIZE),),
+        "n_estimators": (integer(2 * BAG_SIZE),),
         "min_samples_leaf": (NONE, *REGRESSOR_RULES["min_samples_leaf"]),
     }
     __metadata_request__fit: ClassVar = {"groups": False, "treatment": True}
@@ -114,15 +111,24 @@ class CausalForest(BaseForest):
     ) -> None:
         self._store(locals())
 
+    @property
+    def _rows(self) -> dict[str, Any]:
+        if "_scored_rows" not in (extras := self.fit_record_.extras):
+            raise AttributeError(
+                "This needs the rows of the fit, which a model from the command line does not "
+                "hold. Fit it in Python."
+            )
+        return extras["_scored_rows"]
+
     @FittedAttribute
     def propensity_(self) -> Any:
         """The treatment that each row of the fit could expect: if it is 0 or 1, its chance."""
-        return self.fit_record_.extras["_rows"]["propensity"]
+        return self._rows["propensity"]
 
     @FittedAttribute
     def poor_overlap_(self) -> Any:
         """For each row of the fit, whether rows like it nearly all got the same treatment."""
-        return self.fit_record_.extras["_rows"]["is_poor"]
+        return self._rows["is_poor"]
 
     def fit(
         self,
@@ -168,7 +174,8 @@ class CausalForest(BaseForest):
         training = given.with_targets(np.column_stack([centred.outcome, centred.treatment]))
         forest = self._grow(training, self._recipe(training), sampling, range(self.n_estimators))
         record = self.complete(training, sampling, forest)
-        means = effects.out_of_bag_means(record.model.forest, training, sampling)
+        model = model_of(record.model)
+        means = effects.out_of_bag_means(model.forest, training, sampling)
         slopes = np.nan_to_num(effects.slope_of(means.T), nan=centred.slope)
         stretch = centred.stretch(slopes)
         rows = {
@@ -182,11 +189,11 @@ class CausalForest(BaseForest):
         _warn_of_overlap(rows["is_poor"], len(treatment), "poor_overlap_ marks them.")
         record = replace(
             record,
-            model=record.model.with_finish(lambda mean: stretch(effects.slope_of(mean))),
+            model=model.with_finish(lambda mean: stretch(effects.slope_of(mean))),
             draws=Draws.of(given, sampling),
             importances=effects.importances(forest, training, slopes, centred.units),
             oob_predictions=np.where(np.isnan(means[:, 0]), np.nan, stretch(slopes)),
-            extras={"_rows": rows, "_stretch": stretch._asdict()},
+            extras={"_scored_rows": rows, "_stretch": stretch._asdict()},
         )
         return self.adopt(record)
 
@@ -203,7 +210,7 @@ class CausalForest(BaseForest):
     def _sampling(self, training: Training, sample_weight: Any, groups: Any) -> Sampling:
         n_rows = training.source.n_rows
         weights = encode_weights(sample_weight, n_rows)
-        return plan_little_bags(self, n_rows, weights, groups, _BAG_SIZE)
+        return plan_little_bags(self, n_rows, weights, groups, BAG_SIZE)
 
     def _recipe(self, training: Training) -> Recipe:
         parameters = self.tree_parameters()
@@ -217,13 +224,15 @@ class CausalForest(BaseForest):
     def _leaf_values(self, training: Training) -> Floats:
         return effects.moments(*training.y.T)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, check_input: bool = True, *, return_std: bool = False) -> Any:
         """The effect of one unit of treatment on the outcome, on average over rows like each.
 
         Parameters
         ----------
         X : frame, array or sparse matrix
             The columns of the fit. For the rows of the fit, see `oob_prediction_`.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked.
         return_std : bool, default=False
             Whether to give the standard errors too.
 
@@ -244,13 +253,10 @@ class CausalForest(BaseForest):
         if not return_std:
             return super().predict(X)
         source, model = self._bind(X), self.model_
-        means = predictor_of(model).raw_means(source, self.n_jobs)
-        gradient, n_threads = effects.slope_gradient(means), thread_count(self.n_jobs)
-        variance = variance_of_mean(model, Query.of(model, source), _BAG_SIZE, gradient, n_threads)
-        warn_if_broken(model, source)
         stretch = Stretch(**self.fit_record_.extras["_stretch"])
-        variance = stretch.variance(effects.slope_of(means.T), variance)
-        return model.finished(means)[:, 0], np.sqrt(variance)
+        found = effects.with_errors(model, stretch, source, thread_count(self.n_jobs))
+        warn_if_broken(model, source)
+        return found
 
     def average_effect(self, subset: Any = None, confidence_level: float = 0.95) -> AverageEffect:
         """The doubly robust average effect over the rows of the fit, by their weights.
@@ -278,7 +284,7 @@ class CausalForest(BaseForest):
         >>> round(forest.average_effect(age >= 30).effect, 1)
         3.0
         """
-        rows = self.fit_record_.extras["_rows"]
+        rows = self._rows
         if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
             raise ValueError(
                 f"confidence_level must lie between 0 and 1, not {confidence_level!r}."
@@ -371,4 +377,4 @@ class CausalForest(BaseForest):
         sampling : Sampling
         """
         training, sampling = super().drawn_rows(X, y, n_jobs)
-        return replace(training, y=self.fit_record_.extras["_rows"]["score"][:, None]), sampling
+        return replace(training, y=self._rows["score"][:, None]), sampling

@@ -130,9 +130,9 @@ def prepare_to_ship(estimator: Any, target_name: Any, schema: Schema | None = No
     `schema`, for the same columns, takes the place of the model's.
     """
     model = estimator.model_ if schema is None else replace(estimator.model_, schema=schema)
-    estimator.adopt(
-        replace(estimator.fit_record_, model=model, oob_predictions=None, target_name=target_name)
-    )
+    record = replace(estimator.fit_record_, model=model, target_name=target_name)
+    extras = {name: part for name, part in record.extras.items() if name != "_scored_rows"}
+    estimator.adopt(replace(record, oob_predictions=None, extras=extras))
 
 
 def load(path: FilePath, estimator_class: type | None = None) -> Any:

@@ -13,26 +13,33 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treeforge.data.source import Source
 from treeforge.kernels.effects import Treatments, effect_gradients
 from treeforge.learn.growing import grow_forest
-from treeforge.learn.leaves import fill_leaves
+from treeforge.learn.leaves import fill_leaves, variance_of_mean
+from treeforge.learn.neighbours import Query
 from treeforge.learn.out_of_bag import add_up_trees
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import MEMBER, Sampling, derive_seed
 from treeforge.learn.training import Response, Training
+from treeforge.model.fitted import Model
 from treeforge.model.forest import Forest
 from treeforge.predict.importances import feature_importances
+from treeforge.predict.predictor import predictor_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Floats = NDArray[np.float64]
 
+BAG_SIZE = 2
+
 # As shares of the treatment's variance over all rows, what is left of it among similar rows:
 _POOR_OVERLAP = 0.1
 _LEAST_VARIANCE = 0.02  # in a score, so that no single row decides an average
 _NEGLIGIBLE = 1e-9
 
+_LARGEST = 1e50  # fourth powers must stay within float64
 _MIN_ARM_ROWS = 10
 _IMPORTANCE_TREES = 100
 _LEAST_STRETCH, _MOST_STRETCH = 0.1, 2.0  # above zero, so that the rows keep their order
@@ -60,6 +67,12 @@ def out_of_bag_means(forest: Forest, training: Training, sampling: Sampling) -> 
     blank = replace(training, y=np.zeros((training.source.n_rows, forest.width)))
     *_, bag = add_up_trees(blank.model(forest, None), blank, sampling)
     return bag.means()
+
+
+def _kurtosis(centred: Floats) -> float:
+    """Of a treatment of yes or no, this is about one over the share of the rarer."""
+    squares = np.square(centred / np.abs(centred).max())
+    return float(np.square(squares).mean() / squares.mean() ** 2)
 
 
 class Units:
@@ -117,11 +130,18 @@ class Centred:
                 f"The treatment is {levels[0]:g} in every row that has weight. An effect shows "
                 "only where rows were treated differently."
             )
+        for name, values in ("y", outcome), ("treatment", treatment):
+            if (size := np.abs(values).max()) and not 1 / _LARGEST <= size <= _LARGEST:
+                raise ValueError(
+                    f"The largest magnitude in {name} is {size:g}, outside the range from "
+                    f"{1 / _LARGEST:g} to {_LARGEST:g}. Rescale it."
+                )
         # Leaves grow with the table, so that the noise in them fades. Scores divide by the
         # treatment's variance, so that needs the larger ones.
         n_rows = np.count_nonzero(self.units.shares)
         small, large = round(0.8 * n_rows ** (1 / 3)), math.isqrt(n_rows) // 2
-        self.propensity = self._expect(treatment, large, number=0)
+        propensities = self._expect(treatment, large, number=0)
+        self.propensity = propensities[1]
         self.treatment = treatment - self.propensity
         overall, squares = mean(np.square(treatment - mean(treatment))), np.square(self.treatment)
         if mean(squares) <= _NEGLIGIBLE * overall:
@@ -134,17 +154,23 @@ class Centred:
         self.slope = 0.0
         for number in 1, 2:
             rest = outcome - self.slope * treatment
-            self.outcome = rest - self._expect(rest, small, number) + self.slope * self.treatment
+            self.outcome = rest - self._expect(rest, small, number)[1] + self.slope * self.treatment
             self.slope = mean(self.outcome * self.treatment) / mean(squares)
         if len(levels) == 2:
-            variance = (self.propensity - levels[0]) * (levels[1] - self.propensity)
+            raw, variance = (propensities - levels[0]) * (levels[1] - propensities)
         else:
-            variance = self._expect(squares, large, number=3)
-        self.has_poor_overlap = variance < _POOR_OVERLAP * overall
+            raw, variance = self._expect(squares, large, number=3)
+        # Flattening lifts a variance of zero too. So the forest's own counts, where enough rows
+        # bear it out.
+        least = _POOR_OVERLAP * overall
+        is_low = raw < least
+        is_borne_out = mean(is_low * (squares - least)) < 0
+        is_borne_out &= is_low.sum() >= _MIN_ARM_ROWS * _kurtosis(treatment - mean(treatment))
+        self.has_poor_overlap = (variance < least) | (is_low & is_borne_out)
         self._variance = np.maximum(variance, _LEAST_VARIANCE * mean(squares))
 
     def _expect(self, values: Floats, leaf_rows: int, number: int) -> Floats:
-        """What forest `number` expects out of bag, stretched as the values bear out.
+        """What forest `number` expects out of bag: raw, and stretched as the values bear out.
 
         No row moves more than halfway to the lowest or highest value, so a chance stays a chance.
         """
@@ -159,7 +185,8 @@ class Centred:
         spread, known = expected - mean(expected), values[self.units.shares > 0]
         factor = mean(spread * (values - mean(values))) / (mean(spread * spread) or 1.0)
         line = mean(values) + spread * np.clip(factor, 0.0, _MOST_STRETCH)
-        return line.clip((expected + known.min()) / 2, (expected + known.max()) / 2)
+        halfway = (expected + known.min()) / 2, (expected + known.max()) / 2
+        return np.array([expected, line.clip(*halfway)])
 
     def stretch(self, slopes: Floats) -> Stretch:
         """The line that best explains the outcomes, from each row's out-of-bag slope."""
@@ -190,10 +217,9 @@ def with_gradients(training: Training, min_samples_leaf: int) -> Training:
 
 
 def leaf_size(treatment: Floats) -> int:
-    """Rows for a leaf, from the centred treatment. Its kurtosis is about 1 / the rarer arm."""
-    squares = np.square(treatment / np.abs(treatment).max())
-    kurtosis = np.square(squares).mean() / squares.mean() ** 2
-    return round(max(15, len(treatment) ** (1 / 3), min(4 * kurtosis, len(treatment) / 32)))
+    """Rows for a leaf, from the centred treatment: enough for a few of a rare one."""
+    n_rows = len(treatment)
+    return round(max(15, n_rows ** (1 / 3), min(4 * _kurtosis(treatment), n_rows / 32)))
 
 
 def moments(outcome: Floats, treatment: Floats) -> Floats:
@@ -216,6 +242,15 @@ def slope_gradient(means: Floats) -> Floats:
     (outcome, treatment, _, squares), effect = means.T, slope_of(means.T)
     changes = -treatment, 2 * effect * treatment - outcome, np.ones(len(means)), -effect
     return np.column_stack(changes) / (squares - treatment * treatment)[:, None]
+
+
+def with_errors(
+    model: Model, stretch: Stretch, source: Source, n_threads: int
+) -> tuple[Floats, Floats]:
+    """Each row's effect, and its standard error."""
+    means, query = predictor_of(model).raw_means(source, n_threads), Query.of(model, source)
+    variances = variance_of_mean(model, query, BAG_SIZE, slope_gradient(means), n_threads)
+    return model.finished(means)[:, 0], np.sqrt(stretch.variance(slope_of(means.T), variances))
 
 
 def importances(forest: Forest, training: Training, slopes: Floats, units: Units) -> Floats:
