@@ -131,7 +131,7 @@ def test_every_route_gives_the_decision_function(orders, tmp_path):
     assert_allclose(np.ravel(found), expected, atol=1e-12)
 
 
-def test_the_command_line_scores_a_saved_forest(orders, run):  # noqa: F811
+def test_the_command_line_scores_a_saved_forest(orders, run, attempt):  # noqa: F811
     _, rows, forest = orders
     forest.save("odd.tforge")
     rows.to_csv("rows.csv", index=False)
@@ -139,6 +139,7 @@ def test_the_command_line_scores_a_saved_forest(orders, run):  # noqa: F811
     found = pd.read_csv("out.csv")
     assert_allclose(found["prediction"], forest.decision_function(rows))
     assert found["reason_1"][3] == "channel"
+    assert "no target" in attempt("evaluate odd.tforge rows.csv --target age").err
 
 
 @pytest.mark.parametrize("weights", [None, np.where(CANCER[:, 0] > 18, 9.0, 1.0)])

@@ -35,7 +35,10 @@ def fit(
     data: shared.Data,
     target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="What to predict.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    algorithm: Annotated[Algorithm, Option("--algorithm", "-a")] = Algorithm.RANDOM_FOREST,
+    algorithm: Annotated[
+        Algorithm,
+        Option("--algorithm", "-a", help="An isolation forest has no target: fit it in Python."),
+    ] = Algorithm.RANDOM_FOREST,
     task: Annotated[TaskName | None, Option(help="Default: chosen from the target.")] = None,
     event: shared.Event = None,
     treatment: Annotated[

@@ -52,6 +52,11 @@ def evaluate(
             "A causal forest predicts effects, which no column holds. Load it in Python, and "
             "judge it by its qini_curve."
         )
+    if "offset_" in saved.state:
+        raise ValueError(
+            "An isolation forest has no target to be judged by. `treeforge predict` writes its "
+            "scores, which are negative for outliers."
+        )
     if event is not None:
         raise ValueError("--event is for a survival forest, and this model is none.")
     model, name = saved.model, name or saved.target_name
