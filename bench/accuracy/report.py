@@ -46,6 +46,7 @@ def report(saved: Iterable[Record], clock: str) -> str:
         f"Fitting time over that of {BASELINE}": (clock, f"{clock}_baseline"),
         f"Nodes over those of {BASELINE}": ("nodes", "nodes_baseline"),
         f"Calibration error over that of {BASELINE}": ("miscalibration", "miscalibration_baseline"),
+        "Calibration error over that of exact probabilities": ("miscalibration", "by_chance"),
         "Reported out-of-bag loss over held-out loss": ("reported_loss", "loss"),
         "Reported loss on a shuffled target over a constant's": ("claimed_loss", "constant_loss"),
     }

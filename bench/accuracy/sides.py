@@ -15,6 +15,7 @@ from bench.accuracy.tables import Fold
 
 BASELINE = "scikit-learn"
 N_TRIALS, N_SEARCH_FOLDS = 30, 3
+_SIMULATIONS = 50  # of labels drawn from the probabilities, for which those are exactly right
 _LEAST_PROBABILITY = 1e-4  # so that one probability of 0 does not decide a log loss
 
 Record = dict[str, Any]
@@ -39,6 +40,9 @@ def _judge(fold: Fold, predictions: np.ndarray) -> Record:
         own = predictions[np.arange(len(predictions)), fold.y_held_out]
         record["log_loss"] = float(-np.log(own.clip(min=_LEAST_PROBABILITY)).mean())
         record["miscalibration"] = _miscalibration(predictions, fold.y_held_out)
+        chances = np.random.default_rng(0).random((_SIMULATIONS, len(predictions), 1))
+        simulated = (predictions.cumsum(axis=1)[:, :-1] < chances).sum(axis=2)
+        record["by_chance"] = float(np.mean([_miscalibration(predictions, y) for y in simulated]))
     return record
 
 

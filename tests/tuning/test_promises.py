@@ -148,6 +148,8 @@ def test_copied_rows_do_not_flatter(n_copied, container):
     assert TunedForestRegressor().fit(container(table[:, 1:]), table[:, 0]).oob_score_ < 0.03
     model = TunedForestClassifier(scoring="roc_auc").fit(container(table[:, 1:]), table[:, 0] > 0)
     assert model.oob_score_ < 0.57
+    plain = RandomForestRegressor(oob_score=True).fit(container(table[:, 1:]), table[:, 0])
+    assert plain.oob_score_ < 0.03
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.1, 0.5])

@@ -117,7 +117,7 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
     def _results(self, model: Model, training: Training, sampling: Sampling) -> dict[str, Any]:
         if not self.oob_score:
             return {}
-        *_, bag = add_up_trees(model, training, sampling)
+        *_, bag = add_up_trees(model, training, sampling, finds_copies=True)
         return bag.results(self._oob_metric(training))
 
     def _encode_again(self, X: Any, y: Any, n_threads: int) -> Training:
@@ -198,7 +198,7 @@ class Ensemble(MetaEstimatorMixin, BaseForest):
         record = self.fit_record_
         judge = Metric(metric, record.model.classes, self._positive_class())
         if X is not None:
-            bags = add_up_trees(self.model_, *self.drawn_rows(X, y, self.n_jobs))
+            bags = add_up_trees(self.model_, *self.drawn_rows(X, y, self.n_jobs), finds_copies=True)
             scores = [bag.curve[-1] for bag in bags] if metric is None else _scores(bags, judge)
         elif metric is None and record.oob_curve is not None:
             scores = record.oob_curve.tolist()

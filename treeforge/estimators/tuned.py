@@ -324,6 +324,10 @@ class TunedForestRegressor(TunedForest, QuantileRegressor):
         if not self.quantiles:
             return record
         seed, unseen = problem.sampling.seed, outcome.means[:, 0]
+        found = judged.squared_error(outcome.means)
+        if found > outcome.loss and not problem.deviance:  # few trees judge a row, so they err more
+            y = judged.table.y[:, 0]
+            unseen = y + (unseen - y) * np.sqrt(max(outcome.loss / found, 0.5))
         rows = Sampling(seed, len(unseen), groups=judged.groups, sample_weight=judged.weights)
         calibration = fit_quantiles(judged.table, unseen, rows, problem.windows is not None)
         return replace(record, calibration=calibration)

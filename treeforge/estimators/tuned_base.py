@@ -194,9 +194,8 @@ class TunedForest(Ensemble):
                 f"criterion={recipe.criterion!r} needs one output in y, and no residual_forests."
             )
         if time is not None:
-            times = encode_times(time, training)
-            windows = deal_windows(times, weights)
-            judged = later_rows(training, weights, times, windows)
+            windows = deal_windows(encode_times(time, training), weights)
+            judged = later_rows(training, weights, windows)
         elif validation is None:
             block = deal_blocks(training, sampling.groups, seed)
             judged = Judged(training, weights, False, block, sampling.groups)

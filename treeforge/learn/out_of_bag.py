@@ -11,6 +11,7 @@ from treeforge.kernels.predict.outputs import add_chosen_outputs
 from treeforge.kernels.predict.walk import find_chosen_values
 from treeforge.lazy import cached_property
 from treeforge.learn.metrics import Metric
+from treeforge.learn.resemblance import find_copies
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.decisions import winners
@@ -123,12 +124,14 @@ def by_output(training: Training, means: NDArray[np.float64]) -> NDArray[np.floa
 
 
 def add_up_trees(
-    model: Model, training: Training, sampling: Sampling, first: int = 0
+    model: Model, training: Training, sampling: Sampling, first: int = 0, finds_copies: bool = False
 ) -> Iterator[OutOfBag]:
     """The estimate after each tree. One object is updated and yielded every time.
 
-    Tree k of the model drew its rows as number `first + k` of `sampling`.
+    Tree k of the model drew its rows as number `first + k` of `sampling`. With `finds_copies`, and
+    no groups, a row is out of bag only if its copies are too.
     """
+    copies = find_copies(training) if finds_copies and sampling.groups is None else None
     predictor, source, n_trees = predictor_of(model), training.source, len(model.forest)
     lowered = predictor.layouts.lowered(training.n_threads).lowered
     size = max(2, min(_MAX_GROUP, _GROUP_CELLS // source.n_rows))
@@ -137,7 +140,12 @@ def add_up_trees(
     def walk(start: int) -> list[tuple[int, NDArray[np.int64], NDArray[np.int32]]]:
         walks = []
         for tree in range(start, min(start + size, n_trees)):
-            rows = sampling.left_out(first + tree)
+            if copies is None:
+                rows = sampling.left_out(first + tree)
+            else:
+                rows = np.flatnonzero(
+                    np.bincount(copies, sampling.counts(first + tree))[copies] == 0
+                )
             walks.append((tree, rows, np.empty(len(rows), np.int32)))
         for tile in tiles(source, 0, source.n_rows, min_rows=tile_rows):
             for tree, rows, values in walks:

@@ -108,7 +108,9 @@ class Additive:
         self.most_nodes = int(2 * n_bins.sum())
         sums, y = np.empty((N_BINS + 1) * BIN_WORDS), training.y[:, 0].astype(np.float64)
         table = BinnedColumns(bins=self._bins, n_bins=n_bins, n_ordered=n_ordered, sums=sums)
-        effects, scores, self.share_left = _boost(table, y, weights, block, training.classes is not None)
+        effects, scores, self.share_left = _boost(
+            table, y, weights, block, training.classes is not None
+        )
         self._effects = effects.mean(axis=2)
         self.held_out = scores[np.arange(len(y)), block, None] - self._centre(scores)[block, None]
         """Each row's score by the model that never saw it, as a column."""

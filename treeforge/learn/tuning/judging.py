@@ -15,7 +15,7 @@ N_BLOCKS = 4
 # The sums of a trial take about a kilobyte for each row and column of the target.
 _TARGET_CELLS, _FEATURE_CELLS, _FEWEST_ROWS = 1 << 15, 1 << 23, 256
 _COPIED_ROWS = 1 << 14
-_WINDOW_SHARE, _PERIODS = 0.1, 16
+_WINDOW_SHARE = 0.1
 
 
 def take_rows(source: Source, rows: NDArray[np.intp]) -> Source:
@@ -41,7 +41,7 @@ class Judged:
     block: NDArray[np.int32]
     """Each row's part, so that a choice made on the other parts can be checked on this one."""
     groups: NDArray[np.int32] | None = None
-    """Rows whose errors are alike: those of one group, or of one short period."""
+    """Rows whose errors are alike: those of one group, or of one window."""
 
     def mean(self, by_row: NDArray[np.float64]) -> float:
         """The weighted mean over the rows whose value is not NaN."""
@@ -84,15 +84,12 @@ def deal_windows(times: NDArray[np.float64], weights: NDArray[np.float64] | None
     return starts.searchsorted(times, side="right").astype(np.int32) - 1
 
 
-def later_rows(
-    training: Training, weights: Any, times: NDArray[np.float64], windows: Any
-) -> Judged:
+def later_rows(training: Training, weights: NDArray[np.float64] | None, windows: Any) -> Judged:
     """The rows of the windows."""
     rows = np.flatnonzero(windows >= 0)
     table = replace(training, source=take_rows(training.source, rows), y=training.y[rows])
-    periods = np.sort(times[rows]).searchsorted(times[rows]) * _PERIODS // len(rows)
-    groups = np.unique(periods, return_inverse=True)[1].astype(np.int32)
-    return Judged(table, None if weights is None else weights[rows], True, windows[rows], groups)
+    own, block = None if weights is None else weights[rows], windows[rows]
+    return Judged(table, own, True, block, block if block.any() else None)
 
 
 def only_rows(sampling: Sampling, is_kept: NDArray[np.bool_]) -> Sampling:

@@ -17,7 +17,7 @@ MIN_ROWS = 20
 
 _MIN_RESIDUAL_ROWS = 100
 _FEWEST_TREES = 8  # of a forest in a sum: nearly every row must be out of bag in one of them
-_ONLY = Budget(nodes=0, fewest_trees=100, most_trees=400, work=2.0)
+_ONLY = Budget(nodes=0, fewest_trees=100, most_trees=250, work=1.5)
 # The later forests of a sum mend what deeper trees would, so its trees need not be deep.
 _FIRST = Budget(0, 50, 150, work=0.5, needed_trees=_FEWEST_TREES, smallest_size=8)
 _LATER = _FIRST._replace(fewest_trees=25, most_trees=100, work=0.25)
