@@ -53,7 +53,11 @@ CASES = {
     "extra trees": (tf.ExtraTreesClassifier(5), MIXED, MANY),
     "extra regression": (tf.ExtraTreesRegressor(5), NUMBERS, AMOUNT),
     "tuned forest": (tf.TunedForestClassifier(n_estimators=6), MIXED[:600], MANY[:600] % 3),
-    "tuned regression": (tf.TunedForestRegressor(n_estimators=6), MIXED[:600], AMOUNT[:600]),
+    "tuned regression": (
+        tf.TunedForestRegressor(n_estimators=6, additive=0.5),
+        MIXED[:600],
+        AMOUNT[:600],
+    ),
     "bagging": (tf.BaggingClassifier(n_estimators=4), MIXED, TWO),
     "bagged regression": (tf.BaggingRegressor(n_estimators=4, max_features=0.7), NUMBERS, AMOUNT),
 }

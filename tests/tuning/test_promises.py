@@ -65,7 +65,7 @@ def test_calibration_is_a_logistic_regression_that_keeps_the_order():
     assert_allclose([found.slope, found.additive], oracle.coef_[0], atol=0.03)
     assert calibrate(shares, y, None, prior, 0.0, scores[::-1], None).additive == 0
     for own in (y, 1 - y):  # also where the shares point the wrong way
-        answers = Finish.trace(calibrate(shares, own, None, prior, 1e-5), 2)(shares)
+        answers = Finish.trace(calibrate(shares, own, None, prior, 1e-5).apply, 2)(shares)
         assert_array_equal(answers[:, 1].argsort(), logits.argsort())
 
 
@@ -139,6 +139,14 @@ def test_rates_and_costs_are_judged_by_their_deviance(criterion):
     assert deviance(TunedForestRegressor(**model.best_params_)) == loss
     with pytest.raises(ValueError, match=f"(?i){criterion}"):
         model.fit(X[:100], y[:100] - 1)
+
+
+@pytest.mark.parametrize("time", [None, np.arange(200)])
+def test_counts_with_one_event_have_a_deviance(time):
+    X, y = mixed(200)[0], np.arange(200) == 190
+    model = TunedForestRegressor(criterion="poisson").fit(X, y, time=time)
+    assert np.isfinite(model.oob_loss_)
+    assert model.predict(X).min() > 0
 
 
 @pytest.mark.parametrize("n_copied", [120, 600])

@@ -69,7 +69,7 @@ def _log_chances(source: Source) -> Floats:
 
     if source.is_sparse:
         cells = source.matrix.tocoo()
-        return np.bincount(cells.row, of(_hash_entries(cells)), source.n_rows)
+        return np.bincount(cells.row, of(_hash_entries(cells)), source.n_rows).astype(np.float64)
     return sum(map(of, dense_columns(source)), np.zeros(source.n_rows))
 
 

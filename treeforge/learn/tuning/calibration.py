@@ -35,7 +35,7 @@ class Calibration(NamedTuple):
     doubt: float
     """The share of the prior in every answer, so that none is 0 or 1."""
 
-    def __call__(self, shares: Any, score: Any = None) -> Any:
+    def apply(self, shares: Any, score: Any = None) -> Any:
         """The probabilities for one row, in the operations that a finish can record."""
         logits = self.slope * np.log(shares + self.floor) + self.shift
         if self.additive:
@@ -110,7 +110,8 @@ def calibrate(
     shift = direction + np.zeros_like(by_class)
     score = 0.0 if scores is None else _SECOND[:, None] * scores[kept]
 
-    floors = exps(np.linspace(*logs([_LOWEST_FLOOR * prior.min(), _HIGHEST_FLOOR]), _N_FLOORS))
+    lowest, highest = logs([_LOWEST_FLOOR * prior.min(), _HIGHEST_FLOOR])
+    floors = exps(np.linspace(lowest, highest, _N_FLOORS))
 
     def evidence_at(floor: float) -> Floats:
         """0 where the shares are the prior, and about as steep there for any floor."""

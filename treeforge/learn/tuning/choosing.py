@@ -27,7 +27,7 @@ class Budget(NamedTuple):
     """Unless `nodes` allows fewer."""
     most_trees: int
     work: float
-    """In default forests. It budget the trees beyond the fewest."""
+    """In default forests. It limits the trees beyond the fewest."""
     needed_trees: int = 1
     """Places where `nodes` allows fewer are ruled out."""
     smallest_size: int = 2
@@ -153,7 +153,7 @@ class Variants:
 
 
 def optimism(block_costs: NDArray[np.float64]) -> float:
-    """By how much the least total of [block, option] flatters, for having been chosen as the least.
+    """By how much the least total of [block, option] is too low, for having been chosen as such.
 
     Each block in turn is charged the cost of the option that the other blocks would choose.
     """

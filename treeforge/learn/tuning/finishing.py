@@ -1,6 +1,6 @@
 """Give the grown trees their finish: calibration for classes, and the range of y for numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def with_own_class(problem: Problem, means: Floats) -> Floats:
     find little else, that would rank the rows the wrong way round.
     """
     table, weights, groups = problem.judged.table, problem.judged.weights, problem.sampling.groups
-    own = as_values(table, table.y) * (1.0 if weights is None else weights[:, None])
+    own: Any = as_values(table, table.y) * (1.0 if weights is None else weights[:, None])
     totals = own.sum(axis=0)
     if groups is not None:
         own = np.column_stack([np.bincount(groups, column) for column in own.T])[groups]
@@ -58,11 +58,11 @@ def calibrated(problem: Problem, judged: Judged, forest: Forest, shares: Floats)
     y = judged.table.y[:, 0]
     found = calibrate(shares, y, judged.weights, prior, doubt, scores, problem.additive)
     if scores is None or not found.additive:
-        finish = Finish.trace(found, forest.width)
+        finish = Finish.trace(found.apply, forest.width)
         return Finished(forest, finish, 0.0, finish(shares))
     forest, part = with_additive_trees(forest, problem.additive_model.forest)
-    answers = Finish.trace(lambda both: found(both[:2], both[2]), 3)(np.c_[shares, scores])
-    finish = Finish.trace(lambda mean: found(*part(mean)), 2)
+    answers = Finish.trace(lambda both: found.apply(both[:2], both[2]), 3)(np.c_[shares, scores])
+    finish = Finish.trace(lambda mean: found.apply(*part(mean)), 2)
     return Finished(forest, finish, found.additive, answers)
 
 

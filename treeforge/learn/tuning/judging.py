@@ -99,10 +99,10 @@ def only_rows(sampling: Sampling, is_kept: NDArray[np.bool_]) -> Sampling:
         np.count_nonzero(own if sampling.groups is None else np.bincount(sampling.groups, own))
         for own in (weights * is_kept, weights)
     ]
-    factors = sampling.factors
+    factors: Any = sampling.factors
     if sampling.groups is not None:  # a group may have rows of both kinds
         factors = is_kept * (1.0 if factors is None else factors)
-    n_draws = max(1, (sampling.n_draws or 0) * counts[0] // counts[1])
+    n_draws = max(1, int((sampling.n_draws or 0) * counts[0] // counts[1]))
     return replace(sampling, weights=weights * is_kept, factors=factors, n_draws=n_draws)
 
 

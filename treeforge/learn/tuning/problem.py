@@ -33,6 +33,7 @@ BLOCKS, SAMPLE, RACE, FOLDS = range(4)
 SHRINKAGES = (0.0, 1.0, 3.0, 8.0, 20.0, 50.0, 150.0, 500.0)
 DEVIANCES = {"poisson": 1, "gamma": 2}
 """For each criterion, the power of the mean that the variance grows with."""
+_LEAST_MEAN = 1e-6  # of the mean target
 _BATCH_CELLS = 1 << 21  # rows × columns of the target × trees that are held at once
 _TREE_CELLS = 1 << 24  # nodes × columns of the target
 
@@ -96,6 +97,10 @@ class Problem:
         """The loss, if it is not the squared error."""
         name = self.recipe.criterion
         return Metric(f"neg_mean_{name}_deviance", None) if name in DEVIANCES else None
+
+    def for_judging(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A few trees may have seen no event at all, and a mean of 0 has no deviance."""
+        return np.maximum(means, _LEAST_MEAN * self.training.y.mean()) if self.deviance else means
 
     @property
     def sample(self) -> JudgedSample:

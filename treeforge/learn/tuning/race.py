@@ -72,7 +72,7 @@ class Runner:
         """For the rows of the sample, at a place of the grid."""
         sample = self.problem.sample
         values = self.problem.offset[sample.rows] + self.grid.predictions(*place[:2])
-        return sample.as_predictions(values)
+        return sample.as_predictions(self.problem.for_judging(values))
 
     def gain(self, metric: Metric) -> float:
         """That of its best variant; the least possible if the metric refuses it."""
@@ -180,7 +180,7 @@ class Race:
         return float(self.finalists[0].grid.nodes[0])
 
     def judge(self, budget: Budget) -> None:
-        """Rank the finalists again within other budget."""
+        """Rank the finalists again within another budget."""
         for runner in self.finalists:
             runner.budget = budget
         for variants in (*self.dropped, *(runner.variants for runner in self.finalists)):

@@ -33,7 +33,7 @@ def after_forest(residuals: Floats, predictions: Floats, is_first: bool) -> Floa
 
 
 class _FoldModel:
-    """Trees that never see one block of the judging rows, or any of the validation rows."""
+    """A small sum of forests without one block of rows, the validation rows, or the later rows."""
 
     def __init__(self, problem: Problem, number: int) -> None:
         self._problem, self.is_held_out = problem, problem.is_judge

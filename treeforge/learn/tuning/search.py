@@ -172,7 +172,7 @@ def search(given: Problem) -> Outcome:
         model = calibrated(problem, judged, grown.forest, shares)
         # Akaike's allowance for the coefficients that were fitted to these rows.
         surplus -= judged.squared_error(means) * 2 * (2 + bool(model.additive)) / len(means)
-    answers = np.where(np.isnan(means), np.nan, model.answers)
+    answers = np.where(np.isnan(means), np.nan, problem.for_judging(model.answers))
     loss = float(np.maximum(judged.squared_error(answers) - surplus, 0.0))
     score, threshold = _score(given, plan, answers, loss)
     loss = (loss + plan.loss_optimism) / judged.table.y.shape[1]

@@ -34,7 +34,7 @@ def cap_weights(weights: Floats | None) -> Floats | None:
 
 def _is_predictable(table: Training, excess: Floats, has_weight: Floats, seed: int) -> bool:
     """Whether far targets can be told from each other's columns, and so are rare but not wild."""
-    sampling = Sampling(seed, len(excess), np.count_nonzero(has_weight), has_weight)
+    sampling = Sampling(seed, len(excess), int(has_weight.sum()), has_weight)
     table, recipe = table.with_targets(excess), Recipe("squared_error", in_ensemble=True)
     forest = grow_forest(table, recipe, sampling, range(_TRIAL_TREES))
     *_, bag = add_up_trees(Model(table.schema, forest, None), table, sampling)
