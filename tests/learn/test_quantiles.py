@@ -96,6 +96,13 @@ def test_rows_count_by_their_weights(forest):
     assert model.predict_quantiles(X, 1).max() < 100
 
 
+@pytest.mark.parametrize("forest", [RandomForestRegressor, ExtraTreesRegressor])
+def test_copied_rows_do_not_narrow_intervals(forest):
+    X, y, _ = table()
+    X[:1000], y[:1000] = X[1000:2000], y[1000:2000]
+    assert is_covered(fitted(X, y, forest(25)), X, y).mean() == pytest.approx(0.9, abs=0.03)
+
+
 def test_one_wild_weight_or_target_spoils_no_intervals():
     X, y, _ = table()
     y[0], weights = 9999, np.r_[1, 10_000, np.ones(len(y) - 2)]

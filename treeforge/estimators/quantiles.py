@@ -1,5 +1,6 @@
 """The quantiles and intervals of a regression forest."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from treeforge.learn.quantiles import (
     unseen_predictions,
 )
 from treeforge.learn.recipe import Recipe
+from treeforge.learn.resemblance import find_copies
 from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
@@ -108,11 +110,10 @@ class ForestRegressor(Ensemble, QuantileRegressor):
         results = super()._results(model, training, sampling)
         if self.quantiles:
             earlier = self._record if self.warm_start else None
-            knows_draws = not earlier or bool(
-                earlier.draws and earlier.draws.fits(training, sampling)
-            )
-            unseen = unseen_predictions(
-                model, training, self._recipe(training), sampling, knows_draws
-            )
+            is_known = not earlier or (earlier.draws and earlier.draws.fits(training, sampling))
+            draws = sampling if is_known and sampling.n_draws else None
+            if sampling.groups is None and (copies := find_copies(training)) is not None:
+                sampling = replace(sampling, groups=copies.astype(np.int32))
+            unseen = unseen_predictions(model, training, self._recipe(training), sampling, draws)
             results["calibration"] = fit_quantiles(training, unseen, sampling)
         return results

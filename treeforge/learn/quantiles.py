@@ -68,7 +68,7 @@ def _out_of_bag(
     The mean error falls with one over the number of trees. Half of the forest tells how fast.
     """
     y, n_trees = training.y[:, 0], len(model.forest)
-    for number, bag in enumerate(add_up_trees(model, training, sampling)):
+    for number, bag in enumerate(add_up_trees(model, training, sampling, finds_copies=True)):
         if number == (n_trees - 1) // 2:
             early, early_votes = bag.answers()[:, 0], bag.votes.copy()
     found, rows = bag.answers()[:, 0], np.flatnonzero(has_weight & (early_votes > 0))
@@ -82,22 +82,25 @@ def _out_of_bag(
 
 
 def unseen_predictions(
-    model: Model, training: Training, recipe: Recipe, sampling: Sampling, knows_draws: bool = True
+    model: Model, training: Training, recipe: Recipe, sampling: Sampling, draws: Sampling | None
 ) -> Floats:
     """Each row's prediction by trees that saw neither it nor its group; NaN if there are none.
 
-    These are out of bag if most rows have been. Otherwise like trees are cross-validated.
+    These are out of bag if the trees' `draws` are known, and leave most rows out at times.
+    Otherwise like trees are cross-validated, with the weights and groups of `sampling`.
     """
     given, n_rows = sampling.given_weights, sampling.n_rows
     weights = np.ones(n_rows) if given is None else given
-    if knows_draws and sampling.n_draws is not None:
-        found = _out_of_bag(model, training, sampling, weights > 0)
+    if draws is not None:
+        found = _out_of_bag(model, training, draws, weights > 0)
         if np.isnan(found[weights > 0]).mean() < 0.5:
             return found
     units, usable = _units(sampling, weights > 0)
     folds, found = np.full(units.max() + 1, -1), np.full(n_rows, np.nan)
     folds[usable] = np.random.default_rng(sampling.seed).permutation(len(usable)) % _N_FOLDS
-    n_draws = sampling.n_draws if sampling.repeats_rows and sampling.groups is None else None
+    # Trees that drew rows in any way draw a bootstrap sample of the other folds.
+    counts_rows = sampling.repeats_rows and sampling.groups is None
+    n_draws = sampling.n_draws and (sampling.n_draws if counts_rows else n_rows)
     for fold in range(folds.max() + 1):
         is_held_out = folds[units] == fold
         others = Sampling(sampling.seed, n_rows, n_draws, weights * ~is_held_out)
