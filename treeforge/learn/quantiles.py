@@ -24,7 +24,7 @@ from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import MEMBER, Sampling, derive_seed
 from treeforge.learn.training import Training
 from treeforge.model.fitted import Model
-from treeforge.model.forest import ARRAY_GROUPS, Forest
+from treeforge.model.forest import ARRAY_GROUPS, Arrays, Forest
 from treeforge.model.nodes import with_values
 from treeforge.model.validation import validate
 from treeforge.predict.predictor import Predictor, predictor_of
@@ -288,7 +288,7 @@ def _knot_model(model: Model, calibration: Calibration) -> Model:
     if "knot_model" not in model.derived:
         types: dict[str, type] = dict.fromkeys(ARRAY_GROUPS, np.int64)
         types |= {name: kind for group in ARRAY_GROUPS.values() for name, kind in group.items()}
-        arrays = {name: np.array(calibration[name], kind) for name, kind in types.items()}
+        arrays: Arrays = {name: np.array(calibration[name], kind) for name, kind in types.items()}
         forest = Forest(arrays, model.forest.n_features + 1, (1,) * len(_KNOTS), "squared_error")
         validate(own := Model(_wider_schema(model.schema), forest, None))
         model.derived["knot_model"] = own
