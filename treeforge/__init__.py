@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from treeforge.estimators.tuned import TunedForestClassifier, TunedForestRegressor
     from treeforge.predict.scorer import Scorer
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "BaggingClassifier": "estimators.bagging",
