@@ -190,9 +190,10 @@ class RandomForestRegressor(HonestRegressor):
     ----------
     n_estimators : int, default=100
         The number of trees.
-    criterion : {"squared_error", "poisson", "absolute_error"}, default="squared_error"
-        The impurity that splits reduce. "poisson" suits counts. With "absolute_error" the leaves
-        hold medians. "friedman_mse" is taken as another name for "squared_error".
+    criterion : {"squared_error", "poisson", "gamma", "absolute_error"}, default="squared_error"
+        The impurity that splits reduce. "poisson" suits counts, and "gamma" positive costs. With
+        "absolute_error" the leaves hold medians. "friedman_mse" is taken as another name for
+        "squared_error".
     max_depth : int or None, default=None
         The most splits between the root and a leaf. None sets no limit.
     min_samples_split : int or float, default=2
@@ -503,9 +504,10 @@ class ExtraTreesRegressor(ForestRegressor):
     ----------
     n_estimators : int, default=100
         The number of trees.
-    criterion : {"squared_error", "poisson", "absolute_error"}, default="squared_error"
-        The impurity that splits reduce. "poisson" suits counts. With "absolute_error" the leaves
-        hold medians. "friedman_mse" is taken as another name for "squared_error".
+    criterion : {"squared_error", "poisson", "gamma", "absolute_error"}, default="squared_error"
+        The impurity that splits reduce. "poisson" suits counts, and "gamma" positive costs. With
+        "absolute_error" the leaves hold medians. "friedman_mse" is taken as another name for
+        "squared_error".
     max_depth : int or None, default=None
         The most splits between the root and a leaf. None sets no limit.
     min_samples_split : int or float, default=2

@@ -152,9 +152,10 @@ class DecisionTreeRegressor(SingleTree, TreeRegressor):
 
     Parameters
     ----------
-    criterion : {"squared_error", "poisson", "absolute_error"}, default="squared_error"
-        The impurity that splits reduce. "poisson" suits counts. With "absolute_error" the leaves
-        hold medians. "friedman_mse" is taken as another name for "squared_error".
+    criterion : {"squared_error", "poisson", "gamma", "absolute_error"}, default="squared_error"
+        The impurity that splits reduce. "poisson" suits counts, and "gamma" positive costs. With
+        "absolute_error" the leaves hold medians. "friedman_mse" is taken as another name for
+        "squared_error".
     splitter : {"best", "random"}, default="best"
         Whether each feature offers its best split, or a random one as in extra trees.
     max_depth : int or None, default=None
