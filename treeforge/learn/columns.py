@@ -17,7 +17,7 @@ from treeforge.threads import Spares, ordered_map, run_all
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
 _SPARE_BYTES = 3  # ranks are read and written four bytes at a time
-_BINS = 16, 128  # the fewest and the most, for a column of many values
+_BINS = 16, 254  # the fewest and the most, for a column of many values
 _ROWS_PER_BIN = 24
 
 Ranked = tuple[NDArray[Any], ...]

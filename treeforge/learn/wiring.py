@@ -110,6 +110,10 @@ class Wiring:
             self.max_scanned_classes = lanes.MAX_CLASSES * ("scan_classes" in offered)
         self.max_small_samples = self._max_small_samples()
         self.lists_categories = recipe.categorical_split != "one_vs_rest" or not is_best
+        is_limited = (
+            recipe.min_weight_fraction_leaf or recipe.monotonic_cst or criterion.needs_positive_sums
+        )
+        self.parts_pairs = not (is_limited or shape.has_missing or self.lists_categories)
         can_widen = shape.max_category_rank > widening.FEW_CATEGORIES
         is_scanned = self.max_scanned_classes >= self.width * shape.has_components
         self.sorts_numbers = not (is_scanned or self.draws)

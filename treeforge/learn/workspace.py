@@ -51,6 +51,7 @@ def _lanes(wiring: Wiring) -> state.Lanes:
     record = state.Lanes(
         max_samples=wiring.max_small_samples,
         max_components=wiring.max_scanned_classes,
+        parts_pairs=wiring.parts_pairs,
         index_mask=n_keys - 1,
     )
     return _sized(wiring, record, False, **sizes)

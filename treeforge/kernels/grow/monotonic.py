@@ -19,7 +19,7 @@ def _mean_excess(grower: Grower, task: I64s, origin: float) -> float:
 
 
 @kernel
-def bound_children(grower: Grower, task: I64s) -> None:
+def bound_children(grower: Grower) -> None:
     """Part the range midway between the means of the two newest tasks."""
     splitter, queue, origin = grower.splitter, grower.queue, grower.splitter.totals.origin
     left, right = task_at(queue.tasks, queue.n_tasks - 2), task_at(queue.tasks, queue.n_tasks - 1)

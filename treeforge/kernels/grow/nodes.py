@@ -2,7 +2,7 @@
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
-from treeforge._jit.scalars import bits_float
+from treeforge._jit.scalars import bits_float, float_bits
 from treeforge.kernels.grow.state import (
     CONSTANTS,
     DEPTH,
@@ -68,19 +68,29 @@ def _finds_split(grower: Grower, depth: int) -> bool:
 
 @inline
 def _add_children(grower: Grower, task: I64s, n_children: int) -> None:
-    draft, queue, start = grower.draft, grower.queue, task[START]
-    draft.feature[task[NODE]] = grower.splitter.best.feature
-    draft.left[task[NODE]], draft.n_children[task[NODE]] = draft.n_nodes, n_children
-    interactions, row = grower.splitter.options.interactions, task[INTERACTIONS]
+    """The first may take the place of their parent's task."""
+    draft, queue, node, feature = (
+        grower.draft,
+        grower.queue,
+        grower.splitter.node,
+        grower.splitter.best.feature,
+    )
+    first, start, depth = task[START], task[START], task[DEPTH] + 1
+    draft.feature[task[NODE]], draft.left[task[NODE]], draft.n_children[task[NODE]] = (
+        feature,
+        draft.n_nodes,
+        n_children,
+    )
+    interactions, row = grower.splitter.options.interactions, node.interaction_row
     if len(interactions):
-        row = interactions[row + grower.splitter.best.feature]
+        row = interactions[row + feature]
     for index in range(n_children):
         child = task_at(queue.tasks, queue.n_tasks + index)
-        child[NODE], child[DEPTH] = draft.n_nodes + index, task[DEPTH] + 1
-        child[START] = start
-        child[STOP] = start = task[START] + grower.branches.stop[index]
-        child[CONSTANTS] = grower.splitter.node.constant_features
-        child[LOWER], child[UPPER], child[INTERACTIONS] = task[LOWER], task[UPPER], row
+        child[NODE], child[DEPTH], child[START] = draft.n_nodes + index, depth, start
+        child[STOP] = start = first + grower.branches.stop[index]
+        child[CONSTANTS], child[INTERACTIONS] = node.constant_features, row
+        if len(grower.splitter.options.directions):
+            child[LOWER], child[UPPER] = float_bits(node.lower_bound), float_bits(node.upper_bound)
     draft.n_nodes += n_children
     queue.n_tasks += n_children
 
@@ -103,14 +113,16 @@ def examine(grower: Grower, task: I64s) -> int:
     samples.row, samples.weight, samples.target = rows_at(grower, task[DEPTH], task[START])
     splitter.totals.rows = samples.count = task[STOP] - task[START]
     node.constant_features, node.interaction_row = task[CONSTANTS], task[INTERACTIONS]
-    node.lower_bound, node.upper_bound = bits_float(task[LOWER]), bits_float(task[UPPER])
+    directions, number = splitter.options.directions, task[NODE]
+    if len(directions):
+        node.lower_bound, node.upper_bound = bits_float(task[LOWER]), bits_float(task[UPPER])
     splitter.criterion.summarise(splitter)
     grower.draft.flags[task[NODE]], n_children, best = LEAF, 0, splitter.best
     if _finds_split(grower, task[DEPTH]):
-        n_children, directions = _divide(grower, task), splitter.options.directions
+        n_children = _divide(grower, task)
         _add_children(grower, task, n_children)
         if len(directions) and directions[best.feature]:
-            grower.bound_children(grower, task)
+            grower.bound_children(grower)
     if n_children == 0 or grower.limits.records_inner_nodes or best.kind == MULTIWAY:
-        _record(grower, task[NODE])
+        _record(grower, number)
     return n_children

@@ -5,11 +5,10 @@ They return FULL when an array must be enlarged, and PAUSED now and then so that
 
 import math
 
-import numpy as np
-
 from treeforge._jit.compile import brief_kernel, inline, kernel
 from treeforge._jit.memory import F64s, I64s
-from treeforge._jit.scalars import float_bits, on_stack
+from treeforge._jit.scalars import float_bits
+from treeforge._jit.simd import load, store
 from treeforge.kernels.grow.state import (
     CONSTANTS,
     DEPTH,
@@ -75,12 +74,6 @@ def start_tree(grower: Grower, weights: F64s, seed: int) -> None:
 
 
 @inline
-def _copy_task(source: I64s, target: I64s) -> None:
-    for word in range(TASK_WORDS):
-        target[word] = source[word]
-
-
-@inline
 def _work(grower: Grower, task: I64s) -> int:
     return (task[STOP] - task[START]) * grower.splitter.options.max_features
 
@@ -89,20 +82,20 @@ def _work(grower: Grower, task: I64s) -> int:
 def grow_depth_first(grower: Grower) -> int:
     """`tasks` is a stack, so a subtree is finished while its rows are in the cache."""
     queue = grower.queue
-    task, work = on_stack(np.int64, TASK_WORDS), 0
+    work = 0
     while queue.n_tasks:
         if not has_room(grower):
             return FULL
         if work > _WORK_BETWEEN_PAUSES:
             return PAUSED
         queue.n_tasks -= 1
-        _copy_task(task_at(queue.tasks, queue.n_tasks), task)
+        task = task_at(queue.tasks, queue.n_tasks)
         if queue.min_deferred_rows <= task[STOP] - task[START] < queue.max_deferred_rows:
-            _copy_task(task, task_at(queue.deferred, queue.n_deferred))
+            store(queue.deferred, queue.n_deferred * TASK_WORDS, load(task, 0, TASK_WORDS))
             queue.n_deferred += 1
         else:
-            grower.examine(grower, task)
             work += _work(grower, task)
+            grower.examine(grower, task)
     return DONE
 
 

@@ -110,7 +110,7 @@ class Grower(Struct):
     widen: Callable[[Splitter, Limits, int], None]
     divide_in_two: Callable[["Grower", I64s], None]
     divide_any: Callable[["Grower", I64s], int]
-    bound_children: Callable[["Grower", I64s], None]
+    bound_children: Callable[["Grower"], None]
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, U8s
-from treeforge._jit.scalars import on_stack, pick, prefetch
+from treeforge._jit.scalars import on_stack, pick
 from treeforge._jit.simd import (
     absolute,
     convert,
@@ -39,7 +39,6 @@ N_COLUMNS = 6
 _COPIES = 4
 SLOT_BINS = _COPIES * MAX_BINS + 9  # a power of two apart, features would share cache sets
 _BLOCK = 128  # samples whose rows stay in the cache while each feature reads them
-AHEAD = 24  # samples, for fetching their rows
 
 # A count holds, from the low bits up: the weight, the weight in the second class, and the rows.
 _COUNT_BITS = 21
@@ -215,11 +214,14 @@ def add_up_classes(splitter: Splitter, features: I32s) -> None:
     bins, bin_bytes, rows = columns.bins[features[0] :], columns.bin_bytes, samples.row
     weights, components, kept = samples.weight, samples.component, sample_bins(splitter, 0)
     for sample in range(samples.count):
-        prefetch(bins, rows[sample + AHEAD] * bin_bytes)
         kept[sample] = at = bins[rows[sample] * bin_bytes]
         counts[at] += 1
-        for place in range(sample * n_outputs, (sample + 1) * n_outputs):
-            buckets[at * width + components[place]] += weights[sample]
+        buckets[at * width + components[sample * n_outputs]] += weights[sample]
+    for output in range(1, n_outputs):
+        for sample in range(samples.count):
+            buckets[kept[sample] * width + components[sample * n_outputs + output]] += weights[
+                sample
+            ]
     turn_to_table(histogram, 0)
     n_bins, count = _known_bins(columns, features[0]), 0
     weight, n_rows = column(histogram, WEIGHT), column(histogram, ROWS)

@@ -4,7 +4,6 @@
 """
 
 import math
-from typing import Annotated, Any
 
 import numpy as np
 
@@ -21,10 +20,10 @@ from treeforge._jit.simd import (
     read_words,
     splat,
     store,
-    vector_type,
     where,
 )
 from treeforge.kernels.split.data import SAMPLE_BITS
+from treeforge.kernels.split.lanes import Offsets
 from treeforge.kernels.split.left import (
     add_sums,
     clear_sums,
@@ -46,7 +45,6 @@ from treeforge.kernels.split.sweep import move_up_to, sort_and_search
 from treeforge.kernels.trees import THRESHOLD
 from treeforge.kernels.whole_numbers import Floats
 
-Offsets = Annotated[Any, vector_type(np.int64, LANES)]
 _WEIGHT, _ROWS, _RESIDUAL, _COMPONENTS = range(0, 4 * LANES, LANES)
 SUMS_BEFORE_COMPONENTS = _COMPONENTS
 _FEW_SAMPLES = 12  # looking up each of so few values beats a binary search

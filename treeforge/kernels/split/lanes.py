@@ -16,6 +16,7 @@ from treeforge._jit.scalars import bits_float, float_bits, lowest_bit, pick
 from treeforge._jit.simd import (
     bits_mask,
     convert,
+    lane,
     largest,
     load,
     look_up,
@@ -32,7 +33,7 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.split.data import SAMPLE_BITS
 from treeforge.kernels.split.left import BOUND_SLACK, LEAST_SHARE
-from treeforge.kernels.split.network import LAST_KEY
+from treeforge.kernels.split.network import LAST_KEY, Keys
 from treeforge.kernels.split.state import (
     ANY_BRANCH,
     LANES,
@@ -44,6 +45,8 @@ from treeforge.kernels.split.state import (
     turn_to_lane,
 )
 from treeforge.kernels.trees import SUBSET, THRESHOLD
+
+Offsets = Annotated[Any, vector_type(np.int64, LANES)]
 
 MAX_CLASSES = 16  # a scan takes time for each; with more, it is quicker to sweep lane by lane
 CLASS_ROOM = 3 * LANES * MAX_CLASSES  # each class's running sums, starting sums and totals
@@ -262,29 +265,52 @@ def offer_lanes(splitter: Splitter, offered: int) -> int:
     tied = largest(gains) * (1 - lanes.tie) - best.tolerance
     if not tied > best.gain:
         return -1
-    lane = lowest_bit(mask_bits(gains >= tied))
-    turn_to_lane(splitter, lane)
+    number = lowest_bit(mask_bits(gains >= tied))
+    turn_to_lane(splitter, number)
     splitter.attempt.number += 1
-    rank = lanes.rank[lane] >> splitter.columns.spare_bits[lanes.feature[lane]]
-    kind = pick(lanes.categorical >> lane & 1, SUBSET, THRESHOLD)
-    keep(splitter, lanes.gain[lane], kind, rank, lanes.left_weight[lane])
-    return lane
+    rank = lanes.rank[number] >> splitter.columns.spare_bits[lanes.feature[number]]
+    kind = pick(lanes.categorical >> number & 1, SUBSET, THRESHOLD)
+    keep(splitter, lanes.gain[number], kind, rank, lanes.left_weight[number])
+    return number
 
 
 @inline
-def _search_alone(splitter: Splitter, lane: int) -> None:
+def _search_alone(splitter: Splitter, number: int) -> None:
     """Hand a lane's sorted samples to the search of one feature."""
     lanes, order, count = splitter.lanes, splitter.sorter.order, splitter.samples.count
     keys, mask, shift = (
         lanes.keys,
         lanes.index_mask,
-        splitter.columns.spare_bits[lanes.feature[lane]],
+        splitter.columns.spare_bits[lanes.feature[number]],
     )
     for position in range(count):
-        key = keys[8 * position + lane]
+        key = keys[8 * position + number]
         order[position] = key >> shift << SAMPLE_BITS | key & mask
     splitter.sorter.n_listed = count
-    splitter.methods.search_listed(splitter, lane)
+    splitter.methods.search_listed(splitter, number)
+
+
+@inline
+def _part_pair(splitter: Splitter, offsets: Offsets, shifts: Keys) -> int:
+    """Every split of two samples is perfect, so the first feature that varies wins."""
+    columns, samples = splitter.columns, splitter.samples
+    first = (
+        read_words(columns.ranks, samples.row[0] * columns.row_bytes, offsets) << shifts >> shifts
+    )
+    second = (
+        read_words(columns.ranks, samples.row[1] * columns.row_bytes, offsets) << shifts >> shifts
+    )
+    varying = ~mask_bits(first == second) & (1 << splitter.lanes.count) - 1
+    if varying:
+        winner = lowest_bit(varying)
+        turn_to_lane(splitter, winner)
+        splitter.attempt.number += 1
+        kind = pick(columns.is_categorical[splitter.attempt.feature], SUBSET, THRESHOLD)
+        left_weight = samples.weight[mask_bits(second < first) >> winner & 1]
+        keep(
+            splitter, splitter.totals.cost, kind, lane(minimum(first, second), winner), left_weight
+        )
+    return varying
 
 
 @kernel
@@ -298,6 +324,8 @@ def search_sorted_lanes(splitter: Splitter) -> int:
         columns.ranks,
         columns.row_bytes,
     )
+    if count == 2 and lanes.parts_pairs:
+        return _part_pair(splitter, offsets, shifts)
     for sample in range(count):
         words = read_words(ranks, rows[sample] * row_bytes, offsets)
         store(keys, 8 * sample, words << shifts | sample)

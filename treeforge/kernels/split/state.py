@@ -42,6 +42,7 @@ class Lanes(Struct):
     first_place: int  # of lane 0, among the features that the node has drawn
     max_samples: int  # of a small node
     max_components: int  # of a node that is scanned in lanes; -1 if none is
+    parts_pairs: bool  # whether any feature that varies may part two samples
     index_mask: int  # the low bits of a key, which number its sample
     keys: U32s
     singles: F32s  # the scan's tables, in the one of these that has its type
