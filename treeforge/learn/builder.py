@@ -57,10 +57,11 @@ class Builder:
 
     def __init__(self, training: Training, recipe: Recipe, sampling: Sampling) -> None:
         source, criterion = training.source, criterion_named(recipe.criterion)
-        targets = criterion.targets(training.y, training.n_classes)
+        shape = _shape_of(training, recipe, sampling)
+        targets = criterion.targets(training.y, training.n_classes, shape.has_whole_weights)
         self._data = {"columns": training.columns, "targets": targets}
         self.training, self.sampling = training, sampling
-        self.wiring = wiring_for(_shape_of(training, recipe, sampling), recipe, criterion)
+        self.wiring = wiring_for(shape, recipe, criterion)
         self.cells = source.n_rows * self.wiring.max_features
         self.is_worth_sharing = self.cells >= _MIN_SHARED_CELLS
         size = source.n_rows * (source.n_columns + sum(training.n_classes) + _ROW_CELLS)

@@ -157,7 +157,8 @@ def _rank_stored(matrix: Any, columns: range) -> tuple[NDArray[Any], ...]:
 
 
 def _rank_sparse(source: Source, n_threads: int) -> Columns:
-    matrix, n_columns = source.matrix.tocsc(), source.n_columns
+    matrix, n_columns = source.matrix.tocsc(copy=True), source.n_columns
+    matrix.eliminate_zeros()
     firsts = matrix.indptr.searchsorted(range(0, matrix.nnz or 1, _BLOCK_CELLS[1]))
     blocks = [range(*ends) for ends in pairwise(np.union1d(firsts, n_columns).tolist())]
     ranked = zip(*ordered_map(partial(_rank_stored, matrix), blocks, n_threads), strict=True)

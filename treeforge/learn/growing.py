@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from treeforge.kernels.grow.batch import Batch, grow_batch
+from treeforge.kernels.grow.batch import TreeBatch, grow_batch
 from treeforge.kernels.grow.finish import finish
 from treeforge.kernels.grow.order import start_tree
 from treeforge.kernels.grow.state import NODE, START, STOP, TASK_WORDS, Draft, Grower
@@ -38,7 +38,7 @@ def _grow_batch(builder: Builder, numbers: range) -> TreeArrays:
     for tree, own in zip(numbers, weights, strict=True):
         sampling.row_weights(tree, training.y, own)
     features = [sampling.features(tree, training.source.n_columns) for tree in numbers]
-    batch = Batch(
+    batch = TreeBatch(
         seeds=np.array([derive_seed(sampling.seed, tree, SPLITS) for tree in numbers]),
         weights=weights,
         features=np.concatenate(features),

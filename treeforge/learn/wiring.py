@@ -11,7 +11,7 @@ from treeforge.kernels.c45.choose import choose_as_c45
 from treeforge.kernels.c45.divide import divide_fractionally
 from treeforge.kernels.criteria import CRITERIA, Criterion
 from treeforge.kernels.grow import divide, monotonic, nodes, widening
-from treeforge.kernels.grow.state import Grower, Limits
+from treeforge.kernels.grow.state import Grower, GrowthLimits
 from treeforge.kernels.split import (
     buckets,
     categories,
@@ -64,7 +64,7 @@ class Shape(NamedTuple):
 
 
 def interaction_table(groups: tuple[tuple[int, ...], ...], n_columns: int) -> NDArray[np.int32]:
-    """`Options.interactions`. A state is the set of groups that hold all features on a path."""
+    """`SplitRules.interactions`. A state is the set of groups that hold all features on a path."""
     groups_of: list[set[int]] = [set() for _ in range(n_columns)]
     for number, group in enumerate(groups):
         for feature in group:
@@ -233,9 +233,9 @@ class Wiring:
             found["bound_children"] = monotonic.bound_children
         return found
 
-    def _limits(self) -> Limits:
+    def _limits(self) -> GrowthLimits:
         recipe = self.recipe
-        return Limits(
+        return GrowthLimits(
             max_depth=recipe.max_depth,
             min_split_rows=max(recipe.min_samples_split, 2 * recipe.min_samples_leaf),
             min_impurity=recipe.min_impurity,

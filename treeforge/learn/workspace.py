@@ -47,6 +47,7 @@ def _lanes(wiring: Wiring) -> state.Lanes:
             "missing_sums": lanes.MISSING_SUMS + LANES * lanes.MAX_CLASSES,
         }
     if wiring.draws:
+        sizes["keys"] = LANES * wiring.shape.n_rows
         sizes["doubles"] = 2 * (drawn.SUMS_BEFORE_COMPONENTS + LANES * wiring.width)
     record = state.Lanes(
         max_samples=wiring.max_small_samples,
@@ -83,9 +84,9 @@ def _histogram(wiring: Wiring) -> state.Histogram:
     return _sized(wiring, record, True, **sizes)
 
 
-def _options(wiring: Wiring) -> state.Options:
+def _options(wiring: Wiring) -> state.SplitRules:
     recipe = wiring.recipe
-    return state.Options(
+    return state.SplitRules(
         min_rows=recipe.min_samples_leaf,
         allows_small_branches=bool(recipe.c45),
         lists_categories=wiring.lists_categories,
@@ -136,8 +137,10 @@ def _splitter(wiring: Wiring) -> Splitter:
             "table": TABLE_WIDTH * n_ranks,
             "sums": MAX_EXHAUSTED_CATEGORIES * (width + PADDING),
         }
-        sizes |= {"gain_alone": n_ranks, "by_place": n_ranks, "heap": 2 * n_ranks}
-        splitter.categories = _sized(wiring, state.Categories(), False, **sizes)
+        sizes |= {"gain_alone": n_ranks}
+        orders = dict.fromkeys(orders, n_ranks) | {"digit_counts": 1 << sorting.MAX_DIGIT_BITS}
+        by_mean = _sized(wiring, state.Sorter(), False, **orders)
+        splitter.categories = _sized(wiring, state.CategoryTable(by_mean=by_mean), False, **sizes)
     return splitter
 
 

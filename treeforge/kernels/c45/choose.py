@@ -33,7 +33,7 @@ class C45Chooser(Extension):
 
     gain: F64s  # by feature, for each unit of weight; NO_GAIN where it has no usable split
     ratio: F64s
-    rank_weight: F64s  # the weight of each rank that the node has, in ascending order
+    rank_weight: F64s  # for each rank that the node has, the weight up to it
 
 
 as_c45_chooser = downcast(C45Chooser)
@@ -41,12 +41,12 @@ as_c45_chooser = downcast(C45Chooser)
 
 @inline
 def _weigh_ranks(splitter: Splitter, feature: int) -> int:
-    """Fill `rank_weight` from the listed samples that have a value; return the number of ranks."""
+    """Fill `rank_weight` from the listed samples that have a value; count their ranks."""
     sums, weights = as_c45_chooser(splitter.chooser).rank_weight, splitter.samples.weight
     order, count, previous, running = splitter.sorter.order, 0, -1, 0.0
     for position in range(count_known(splitter, feature)):
         rank = order[position] >> SAMPLE_BITS
-        running = running * (rank == previous) + weights[order[position] & SAMPLE_MASK]
+        running = running + weights[order[position] & SAMPLE_MASK]
         count, previous = count + (rank != previous), rank
         sums[count - 1] = running
     return count
@@ -60,17 +60,14 @@ def _count_candidates(splitter: Splitter, feature: int, n_ranks: int) -> int:
     options.min_weight = chooser.min_weight - TIE
     if splitter.columns.is_categorical[feature]:
         for index in range(n_ranks):
-            count += sums[index] >= options.min_weight
+            count += sums[index] - (sums[index - 1] if index else 0.0) >= options.min_weight
         return int(count >= 2)
-    known = left = 0.0
-    for index in range(n_ranks):
-        known += sums[index]
+    known = sums[n_ranks - 1] if n_ranks else 0.0
     if chooser.has_extra_rules:
         side = min(SIDE_SHARE * known / chooser.n_classes, MAX_SIDE_WEIGHT)
         options.min_weight = max(side, chooser.min_weight) - TIE
     for index in range(n_ranks - 1):
-        left += sums[index]
-        count += (left >= options.min_weight) & (known - left >= options.min_weight)
+        count += min(sums[index], known - sums[index]) >= options.min_weight
     return count
 
 

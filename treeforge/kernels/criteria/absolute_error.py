@@ -170,11 +170,9 @@ class AbsoluteError(NumberCriterion):
     def loss(self, y: Floats, prediction: Floats) -> Floats:
         return np.abs(y - prediction)
 
-    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...], is_whole: bool) -> Targets:
         ranks = np.unique(y.ravel(), return_inverse=True)[1].astype(np.int64)
-        return RankedTargets(
-            n_outputs=y.shape[1], numbers=super().targets(y, n_classes).numbers, ranks=ranks
-        )
+        return self._filled(RankedTargets(ranks=ranks), y, n_classes)
 
     def state(self, n_rows: int, n_outputs: int) -> Extension:
         medians, size = Medians(), (n_rows + 1) * n_outputs

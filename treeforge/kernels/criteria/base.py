@@ -70,11 +70,14 @@ class Criterion:
         """The inline function that makes a node's sums."""
         raise NotImplementedError
 
-    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
-        """`y` in the form that the kernels read."""
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...], is_whole: bool) -> Targets:
+        """`y` in the form that the kernels read. `is_whole` says whether all weights are."""
+        return self._filled(Targets(), y, n_classes)
+
+    def _filled(self, targets: Targets, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
         numbers = np.zeros(y.size + 8)
         numbers[: y.size] = y.ravel()
-        targets = Targets(n_outputs=y.shape[1], numbers=numbers)
+        targets.update({"n_outputs": y.shape[1], "numbers": numbers})
         if self.is_for_classes and len(n_classes) > 1:
             targets.classes = y + np.cumsum((0, *n_classes[:-1]), dtype=np.int32)
         return targets

@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treeforge._jit.compile import kernel
+from treeforge._jit.compile import inline, kernel
 from treeforge._jit.generic import generic
 from treeforge._jit.logarithm import LN_2, log, logs
-from treeforge._jit.simd import load, maximum, minimum, splat, total, vector_of
+from treeforge._jit.memory import F64s, downcast
+from treeforge._jit.simd import maximum, minimum
 from treeforge.kernels.criteria.base import ClassCriterion, Floats, NumberCriterion
 from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK, Targets
 from treeforge.kernels.split.left import offer_left
-from treeforge.kernels.split.ratio import BITS_PER_NAT, choose_by_ratio
+from treeforge.kernels.split.ratio import BITS_PER_NAT, choose_by_ratio, weighted_log
 from treeforge.kernels.split.state import Splitter
 from treeforge.kernels.split.sweep import cut_follows
 from treeforge.kernels.trees import THRESHOLD
 
-FEW_CLASSES = 8
+FEW_CLASSES = 32
+_TABLE_SIZE = 1 << 20
 _TINY, _HUGE = 1e-200, 1e200
 _DRIFT = 1e-9  # of a running sum of x log x, as a share of its size
 
@@ -51,45 +53,71 @@ def _pearson_bits(mean: Any) -> Any:
     return _pearson_nats(mean) * BITS_PER_NAT
 
 
-@generic
-def _x_log_x(amounts: Any) -> Any:
-    return amounts * log(maximum(amounts, _TINY))
+class EntropyTargets(Targets):
+    x_log_x: F64s  # of whole numbers; empty where weights are not whole
+
+
+_as_own = downcast(EntropyTargets)
+
+
+@inline
+def _x_log_x(table: F64s, amount: float) -> float:
+    """Looked up if the table has it. Subtracting large weights can leave an amount below zero."""
+    is_listed = (amount > -0.5) & (amount + 1 < len(table))
+    return table[int(amount + 0.5)] if is_listed else weighted_log(amount, amount)
+
+
+@inline
+def _both_sides(table: F64s, left: float, whole: float) -> float:
+    return _x_log_x(table, left) + _x_log_x(table, whole - left)
 
 
 @kernel
-def sweep_many_classes(splitter: Splitter, start: int, stop: int) -> None:
-    """Among many classes the spread is a loose bound, so this keeps the entropy up to date."""
+def sweep_entropy(splitter: Splitter, start: int, stop: int) -> None:
+    """The spread bounds the entropy's gain only loosely, so this keeps the gain up to date."""
     samples, totals, left, order = (
         splitter.samples,
         splitter.totals,
         splitter.left,
         splitter.sorter.order,
     )
-    n_outputs, sums, wholes = splitter.targets.n_outputs, left.components, totals.component_total
-    parted, together = splat(0.0, 4), splat(0.0, 4)
-    for at in range(0, totals.n_components, 4):
-        parted += _x_log_x(load(sums, at, 4)) + _x_log_x(load(wholes, at, 4) - load(sums, at, 4))
-        together += _x_log_x(load(wholes, at, 4))
-    size = total(_x_log_x(splat(totals.weight, 1)))
-    nats, slack = size + total(parted - together) / n_outputs, _DRIFT * (abs(size) + totals.weight)
-    changes = splat(0.0, 4)
+    table, n_outputs, wholes = (
+        _as_own(splitter.targets).x_log_x,
+        splitter.targets.n_outputs,
+        totals.component_total,
+    )
+    seconds, terms = totals.weight * totals.offset, 0.0
+    for component in range(totals.n_components):
+        terms += _both_sides(table, left.components[component], wholes[component]) - _x_log_x(
+            table, wholes[component]
+        )
+    size = _x_log_x(table, totals.weight)
+    nats = (
+        size
+        + _DRIFT * (abs(size) + totals.weight)
+        - _both_sides(table, seconds, totals.weight) * (totals.n_components == 0)
+    )
+    weight, second, rows = left.weight, left.residual + left.weight * totals.offset, left.rows
     for position in range(start, stop - 1):
         sample = order[position] & SAMPLE_MASK
-        weight = samples.weight[sample]
-        left.weight, left.rows = left.weight + weight, left.rows + 1
-        for place in range(sample * n_outputs, (sample + 1) * n_outputs):
-            component = samples.component[place]
-            before, right = sums[component], wholes[component] - sums[component]
-            terms = _x_log_x(vector_of(before + weight, right - weight, before, right))
-            changes, sums[component] = (
-                changes + terms * vector_of(1.0, 1.0, -1.0, -1.0),
-                before + weight,
+        own = samples.weight[sample]
+        weight, second, rows = weight + own, second + own * samples.response[sample], rows + 1
+        for place in range(sample * n_outputs, (sample + (totals.n_components > 0)) * n_outputs):
+            before, whole = (
+                left.components[samples.component[place]],
+                wholes[samples.component[place]],
             )
+            terms += _both_sides(table, before + own, whole) - _both_sides(table, before, whole)
+            left.components[samples.component[place]] = before + own
         if cut_follows(order, position):
-            sides = total(_x_log_x(vector_of(left.weight, totals.weight - left.weight)))
-            if (
-                nats + total(changes) / n_outputs - sides + slack
-            ) * BITS_PER_NAT > splitter.attempt.to_beat:
+            if totals.n_components == 0:
+                terms = _both_sides(table, second, seconds) + _both_sides(
+                    table, weight - second, totals.weight - seconds
+                )
+            gain = nats + terms / n_outputs - _both_sides(table, weight, totals.weight)
+            if gain * BITS_PER_NAT > splitter.attempt.to_beat:
+                left.weight, left.rows = weight, rows
+                left.residual = (second - weight * totals.offset) * (totals.n_components == 0)
                 offer_left(splitter, THRESHOLD, order[position] >> SAMPLE_BITS)
 
 
@@ -101,9 +129,18 @@ class Entropy(ClassCriterion):
     def impurity(self, shares: Floats) -> Floats:
         return 0.0 - (shares * logs(np.where(shares > 0, shares, 1.0))).sum(axis=-1) / LN_2
 
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...], is_whole: bool) -> Targets:
+        whole = np.arange(float(min(_TABLE_SIZE, len(y) + 2) * is_whole))
+        return self._filled(
+            EntropyTargets(x_log_x=whole * logs(np.maximum(whole, 1))), y, n_classes
+        )
+
     def kernels(self, n_classes: tuple[int, ...], dtype: type) -> dict[str, Any]:
-        many = {"sweep_components": sweep_many_classes} if sum(n_classes) > FEW_CLASSES else {}
-        return super().kernels(n_classes, dtype) | many
+        is_quicker = dtype is np.float32 or sum(n_classes) > FEW_CLASSES  # than the spread's filter
+        sweeps = dict.fromkeys(
+            ("sweep_responses", "sweep_components")[: 2 * is_quicker], sweep_entropy
+        )
+        return super().kernels(n_classes, dtype) | sweeps
 
 
 class GainRatio(Entropy):
@@ -125,13 +162,13 @@ class Poisson(NumberCriterion):
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(y > 0, y * np.log(y / prediction), 0.0) - y + prediction
 
-    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...], is_whole: bool) -> Targets:
         if y.min() < 0 or not y.any():
             raise ValueError(
                 "criterion='poisson' needs a y with no negative value and a positive sum, but its "
                 f"lowest value is {y.min():g} and its sum {y.sum():g}."
             )
-        return super().targets(y, n_classes)
+        return super().targets(y, n_classes, is_whole)
 
 
 class Gamma(NumberCriterion):
@@ -142,9 +179,9 @@ class Gamma(NumberCriterion):
     def loss(self, y: Floats, prediction: Floats) -> Floats:
         return y / prediction - 1 - logs(y / prediction)
 
-    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...]) -> Targets:
+    def targets(self, y: NDArray[Any], n_classes: tuple[int, ...], is_whole: bool) -> Targets:
         if y.min() <= 0:
             raise ValueError(
                 f"criterion='gamma' needs a positive y, but its lowest value is {y.min():g}."
             )
-        return super().targets(y, n_classes)
+        return super().targets(y, n_classes, is_whole)

@@ -10,7 +10,7 @@ from treeforge.kernels.split.data import Columns
 from treeforge.kernels.trees import TreeArrays
 
 
-class Batch(Struct):
+class TreeBatch(Struct):
     """Trees to grow, each with its own part of `weights` and `features`; and the finished ones."""
 
     seeds: I64s
@@ -35,7 +35,7 @@ def _can_take(trees: TreeArrays, tree: int, draft: Draft) -> bool:
 
 
 @kernel
-def grow_batch(grower: Grower, batch: Batch) -> int:
+def grow_batch(grower: Grower, batch: TreeBatch) -> int:
     """Returns early as the kernels in `order` do; FULL also when `batch.trees` is."""
     n_rows, starts = len(batch.weights) // len(batch.seeds), batch.feature_start
     for tree in range(batch.n_finished, len(batch.seeds)):

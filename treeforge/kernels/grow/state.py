@@ -49,7 +49,7 @@ class Rows(Struct):
     target: F64s
 
 
-class Limits(Struct):
+class GrowthLimits(Struct):
     """When a node is split, and how much room that may take."""
 
     max_depth: int
@@ -100,14 +100,14 @@ class Grower(Struct):
     """One thread's tree growing."""
 
     splitter: Splitter
-    limits: Limits
+    limits: GrowthLimits
     min_gain: float  # the least decrease in impurity, times the tree's weight
     rows: Rows
     draft: Draft
     queue: Queue
     branches: Branches
     examine: Callable[["Grower", I64s], int]
-    widen: Callable[[Splitter, Limits, int], None]
+    widen: Callable[[Splitter, GrowthLimits, int], None]
     divide_in_two: Callable[["Grower", I64s], None]
     divide_any: Callable[["Grower", I64s], int]
     bound_children: Callable[["Grower"], None]

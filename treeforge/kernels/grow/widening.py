@@ -5,7 +5,7 @@ looks at the winning feature alone.
 """
 
 from treeforge._jit.compile import inline, kernel
-from treeforge.kernels.grow.state import Limits
+from treeforge.kernels.grow.state import GrowthLimits
 from treeforge.kernels.split.features import forget_best, put_in_lane, search_lanes
 from treeforge.kernels.split.state import NO_GAIN, Split, Splitter
 from treeforge.kernels.split.sweep import sort_and_search
@@ -32,14 +32,14 @@ def _smaller_share(best: Split) -> float:
 
 
 @inline
-def _is_on_plateau(best: Split, limits: Limits) -> bool:
+def _is_on_plateau(best: Split, limits: GrowthLimits) -> bool:
     return (
         limits.has_plateaus and best.gain <= best.tolerance and _smaller_share(best) < _THIN_SHARE
     )
 
 
 @inline
-def may_widen(splitter: Splitter, limits: Limits, depth: int) -> bool:
+def may_widen(splitter: Splitter, limits: GrowthLimits, depth: int) -> bool:
     """Whether the best split is so lopsided and deep that `widen` must see it."""
     best = splitter.best
     if depth < limits.widening_depth or best.gain == NO_GAIN:
@@ -53,7 +53,7 @@ def may_widen(splitter: Splitter, limits: Limits, depth: int) -> bool:
 
 
 @kernel
-def widen(splitter: Splitter, limits: Limits, depth: int) -> None:
+def widen(splitter: Splitter, limits: GrowthLimits, depth: int) -> None:
     """Replace the best split by a wider one on its feature, or by none."""
     best, options = splitter.best, splitter.options
     put_in_lane(splitter, best.feature)

@@ -30,12 +30,13 @@ def category_row(splitter: Splitter, category: int) -> F64s:
 @inline
 def list_categories(splitter: Splitter) -> int:
     """Enter each known rank and its place in the table, and count the ranks."""
-    order, count, n_categories, start = splitter.sorter.order, splitter.sorter.n_known, 0, 0
-    for stop in range(1, count + 1):
-        row = category_row(splitter, n_categories)
-        row[RANK], row[START], row[STOP] = order[start] >> SAMPLE_BITS, start, stop
-        if stop == count or order[stop] >> SAMPLE_BITS != order[start] >> SAMPLE_BITS:
-            n_categories, start = n_categories + 1, stop
+    order, count, n_categories, stop = splitter.sorter.order, splitter.sorter.n_known, 0, 0
+    while stop < count:
+        row, rank = category_row(splitter, n_categories), order[stop] >> SAMPLE_BITS
+        row[RANK], row[START], n_categories = rank, stop, n_categories + 1
+        while stop < count and order[stop] >> SAMPLE_BITS == rank:
+            stop += 1
+        row[STOP] = stop
     return n_categories
 
 

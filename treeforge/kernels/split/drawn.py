@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.scalars import bit_length, lowest_bit, on_stack, pick, prefetch
+from treeforge._jit.scalars import bit_length, lowest_bit, on_stack, pick
 from treeforge._jit.simd import (
     convert,
     largest,
@@ -17,13 +17,12 @@ from treeforge._jit.simd import (
     mask_bits,
     maximum,
     minimum,
-    read_words,
     splat,
     store,
     where,
 )
 from treeforge.kernels.split.data import SAMPLE_BITS
-from treeforge.kernels.split.lanes import Offsets
+from treeforge.kernels.split.lanes import fetch_keys
 from treeforge.kernels.split.left import (
     add_sums,
     clear_sums,
@@ -48,7 +47,6 @@ from treeforge.kernels.whole_numbers import Floats
 _WEIGHT, _ROWS, _RESIDUAL, _COMPONENTS = range(0, 4 * LANES, LANES)
 SUMS_BEFORE_COMPONENTS = _COMPONENTS
 _FEW_SAMPLES = 12  # looking up each of so few values beats a binary search
-_AHEAD = 16
 
 
 @inline
@@ -85,13 +83,6 @@ def search_drawn_cut(splitter: Splitter) -> None:
 
 
 @inline
-def _ranks_of(splitter: Splitter, sample: int, offsets: Offsets, masks: Keys) -> Keys:
-    columns, rows = splitter.columns, splitter.samples.row
-    prefetch(columns.ranks, rows[sample + _AHEAD] * columns.row_bytes)
-    return read_words(columns.ranks, rows[sample] * columns.row_bytes, offsets) & masks
-
-
-@inline
 def _values_of(splitter: Splitter, ranks: Keys) -> Floats:
     columns, places = splitter.columns, on_stack(np.int64, LANES)
     store(
@@ -101,26 +92,31 @@ def _values_of(splitter: Splitter, ranks: Keys) -> Floats:
 
 
 @inline
-def _add_up(
-    splitter: Splitter, at: int, offsets: Offsets, masks: Keys, low: Keys, span: Keys
-) -> None:
-    """Fill a table of sums, over the samples whose rank is from `low` to `low + span`."""
+def _add_up(splitter: Splitter, at: int, low: Keys, span: Keys) -> None:
+    """Fill a table of sums, over the samples whose key is from `low` to `low + span`."""
     samples, totals, table = splitter.samples, splitter.totals, splitter.lanes.doubles[at:]
-    weight = rows = residual = splat(0.0, 8)
-    n_outputs = splitter.targets.n_outputs * (totals.n_components > 0)
+    keys, weights, responses, n_outputs = (
+        splitter.lanes.keys,
+        samples.weight,
+        samples.response,
+        splitter.targets.n_outputs,
+    )
+    weight, residual, rows = splat(0.0, 8), splat(0.0, 8), splat(np.int32(0), 8)
     for component in range(totals.n_components):
         store(table, _COMPONENTS + 8 * component, weight)
     for sample in range(samples.count):
-        is_in = where(_ranks_of(splitter, sample, offsets, masks) - low <= span, splat(1.0, 8), 0.0)
-        own = samples.weight[sample]
-        weight, rows = weight + is_in * own, rows + is_in
-        residual += is_in * (own * (samples.response[sample] - totals.origin - totals.offset))
+        is_in = load(keys, 8 * sample, 8) - low <= span
+        own, rows = where(is_in, splat(weights[sample], 8), 0.0), where(is_in, rows + 1, rows)
+        weight += own
+        residual += own * (responses[sample] - totals.origin - totals.offset)
+    for sample in range(samples.count * (totals.n_components > 0)):
+        share = where(load(keys, 8 * sample, 8) - low <= span, splat(1.0, 8), 0.0)
         for place in range(sample * n_outputs, (sample + 1) * n_outputs):
             sums = table[_COMPONENTS + 8 * samples.component[place] :]
-            store(sums, 0, load(sums, 0, 8) + is_in * samples.amount[place])
+            store(sums, 0, load(sums, 0, 8) + share * samples.amount[place])
     store(table, _WEIGHT, weight)
-    store(table, _ROWS, rows)
-    store(table, _RESIDUAL, residual * (n_outputs == 0))
+    store(table, _ROWS, convert(rows, np.float64))
+    store(table, _RESIDUAL, residual * (totals.n_components == 0))
 
 
 @inline
@@ -152,7 +148,7 @@ def offer_drawn_lane(splitter: Splitter) -> None:
 
 
 @inline
-def _draw_cuts(splitter: Splitter, drawn: int, offsets: Offsets, masks: Keys, high: Keys) -> None:
+def _draw_cuts(splitter: Splitter, drawn: int, shifts: Keys, high: Keys) -> None:
     """Raise these lanes' `rank` from their lowest to a drawn cut; its threshold goes in `gain`."""
     lanes, highs = splitter.lanes, on_stack(np.uint32, LANES)
     store(highs, 0, high)
@@ -164,7 +160,7 @@ def _draw_cuts(splitter: Splitter, drawn: int, offsets: Offsets, masks: Keys, hi
     cut, threshold = load(lanes.rank, 0, 8), load(lanes.gain, 0, 8)
     is_few = splitter.samples.count <= _FEW_SAMPLES
     for step in range(splitter.samples.count if is_few else bit_length(largest(high - cut))):
-        rank = _ranks_of(splitter, step, offsets, masks) if is_few else (cut + high) >> 1
+        rank = load(lanes.keys, 8 * step, 8) >> shifts if is_few else (cut + high) >> 1
         is_within = _values_of(splitter, rank) <= threshold
         cut, high = where(is_within, maximum(rank, cut), cut), where(is_within, high, rank)
     store(lanes.rank, 0, cut)
@@ -174,24 +170,28 @@ def _draw_cuts(splitter: Splitter, drawn: int, offsets: Offsets, masks: Keys, hi
 def search_drawn_lanes(splitter: Splitter) -> int:
     """Offer a drawn threshold for each feature in the lanes; say which vary."""
     lanes, columns, totals = splitter.lanes, splitter.columns, splitter.totals
-    offsets, zero = look_up(columns.rank_start, lanes.feature), splat(np.uint32(0), 8)
-    masks = LAST_KEY >> look_up(columns.spare_bits, lanes.feature)
+    shifts, zero, keys = (
+        look_up(columns.spare_bits, lanes.feature),
+        splat(np.uint32(0), 8),
+        lanes.keys,
+    )
+    fetch_keys(splitter, look_up(columns.rank_start, lanes.feature), shifts, False)
     missing_rank = convert(look_up(columns.missing_rank, lanes.feature), np.uint32)
     low, high, top = zero + LAST_KEY, zero, zero
     for sample in range(splitter.samples.count):
-        rank = _ranks_of(splitter, sample, offsets, masks)
+        rank = load(keys, 8 * sample, 8) >> shifts
         low, top = minimum(rank, low), maximum(rank, top)
         high = maximum(where(rank == missing_rank, 0, rank), high)
     varying = mask_bits(low < top) & (1 << lanes.count) - 1
     numeric = varying & mask_bits(look_up(columns.is_categorical, lanes.feature) == 0)
     missing, missing_at = mask_bits(top == missing_rank) & numeric, len(lanes.doubles) >> 1
     store(lanes.rank, 0, low)
-    _draw_cuts(splitter, numeric & mask_bits(low < high), offsets, masks, maximum(high, low))
+    _draw_cuts(splitter, numeric & mask_bits(low < high), shifts, maximum(high, low))
     for table in range(1 + (missing != 0)):
         first, span = (
             (missing_rank, zero) if table else (zero, where(low < high, load(lanes.rank, 0, 8), 0))
         )
-        _add_up(splitter, table * missing_at, offsets, masks, first, span)
+        _add_up(splitter, table * missing_at, first << shifts, span << shifts)
     waiting = varying
     while waiting:
         lane, waiting = lowest_bit(waiting), waiting & waiting - 1

@@ -47,6 +47,7 @@ from treeforge.kernels.split.sorting import rank_mask
 from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter, begin_attempt, turn_to_lane
 from treeforge.kernels.split.sweep import sort_and_search, sweep
 from treeforge.kernels.trees import SUBSET, THRESHOLD
+from treeforge.kernels.whole_numbers import Floats
 
 
 @inline
@@ -69,11 +70,21 @@ def bucket_scorer(gain_of: Any, is_quadratic: bool) -> Kernel:
     deviation and falls with either weight, so a bucket's bound lies at a corner.
     """
 
+    @inline
+    def score(splitter: Splitter, deviation: Floats, left: Floats, right: Floats) -> Floats:
+        """The gain; or its bound, the spread, where that is quicker and too low to matter."""
+        totals = splitter.totals
+        if not is_quadratic:
+            spread = deviation * deviation * totals.scale * (left + right) / (left * right)
+            if mask_bits(spread > splitter.attempt.to_beat) == 0:
+                return spread
+        return gain_of(deviation, left, right, splat(totals.origin + totals.offset, 8))
+
     @kernel
     def score_buckets(splitter: Splitter) -> float:
         totals, histogram, start_sums = splitter.totals, splitter.histogram, splitter.left
         table, size, drift = histogram.table, histogram.size, splitter.missing.drift
-        least, mean = totals.weight * LEAST_SHARE, splat(totals.origin + totals.offset, 8)
+        least = totals.weight * LEAST_SHARE
         per_rise, per_fall = (
             1 / (totals.highest - totals.offset),
             1 / (totals.offset - totals.lowest),
@@ -91,7 +102,7 @@ def bucket_scorer(gain_of: Any, is_quadratic: bool) -> Kernel:
                 load(table, ROWS * size + first + 1, 8),
             )
             is_cut = is_bucket & (rows < totals.rows - start_sums.rows)
-            edge = where(is_cut, gain_of(deviation, left, right, mean), NO_GAIN)
+            edge = where(is_cut, score(splitter, deviation, left, right), NO_GAIN)
             store(table, EDGE_SCORE * size + first, edge)
             top_edge = maximum(edge, top_edge)
             if has_inner_cuts:
@@ -111,21 +122,21 @@ def bucket_scorer(gain_of: Any, is_quadratic: bool) -> Kernel:
                 if is_quadratic:
                     high = absolute(middle) + swing
                     needed = high * min(per_rise, per_fall)
-                    bound = gain_of(high, maximum(start, needed), maximum(right, needed), mean)
+                    bound = score(splitter, high, maximum(start, needed), maximum(right, needed))
                 else:
                     high, low = maximum(middle + swing, 0.0), minimum(middle - swing, 0.0)
                     bound = maximum(
-                        gain_of(
+                        score(
+                            splitter,
                             high,
                             maximum(high * per_rise, start),
                             maximum(high * per_fall, right),
-                            mean,
                         ),
-                        gain_of(
+                        score(
+                            splitter,
                             low,
                             maximum(low * -per_fall, start),
                             maximum(low * -per_rise, right),
-                            mean,
                         ),
                     )
                 has_several = rows > load(table, ROWS * size + first, 8) + 1.0

@@ -12,11 +12,12 @@ import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
 from treeforge._jit.memory import F32s, F64s
-from treeforge._jit.scalars import bits_float, float_bits, lowest_bit, pick
+from treeforge._jit.scalars import bits_float, float_bits, lowest_bit, on_stack, pick
 from treeforge._jit.simd import (
     bits_mask,
     convert,
     lane,
+    lane_numbers,
     largest,
     load,
     look_up,
@@ -117,6 +118,27 @@ def scanner(
         return where(load(lanes.missing_branch, 0, 8) == branch, sums, 0.0)
 
     @inline
+    def gains_of(
+        wanted: int, deviation: Vector, left: Vector, right: Vector, mean: Vector
+    ) -> Vector:
+        """A costly gain, for each half of the lanes in which one is wanted."""
+        room = on_stack(dtype, 40)
+        store(room, 0, splat(dtype(NO_GAIN), 8))
+        store(room, 8, deviation)
+        store(room, 16, left)
+        store(room, 24, right)
+        store(room, 32, mean)
+        for half in range(0, LANES, 4):
+            if wanted >> half & 15:
+                own = room[half:]
+                store(
+                    own,
+                    0,
+                    gain_of(load(own, 8, 4), load(own, 16, 4), load(own, 24, 4), load(own, 32, 4)),
+                )
+        return load(room, 0, 8)
+
+    @inline
     def scan(splitter: Splitter, unit: float, per_gain: float, is_plain: bool) -> None:
         lanes, totals, options = splitter.lanes, splitter.totals, splitter.options
         keys, mask, n_components = lanes.keys, lanes.index_mask, totals.n_components
@@ -186,11 +208,13 @@ def scanner(
             else:
                 running += second
                 deviation = running if is_plain else running + left * drift
-                gain = deviation * deviation * whole * totals.scale
-                if is_quadratic or mask_bits(where(is_tied, 0.0, gain) > needed * left * right):
+                if is_quadratic:
                     gain = gain_of(deviation, left, right, mean)
                 else:
-                    gain = splat(dtype(NO_GAIN), 8)
+                    spread = where(is_tied, 0.0, deviation * deviation * whole * totals.scale)
+                    gain = gains_of(
+                        mask_bits(spread > needed * left * right), deviation, left, right, mean
+                    )
             if needs_positive_sums:
                 smaller = minimum(left * mean + deviation, right * mean - deviation)
                 gain = where(smaller > whole * mean * NO_SUM, gain, NO_GAIN)
@@ -291,6 +315,34 @@ def _search_alone(splitter: Splitter, number: int) -> None:
 
 
 @inline
+def fetch_keys(splitter: Splitter, offsets: Offsets, shifts: Keys, is_numbered: bool) -> None:
+    """Give each sample its keys. With up to four features, the other lanes are not read."""
+    keys, rows, count = splitter.lanes.keys, splitter.samples.row, splitter.samples.count
+    ranks, row_bytes, number = (
+        splitter.columns.ranks,
+        splitter.columns.row_bytes,
+        splat(np.uint32(0), 8),
+    )
+    if splitter.lanes.count <= 4:
+        for sample in range(count):
+            words = where(
+                lane_numbers(np.int32, 8) < 4,
+                read_words(ranks, rows[sample] * row_bytes, offsets),
+                0,
+            )
+            store(keys, 8 * sample, words << shifts | number)
+            number += is_numbered
+    else:
+        for sample in range(count):
+            store(
+                keys,
+                8 * sample,
+                read_words(ranks, rows[sample] * row_bytes, offsets) << shifts | number,
+            )
+            number += is_numbered
+
+
+@inline
 def _part_pair(splitter: Splitter, offsets: Offsets, shifts: Keys) -> int:
     """Every split of two samples is perfect, so the first feature that varies wins."""
     columns, samples = splitter.columns, splitter.samples
@@ -317,18 +369,14 @@ def _part_pair(splitter: Splitter, offsets: Offsets, shifts: Keys) -> int:
 def search_sorted_lanes(splitter: Splitter) -> int:
     """Offer the best splits of the features in the lanes; say which vary."""
     lanes, columns, count = splitter.lanes, splitter.columns, splitter.samples.count
-    keys, mask, rows = lanes.keys, lanes.index_mask, splitter.samples.row
-    offsets = look_up(columns.rank_start, lanes.feature)
-    shifts, ranks, row_bytes = (
+    keys, mask = lanes.keys, lanes.index_mask
+    offsets, shifts = (
+        look_up(columns.rank_start, lanes.feature),
         look_up(columns.spare_bits, lanes.feature),
-        columns.ranks,
-        columns.row_bytes,
     )
     if count == 2 and lanes.parts_pairs:
         return _part_pair(splitter, offsets, shifts)
-    for sample in range(count):
-        words = read_words(ranks, rows[sample] * row_bytes, offsets)
-        store(keys, 8 * sample, words << shifts | sample)
+    fetch_keys(splitter, offsets, shifts, True)
     splitter.methods.sort_lanes(keys, count)
     last = load(keys, 8 * count - 8, 8)
     store(keys, 8 * count, last ^ LAST_KEY)  # so that the last category ends

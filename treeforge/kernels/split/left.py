@@ -1,6 +1,7 @@
 """The sums on the left of a candidate split: moving samples into them, and the candidate's gain."""
 
 from treeforge._jit.compile import inline
+from treeforge._jit.memory import I64s
 from treeforge._jit.simd import load, splat, store
 from treeforge.kernels.split.data import SAMPLE_MASK, Sums
 from treeforge.kernels.split.state import LEFT, NO_GAIN, Splitter, offer
@@ -31,16 +32,20 @@ def add_sums(sums: Sums, added: Sums, sign: float, n_components: int) -> None:
 
 
 @inline
-def add_sample(splitter: Splitter, sums: Sums, sample: int, sign: float) -> None:
+def add_samples(splitter: Splitter, sums: Sums, listed: I64s, sign: float) -> None:
     """Add (1) or subtract (-1)."""
     samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
-    weight = sign * samples.weight[sample]
-    sums.weight, sums.rows = sums.weight + weight, sums.rows + sign
-    if totals.n_components:
-        for place in range(sample * n_outputs, (sample + 1) * n_outputs):
-            sums.components[samples.component[place]] += sign * samples.amount[place]
-    else:
-        sums.residual += weight * (samples.response[sample] - totals.origin - totals.offset)
+    weights, responses, weight, residual = samples.weight, samples.response, 0.0, 0.0
+    for position in range(len(listed)):
+        sample = listed[position] & SAMPLE_MASK
+        weight += weights[sample]
+        if totals.n_components:
+            for place in range(sample * n_outputs, (sample + 1) * n_outputs):
+                sums.components[samples.component[place]] += sign * samples.amount[place]
+        else:
+            residual += weights[sample] * (responses[sample] - totals.origin - totals.offset)
+    sums.weight, sums.residual = sums.weight + sign * weight, sums.residual + sign * residual
+    sums.rows += sign * len(listed)
 
 
 @inline
@@ -66,11 +71,10 @@ def clear_left(splitter: Splitter) -> None:
 @inline
 def move_samples(splitter: Splitter, start: int, stop: int, sign: float) -> None:
     """Move those at these positions of the sorter's `order` to the left (1) or back (-1)."""
-    for position in range(start, stop):
-        sample = splitter.sorter.order[position] & SAMPLE_MASK
-        add_sample(splitter, splitter.left, sample, sign)
-        if splitter.criterion.follows_samples:
-            splitter.criterion.follow(splitter, sample, sign, True)
+    order = splitter.sorter.order[start:stop]
+    add_samples(splitter, splitter.left, order, sign)
+    for position in range(len(order) * splitter.criterion.follows_samples):
+        splitter.criterion.follow(splitter, order[position] & SAMPLE_MASK, sign, True)
 
 
 @inline

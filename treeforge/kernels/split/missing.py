@@ -18,7 +18,7 @@ from treeforge.kernels.split.lanes import (
 )
 from treeforge.kernels.split.left import (
     LEAST_SHARE,
-    add_sample,
+    add_samples,
     admissible_gain,
     clear_left,
     clear_sums,
@@ -170,11 +170,11 @@ def _set_apart(splitter: Splitter, lane: int) -> None:
     """Sum the lane's missing values up, and turn to its feature."""
     lanes, sums, n_components = splitter.lanes, splitter.missing.sums, splitter.totals.n_components
     keys, mask, at = lanes.keys, lanes.index_mask, 8 * splitter.samples.count - 8 + lane
-    first_missing_key = keys[at] & ~mask
-    clear_sums(sums, n_components)
+    first_missing_key, listed, count = keys[at] & ~mask, splitter.sorter.order, 0
     while keys[at] >= first_missing_key:
-        add_sample(splitter, sums, keys[at] & mask, 1.0)
-        at -= 8
+        listed[count], count, at = keys[at] & mask, count + 1, at - 8
+    clear_sums(sums, n_components)
+    add_samples(splitter, sums, listed[:count], 1.0)
     table = lanes.missing_sums[lane:]
     table[MISSING_WEIGHT], table[MISSING_ROWS] = sums.weight, sums.rows
     table[MISSING_SUMS] = sums.residual

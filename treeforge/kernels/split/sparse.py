@@ -9,8 +9,9 @@ from treeforge.kernels.split.state import Sorter, Splitter
 @inline
 def locate_samples(samples: Samples, sorter: Sorter) -> None:
     """Note where the node's rows are. Fetching their ranks needs that."""
+    sorter.first_place += len(sorter.place_of_row)  # above all that other nodes have noted
     for sample in range(samples.count):
-        sorter.place_of_row[samples.row[sample]] = sample
+        sorter.place_of_row[samples.row[sample]] = sorter.first_place + sample
 
 
 @kernel
@@ -22,11 +23,10 @@ def choose_sparse(splitter: Splitter) -> None:
 
 @inline
 def _list_entries(columns: Columns, samples: Samples, sorter: Sorter, feature: int) -> int:
-    """Put the samples whose value is not zero into the sorter, and count them."""
+    """Put the samples that have an entry into the sorter, and count them."""
     rows, n_samples, entries = samples.row, samples.count, sorter.order
     first, stop = columns.rank_start[feature], columns.rank_start[feature + 1]
     stored_rows, stored_ranks, count = columns.stored_row, columns.stored_rank, 0
-    zero_rank = columns.zero_rank[feature]
     if 2 * n_samples * bit_length(stop - first) < stop - first:
         for sample in range(n_samples):
             entry, size = first, stop - first
@@ -34,13 +34,15 @@ def _list_entries(columns: Columns, samples: Samples, sorter: Sorter, feature: i
                 entry += pick(stored_rows[entry + (size >> 1)] <= rows[sample], size >> 1, 0)
                 size -= size >> 1
             entries[count] = stored_ranks[entry] << SAMPLE_BITS | sample
-            count += (stored_rows[entry] == rows[sample]) & (stored_ranks[entry] != zero_rank)
+            count += stored_rows[entry] == rows[sample]
     else:
-        places = sorter.place_of_row
+        places, first_place = sorter.place_of_row, sorter.first_place
         for entry in range(first, stop):
-            sample = min(places[stored_rows[entry]], n_samples - 1)  # other nodes' are stale
-            entries[count] = stored_ranks[entry] << SAMPLE_BITS | sample
-            count += (rows[sample] == stored_rows[entry]) & (stored_ranks[entry] != zero_rank)
+            entries[count] = entry
+            count += places[stored_rows[entry]] >= first_place
+        for index in range(count):
+            sample = places[stored_rows[entries[index]]] - first_place
+            entries[index] = stored_ranks[entries[index]] << SAMPLE_BITS | sample
     return count
 
 

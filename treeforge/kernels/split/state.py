@@ -31,7 +31,8 @@ class Sorter(Struct):
     n_known: int  # missing values come last
     spare_order: I64s
     digit_counts: U32s
-    place_of_row: U32s  # for sparse tables
+    place_of_row: I64s  # for sparse tables: `first_place` plus the row's sample, or less
+    first_place: int
 
 
 class Lanes(Struct):
@@ -84,13 +85,12 @@ class Histogram(Struct):
     kept_ranks: U32s  # exact around the cut
 
 
-class Categories(Struct):
+class CategoryTable(Struct):
     """The working memory of `categories` and `subsets`."""
 
     table: F64s
     gain_alone: F64s
-    by_place: I32s  # rows of the table, in the order in which they go left
-    heap: F64s
+    by_mean: Sorter  # rows of the table, in the order in which they go left
     sums: F64s
 
 
@@ -164,7 +164,7 @@ class Methods(Struct):
     search_inside: Callable[["Splitter"], None]
 
 
-class Options(Struct):
+class SplitRules(Struct):
     """Which splits are allowed."""
 
     min_rows: float  # on each side
@@ -187,7 +187,7 @@ class Node(Struct):
     constant_features: int  # a bit for each of the first 63 features
     lower_bound: float  # on its value, from monotonic constraints
     upper_bound: float
-    interaction_row: int  # where its state starts in `Options.interactions`
+    interaction_row: int  # where its state starts in `SplitRules.interactions`
 
 
 class Attempt(Struct):
@@ -231,7 +231,7 @@ class Splitter(Struct):
     targets: Targets
     criterion: CriterionKernels
     methods: Methods
-    options: Options
+    options: SplitRules
     # For a tree
     seed: int
     n_draws: int
@@ -250,7 +250,7 @@ class Splitter(Struct):
     histogram: Histogram
     sorter: Sorter
     class_table: ClassTable
-    categories: Categories
+    categories: CategoryTable
 
 
 @inline

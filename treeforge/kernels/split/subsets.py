@@ -8,14 +8,17 @@ Grouping many categories gains much even from noise. So a grouping of more than 
 is charged what chance would gain, and single categories compete with it.
 """
 
+import math
+
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.scalars import lowest_bit, on_stack
 from treeforge._jit.simd import load, store
-from treeforge.kernels.heap import heap_pop, heap_push
 from treeforge.kernels.split.categories import (
     GAIN,
+    LEFT_ROWS,
+    LEFT_WEIGHT,
     RANK,
     START,
     STOP,
@@ -23,8 +26,14 @@ from treeforge.kernels.split.categories import (
     list_categories,
     move_category,
 )
-from treeforge.kernels.split.data import SAMPLE_MASK, padded
-from treeforge.kernels.split.left import admissible_gain, clear_left, clear_sums, offer_left
+from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK, padded
+from treeforge.kernels.split.left import (
+    admissible_gain,
+    clear_left,
+    clear_sums,
+    offer_left,
+    spread_may_win,
+)
 from treeforge.kernels.split.state import (
     ANY_BRANCH,
     LEFT,
@@ -42,7 +51,8 @@ MAX_ORDERINGS = 8
 FREE_CATEGORIES = 12
 # Noise gains 2/π of a sample's cost for each category, and held-out rows lose as much again.
 _CHARGE = 1.25
-_GOES_LEFT = GAIN  # the column of the category table that is free here
+_GOES_LEFT, _AMOUNT = GAIN, LEFT_ROWS  # the columns of the category table that are free here
+_STEPS = (1 << 25) - 1  # means that are closer than such a part of their range count as equal
 
 
 @inline
@@ -75,42 +85,66 @@ def _begin_again(splitter: Splitter) -> None:
 
 @inline
 def _order_by_mean(splitter: Splitter, n_categories: int, component: int) -> None:
-    """By that of a component, or of the response if that is -1."""
-    samples, heap, n_outputs = (
-        splitter.samples,
-        splitter.categories.heap,
-        splitter.targets.n_outputs,
+    """By that of a component, or of the response if that is -1. The table gets their sums."""
+    samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
+    order, by_mean, low, high = (
+        splitter.sorter.order,
+        splitter.categories.by_mean,
+        math.inf,
+        -math.inf,
     )
     for category in range(n_categories):
         row, weight, amount = category_row(splitter, category), 0.0, 0.0
         for position in range(int(row[START]), int(row[STOP])):
-            sample = splitter.sorter.order[position] & SAMPLE_MASK
+            sample = order[position] & SAMPLE_MASK
             weight += samples.weight[sample]
             if component < 0:
                 amount += samples.weight[sample] * (
-                    samples.response[sample] - splitter.totals.origin
+                    samples.response[sample] - totals.origin - totals.offset
                 )
             for place in range(sample * n_outputs, (sample + (component >= 0)) * n_outputs):
                 amount += samples.amount[place] * (samples.component[place] == component)
-        heap_push(heap, category, -amount / weight, category)
-    for place in range(n_categories):
-        splitter.categories.by_place[place] = heap_pop(heap, n_categories - place)
+        row[LEFT_WEIGHT], row[_AMOUNT] = weight, amount
+        low, high = min(low, amount / weight), max(high, amount / weight)
+    for category in range(n_categories):
+        row = category_row(splitter, category)
+        share = (row[_AMOUNT] / row[LEFT_WEIGHT] - low) / (high - low) if high > low else 0.0
+        by_mean.order[category] = int(share * _STEPS) << SAMPLE_BITS | category
+    splitter.methods.sort(by_mean, n_categories)
 
 
 @inline
 def _search_ordered(splitter: Splitter, n_categories: int, charge: float) -> None:
     """Offer the cuts of the ordered categories; with a `group_share`, those near either end."""
-    by_place, share = splitter.categories.by_place, splitter.options.group_share
+    by_mean, share, left = (
+        splitter.categories.by_mean.order,
+        splitter.options.group_share,
+        splitter.left,
+    )
     most = int(share * n_categories) + 1 if share else n_categories
+    is_summed = splitter.totals.n_components == 0 and not splitter.criterion.follows_samples
     _begin_again(splitter)
     clear_left(splitter)
     for place in range(n_categories - 1):
-        move_category(splitter, by_place[place], 1.0)
-        if min(place + 1, n_categories - place - 1) <= most:
-            offer(splitter, admissible_gain(splitter) - charge, SUBSET, place, splitter.left.weight)
+        row = category_row(splitter, by_mean[place] & SAMPLE_MASK)
+        if is_summed:
+            left.weight, left.residual = (
+                left.weight + row[LEFT_WEIGHT],
+                left.residual + row[_AMOUNT],
+            )
+            left.rows += row[STOP] - row[START]
+        else:
+            move_category(splitter, by_mean[place] & SAMPLE_MASK, 1.0)
+        may_win = not is_summed or spread_may_win(
+            splitter, left.residual * left.residual, left.weight
+        )
+        if may_win and min(place + 1, n_categories - place - 1) <= most:
+            offer(splitter, admissible_gain(splitter) - charge, SUBSET, place, left.weight)
     if attempt_leads(splitter):
         for place in range(n_categories):
-            category_row(splitter, by_place[place])[_GOES_LEFT] = place <= splitter.best.rank
+            category_row(splitter, by_mean[place] & SAMPLE_MASK)[_GOES_LEFT] = (
+                place <= splitter.best.rank
+            )
         _keep_group(splitter, n_categories)
 
 

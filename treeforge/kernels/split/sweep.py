@@ -12,7 +12,7 @@ from treeforge._jit.memory import I64s
 from treeforge._jit.simd import lane_numbers, load, splat, store, total, where
 from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.left import (
-    add_sample,
+    add_samples,
     add_sums,
     clear_left,
     clear_sums,
@@ -179,8 +179,9 @@ def search_listed(splitter: Splitter, lane: int) -> None:
         attempt.search(splitter)
         return
     clear_sums(splitter.missing.sums, splitter.totals.n_components)
-    for position in range(sorter.n_known, sorter.n_listed):
-        add_sample(splitter, splitter.missing.sums, sorter.order[position] & SAMPLE_MASK, 1.0)
+    add_samples(
+        splitter, splitter.missing.sums, sorter.order[sorter.n_known : sorter.n_listed], 1.0
+    )
     methods.search_missing(splitter)
 
 
