@@ -83,3 +83,57 @@ def test_pruning_holds_no_table_of_nodes_by_classes(estimator):
     forest = model.model_.forest
     assert forest.node_count > 1000
     assert peak < forest.node_count * forest.width * 8 / 4
+
+
+# The tests below run with bounds checks too. Each stands at the edge of a limit or of a reserve.
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
+@pytest.mark.parametrize("n_classes", [9999, 10_000])
+def test_the_most_classes(estimator, n_classes, seed):
+    rng, y = np.random.default_rng(seed), np.arange(2 * n_classes) % n_classes
+    X = np.column_stack([y + rng.random(len(y)) / 2, rng.random(len(y))])
+    model = clone(estimator).fit(X, y)
+    assert model.model_.tree(0).weighted_n_node_samples[0] == len(y)
+    assert np.median(np.abs(model.predict(X[:500]) - y[:500])) <= 1
+
+
+@pytest.mark.parametrize("max_depth", [1, None])
+def test_the_most_outputs(max_depth, seed):
+    rng = np.random.default_rng(seed)
+    X, y = np.arange(12.0)[:, None], rng.normal(size=(12, 65_535))
+    model = tf.DecisionTreeRegressor(max_depth=max_depth).fit(X, y)
+    leaves = model.apply(X)
+    np.testing.assert_allclose(model.predict(X[:1])[0], y[leaves == leaves[0]].mean(0), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3, 16, 17, 64, 65, 128, 129])
+@pytest.mark.parametrize("n_values", [255, 256, 257, 2500])
+@pytest.mark.parametrize("is_categorical", [False, True])
+def test_the_edges_of_bins_and_lanes(n_classes, n_values, is_categorical, seed):
+    rng = np.random.default_rng([seed, n_classes, n_values])
+    n_rows, n_columns = rng.choice([2047, 2048, 2049, 2600]), rng.choice([1, 4, 5, 8, 9])
+    X = np.column_stack([rng.permutation(n_rows) % n_values for _ in range(n_columns)]) * 1.0
+    y = X[:, 0].astype(int) * 7 % (n_classes or 1000)
+    if rng.random() < 0.5:
+        X[X == 3] = np.nan
+    kind = tf.DecisionTreeClassifier if n_classes else tf.DecisionTreeRegressor
+    splitter, categorical = rng.choice(["best", "best", "random"]), [0] * is_categorical
+    model = kind(
+        splitter=splitter, missing="learn", categorical_features=categorical or "from_dtype"
+    )
+    assert_array_equal(model.fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("size", [1e-100, 1e100])
+@pytest.mark.parametrize("weight", [1e-40, 1, 32, 33, 2**21, 1e40])
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson", "gamma", "gini", "entropy"])
+def test_the_extremes_of_targets_and_weights(size, weight, criterion, seed):
+    X = np.random.default_rng(seed).normal(size=(3000, 2))
+    is_high, is_for_classes = X[:, 1] > 0.3, criterion in ("gini", "entropy")
+    kind = tf.DecisionTreeClassifier if is_for_classes else tf.DecisionTreeRegressor
+    y = is_high if is_for_classes else size * np.where(is_high, 1, 0.5)
+    for n_rows in 50, 3000:
+        model = kind(criterion=criterion).fit(X[:n_rows], y[:n_rows], np.full(n_rows, weight))
+        assert model.get_n_leaves() == 2
+        assert_array_equal(model.predict(X[:n_rows]), y[:n_rows])

@@ -5,7 +5,7 @@ import pytest
 
 from treeforge._jit.compile import kernel
 from treeforge._jit.memory import F64s, I32s, U16s
-from treeforge._jit.simd import bits_mask, compress, load, store, store_chosen, store_compressed
+from treeforge._jit.simd import bits_mask, compress, load, partition, store, store_compressed
 
 SHAPES = {
     "8 x int32": (I32s, np.int32, 8),
@@ -17,13 +17,12 @@ SHAPES = {
 }
 
 
-def three_ways(span, lanes):
+def two_ways(span, lanes):
     @kernel
-    def move(values: span, bits: int, packed: span, loose: span, exact: span) -> None:
+    def move(values: span, bits: int, packed: span, loose: span) -> None:
         vector, mask = load(values, 0, lanes), bits_mask(bits, lanes)
         store(packed, 3, compress(vector, mask))
         store_compressed(loose, 3, vector, mask)
-        store_chosen(exact, 3, vector, mask)
 
     return move
 
@@ -31,13 +30,23 @@ def three_ways(span, lanes):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_chosen_lanes_come_first_and_nothing_else_is_touched(shape, seed):
     span, dtype, lanes = SHAPES[shape]
-    move, rng = three_ways(span, lanes), np.random.default_rng(seed)
+    move, rng = two_ways(span, lanes), np.random.default_rng(seed)
     values = rng.uniform(1, 60_000, lanes).astype(dtype)
     for bits in [*range(256), -1, *rng.integers(0, 1 << lanes, 200).tolist()]:
         wanted = values[bits >> np.arange(lanes) & 1 == 1]
-        results = np.zeros((3, lanes + 9), dtype)
+        results = np.zeros((2, lanes + 9), dtype)
         move(values, bits, *results)
         assert (results[:, 3 : 3 + len(wanted)] == wanted).all()
         assert not results[:, :3].any()
         assert not results[:, 3 + lanes :].any()
-        assert not results[2, 3 + len(wanted) :].any()
+
+
+@kernel
+def part(values: F64s, bits: int) -> None:
+    store(values, 0, partition(load(values, 0, 4), bits_mask(bits, 4)))
+
+
+@pytest.mark.parametrize("bits", range(16))
+def test_a_partition_keeps_every_lane(bits):
+    part(values := np.arange(4.0), bits)
+    assert values.tolist() == sorted(range(4), key=lambda lane: not bits >> lane & 1)

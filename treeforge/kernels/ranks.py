@@ -60,7 +60,7 @@ class RankedBlock(Struct):
     max_bins: int  # for the known values
     n_bins: I64s  # by column
     edges: U32s  # by column, `max_bins + 2` apart
-    bin_of_rank: U8s
+    bin_of_run: U8s
     values: F64s  # by column: a spare place, the distinct values, and NaN if it has missing ones
     n_values: I64s
 
@@ -173,23 +173,27 @@ def _rank_by_order(block: RankedBlock, order: I64s, keys: I64s, mask: int, value
 @inline
 def _fill_bins(block: RankedBlock, values: F64s, edges: U32s, bins: U8s) -> int:
     """Give each row a bin, and count the bins. A common value gets its own, as do missing ones."""
-    ranks, counts, bin_of_rank = block.ranks, block.rank_of_number, block.bin_of_rank
-    missing, step = (
-        len(values) - math.isnan(values[len(values) - 1]),
-        1 + (block.n_rows >> _SAMPLE_BITS),
+    ranks, counts, bin_of_run, n_rows = (
+        block.ranks,
+        block.rank_of_number,
+        block.bin_of_run,
+        block.n_rows,
     )
-    n_sampled = n_bins = before = 0
-    for row in range(0, block.n_rows, step):
-        counts[ranks[row]] += 1
+    missing = len(values) - math.isnan(values[len(values) - 1])
+    # Where no value is common, runs of ranks stay together, and these tables stay in the cache.
+    shift = bit_length(missing // (8 * block.max_bins)) * (16 * missing > 15 * n_rows)
+    n_runs, n_sampled, n_bins, before = (missing - 1 >> shift) + 1, 0, 0, 0
+    for row in range(0, n_rows, 1 + (n_rows >> _SAMPLE_BITS)):
+        counts[ranks[row] >> shift] += ranks[row] != missing
         n_sampled += ranks[row] != missing
     per_half, previous = (block.max_bins << 31) // (n_sampled + 1), -1
-    for rank in range(1, missing):
-        share = (2 * before + counts[rank]) * per_half >> 32
-        edges[n_bins], n_bins, previous = rank, n_bins + (share != previous), share
-        bin_of_rank[rank], before, counts[rank] = n_bins - 1, before + counts[rank], 0
-    edges[n_bins], bin_of_rank[missing], counts[missing] = missing, n_bins, 0
-    for row in range(block.n_rows):
-        bins[row] = bin_of_rank[ranks[row]]
+    for run in range(n_runs):
+        share = (2 * before + counts[run]) * per_half >> 32
+        edges[n_bins], n_bins, previous = run << shift, n_bins + (share != previous), share
+        bin_of_run[run], before, counts[run] = n_bins - 1, before + counts[run], 0
+    edges[n_bins] = missing
+    for row in range(n_rows):
+        bins[row] = pick(ranks[row] == missing, n_bins, bin_of_run[ranks[row] >> shift])
     return n_bins + (missing < len(values))
 
 

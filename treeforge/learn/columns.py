@@ -32,7 +32,7 @@ def _make_block(n_rows: int, n_columns: int) -> RankedBlock:
     block, n_cells = RankedBlock(n_rows=n_rows, max_bins=_max_bins(n_rows)), n_rows * n_columns
     block.allocate({"rank_of_number": 2 * n_rows + 2}, zeroed=True)
     sizes = dict.fromkeys(("lowest", "lost_bits", "rank_bytes", "n_values", "n_bins"), n_columns)
-    sizes |= {"edges": n_columns * (block.max_bins + 2), "bin_of_rank": n_rows + 2}
+    sizes |= {"edges": n_columns * (block.max_bins + 2), "bin_of_run": n_rows + 2}
     sizes |= {"cells": n_cells, "order": n_cells, "sorted_keys": n_rows, "ranks": n_rows}
     sizes |= {"packed_ranks": 5 * n_cells + _SPARE_BYTES, "values": n_cells + 3 * n_columns}
     block.allocate(sizes, sparing=n_cells < _KEPT_CELLS)

@@ -66,7 +66,9 @@ def look_up_pairs(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @primitive(lambda span, index, *vectors: types.none(span, types.int64, *vectors))
 def store_pairs(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store_pairs(table, row, a, b)`: eight rows of a table of pairs."""
-    items = shuffle(builder, args[2], args[3], [at // 2 + at % 2 * _LANES for at in range(2 * _LANES)])
+    items = shuffle(
+        builder, args[2], args[3], [at // 2 + at % 2 * _LANES for at in range(2 * _LANES)]
+    )
     place = item_pointer(context, builder, args[0], builder.shl(args[1], WORD(1)), 2 * _LANES)
     builder.store(items, builder.bitcast(place, items.type.as_pointer()), align=1)
     return context.get_dummy_value()

@@ -31,7 +31,7 @@ def unit_curvature(mean: Any) -> Any:
 @generic
 def any_curvature(mean: Any) -> Any:
     """Rules out no cut."""
-    return where(mean == mean, 1e100, mean)
+    return where(mean == mean, 1e250, mean)
 
 
 class Criterion:

@@ -34,7 +34,7 @@ def vector_gain(divergence: Any, for_classes: bool) -> Any:
 
     @generic
     def spread(deviation: Any, left: Any, right: Any, mean: Any) -> Any:
-        return deviation * deviation * ((left + right) * n_terms) / (left * right)
+        return deviation * deviation * ((left + right) * n_terms / (left * right))
 
     @generic
     def gain_of(deviation: Any, left: Any, right: Any, mean: Any) -> Any:

@@ -185,12 +185,14 @@ def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> 
                 )
                 for start in range(0, size, _COPIES):
                     for copy in range(_COPIES):
-                        sample = start + copy
-                        kept[sample] = at = bins[row_starts[sample]]
-                        added = load(own[copy * apart :], width * at, width) + load(
-                            sums, width * sample, width
+                        kept[start + copy] = bins[row_starts[start + copy]]
+                for start in range(0, size, _COPIES):
+                    for copy in range(_COPIES):
+                        at, added = (
+                            width * kept[start + copy],
+                            load(sums, width * (start + copy), width),
                         )
-                        store(own[copy * apart :], width * at, added)
+                        store(own[copy * apart :], at, load(own[copy * apart :], at, width) + added)
         for slot in range(len(features)):
             tabulate(splitter, features[slot], slot)
 

@@ -86,7 +86,7 @@ def scanner(
     Float32 and components are for the squared error, whose gain is its scaled spread. There,
     deviations are scaled: those of classes to whole numbers, and others to the range of float32.
     """
-    Vector = Annotated[Any, vector_type(dtype, LANES)]  # type: ignore[valid-type]
+    Vector = Annotated[Any, vector_type(dtype, LANES)]
     is_single = dtype is np.float32
     room, tie = (_singles, SINGLE_TIE) if is_single else (_doubles, 0.0)
     is_scaled = is_single or has_components
