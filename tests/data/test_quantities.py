@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from treeforge import DecisionTreeRegressor, explain, export
-from treeforge.data.files import read_training, stream
+from treeforge.data.files import ReadOptions, read_training, stream
 from treeforge.data.schema import Schema
 from treeforge.data.source import bind, encode_training, infer_schema
 
@@ -151,6 +151,28 @@ def test_the_advice_for_ambiguous_text_works(texts, values):
 def test_other_doubts_are_named(texts, cause):
     with pytest.raises(ValueError, match=f"Column 'a' holds .*{cause}"):
         infer_schema({"a": texts})
+
+
+@pytest.mark.parametrize(
+    "texts", [["1", "2", "4,6", "7", "12", "20,22", "NA"], ["1", "2", "3", "1,2", "1,3", "2,3"]]
+)
+def test_lists_among_whole_numbers_are_no_fractions(texts, tmp_path):
+    assert infer_schema({"a": texts}).columns[0].kind == "category"
+    many, path = [*texts, *map(str, range(30))], tmp_path / "t.csv"
+    with pytest.raises(ValueError, match=r"Column 'a' holds .* a fraction or a list"):
+        infer_schema({"a": many})
+    assert infer_schema({"a": many, "b": ["7,25"] * len(many)}).columns[0].kind == "number"
+    pd.DataFrame({"a": texts, "y": 1}).to_csv(path, index=False)
+    with pytest.raises(ValueError, match=r"a fraction or a list.* --decimal"):
+        read_training(path, "y")
+    read = read_training(path, "y", ReadOptions(decimal=",")).features["a"].to_pylist()
+    assert read[:6] == [float(text.replace(",", ".")) for text in texts[:6]]
+
+
+@pytest.mark.parametrize("fractions", [["1,5", "2,5"], ["4,6", "7,2"], ["0,25"], ["1,05"]])
+def test_a_few_fractions_among_whole_numbers_are_read(fractions):
+    _, source = encode_training({"a": [*"1234567", *fractions]})
+    assert source.dense()[7:, 0].tolist() == [float(t.replace(",", ".")) for t in fractions]
 
 
 @pytest.fixture(scope="module")

@@ -158,6 +158,24 @@ def _are_codes(cells: Any, sample: Any) -> bool:
     return any(are_whole or text[0].isalpha() for text in codes)
 
 
+def _possible_list(cells: Any) -> str | None:
+    """A cell such as 4,6, if each with a comma may be a rising pair of the column's whole numbers.
+
+    Fractions give themselves away: they outnumber the whole numbers, are halves, or fall, as 7,2.
+    """
+    if not any_true(pc.match_substring(cells, ",")):
+        return None
+    if not _all_match(cells := without_markers(cells), r"\d{1,9}(?:,[1-9]\d?)?"):
+        return None
+    texts = cells.drop_null().unique().to_pylist()
+    wholes = {int(text) for text in texts if "," not in text}
+    pairs = {text: [*map(int, text.split(","))] for text in texts if "," in text}
+    are_rising = all(low < high <= 2 * max(wholes, default=0) for low, high in pairs.values())
+    are_halves = all(high == 5 for _, high in pairs.values())
+    are_among = len(pairs) < len(wholes) or all(map(wholes.issuperset, pairs.values()))
+    return next(iter(pairs)) if are_rising and are_among and not are_halves else None
+
+
 def find_decimal(columns: Iterable[Any]) -> str | None:
     """The first decimal mark that a cell needs: 1.5 and 1,234,567 need ".", 1.234 needs neither."""
     for cells in columns:
@@ -165,6 +183,8 @@ def find_decimal(columns: Iterable[Any]) -> str | None:
             telling = part.filter(pc.invert(matches(part, r"-?[1-9]\d?\d?[.,]\d{3}")))
             for text in _matching(telling, ".*[.,].*"):
                 if len(found := amounts(text)) == 1:
+                    if "," in found and _possible_list(cells):
+                        break
                     return next(iter(found))
     return None
 
@@ -189,6 +209,8 @@ def learn(cells: Any, kind: str, notation: Notation) -> tuple[Any, Notation]:
     if kind == "number":
         if (values := cast_plain(cells, kind, notation)) is not None:
             return values, notation
+        if not notation.decimal and (cell := _possible_list(cells)):
+            raise UnreadableText(cell, "which may be a fraction or a list", "decimal")
         notation = replace(notation, unit=first_unit(cells))
         is_measure = notation.unit and not CURRENCY.fullmatch(notation.unit)
         if is_measure and any_true(matches(cells, r"[-+]?[\d.,]*[1-9][\d.,]*")):
