@@ -296,3 +296,9 @@ def test_refusals(credit):
     narrow = pl.DataFrame({"key": [0, 1], "x": pl.Series(["low", None], dtype=pl.Enum(["low"]))})
     with pytest.raises(ValueError, match=r"column 'x' cannot hold.*'mid'"):
         imputer().fit({"key": KEY, "x": np.take(WORDS, KEY)}).transform(narrow)
+
+
+def test_trees_stop_growing_with_the_table():
+    noise = np.random.default_rng(0).random((16_000, 2))
+    small, large = (len(pickle.dumps(ForestImputer(2).fit(noise[:n]))) for n in (2_000, 16_000))
+    assert large < 1.5 * small

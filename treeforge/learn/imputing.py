@@ -30,6 +30,7 @@ Floats = NDArray[np.float64]
 
 _CLASSES = 32, 1000  # the commonest categories are predicted; between these, those that repeat
 _BLOCK_CELLS = 1 << 21
+_FINEST = 1000  # splitting nodes of under a thousandth of the rows adds size, but no accuracy
 
 
 def has_classes(column: Column) -> bool:
@@ -157,7 +158,8 @@ class Imputation:
         except ValueError as error:
             raise ValueError(f"With column {column.name!r} as y: {error}") from None
         sampling = Sampling(derive_seed(self.seed, 2 * position + stage, MEMBER), len(X), len(X))
-        recipe = replace(self.recipe, criterion=criterion)
+        smallest = max(2, len(X) // _FINEST)
+        recipe = replace(self.recipe, criterion=criterion, min_samples_split=smallest)
         forest = grow_forest(training, recipe, sampling, range(self.n_trees))
         # It reads encoded cells, so a pickle need not repeat all categories for each model.
         model = Model(numeric_schema(range(len(fillers)), False), forest, classes)
