@@ -115,6 +115,14 @@ def test_the_longest_forest_runs_and_a_longer_one_is_refused(database):
         to_sql(longer, database.dialect)
 
 
+def test_a_longer_forest_of_values_is_added_in_groups(database):
+    stumps = random_model(0, n_trees=1001, n_splits=1, n_classes=None)
+    frame = as_frame(random_rows(0, 20))
+    database.load(frame)
+    found = database.select(to_sql(stumps, database.dialect))
+    np.testing.assert_allclose([found], predictions(stumps, frame), rtol=0, atol=1e-12)
+
+
 def test_columns_can_be_renamed_and_an_absent_one_is_an_error(database):
     database.load(pd.DataFrame({"width": [0, 1]}))
     model = number_chain([0.5])

@@ -100,10 +100,10 @@ def to_sql(
 
 def _all_trees(model: Model, dialect: type[Dialect]) -> list[TreeView]:
     forest = model.forest
-    if len(forest) > dialect.max_trees:
+    if len(forest) > dialect.max_trees and model.classes is not None:
         raise ValueError(
-            f"A sum of {len(forest):,} trees is nested too deeply for {dialect.name}; "
-            f"the limit is {dialect.max_trees}. Fit fewer trees, or use to_onnx."
+            f"A sum of {len(forest):,} trees is nested too deeply for {dialect.name}; a "
+            f"classifier's limit is {dialect.max_trees}. Fit fewer trees, or use to_onnx."
         )
     limit = MAX_NODES * _FREE_CLASSES // max(_FREE_CLASSES, forest.width)
     if forest.node_count > limit:

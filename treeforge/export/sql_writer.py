@@ -41,7 +41,10 @@ class Writer:
         terms = [self.cases(view, view.votes[:, column], self.number) for view in views]
         if len(terms) == 1:
             return terms[0]
-        return f"({self.dialect.total(terms)} / {self.number(float(len(terms)))})"
+        if len(terms) > self.dialect.max_trees:  # only values, whose last bits decide nothing
+            size = math.isqrt(len(terms))
+            terms = [self.dialect.total(terms[k : k + size]) for k in range(0, len(terms), size)]
+        return f"({self.dialect.total(terms)} / {self.number(float(len(views)))})"
 
     def answer(
         self, views: list[TreeView], columns: Sequence[int], conclude: Callable[[list[str]], str]
