@@ -173,6 +173,7 @@ def test_a_rare_treatment_is_not_poor_overlap_in_an_experiment():
         ({"treatment": TREATED[1:]}, r"shape \(1999,\), but X has 2000"),
         ({"treatment": np.where(TREATED, 1, np.nan)}, "treatment contains NaN"),
         ({"treatment": np.where(TREATED, "new", "old")}, "Say which rows were treated"),
+        ({"treatment": pd.Categorical(np.arange(2000) % 3)}, "over two arms"),
         ({"X": X.assign(treated=TREATED)}, "X determine the treatment"),
         ({"treatment": TREATED * 1e200}, "magnitude in treatment"),
         ({"y": np.c_[Y, Y]}, "one outcome"),

@@ -81,6 +81,12 @@ def encode_treatment(treatment: Any, n_rows: int) -> np.ndarray:
     advice = " Say which rows were treated, as in treatment=(arm == 'new')."
     doses = np.array(_numbers(column, "treatment", advice), dtype=np.float64)
     _require_finite(doses, "treatment")
+    dtype = getattr(treatment, "dtype", getattr(treatment, "type", None))
+    if str(dtype).startswith(("category", "dictionary")) and len(np.unique(doses)) > 2:
+        raise ValueError(
+            "treatment is categorical, with over two arms. Fit each arm against the control, or "
+            "pass numbers if they are doses."
+        )
     return doses
 
 
