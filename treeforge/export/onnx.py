@@ -201,7 +201,7 @@ def _encoded(
 
 def _finished(graph: _Graph, finish: Finish, means: str) -> str:
     """The answers. Each step's result is a matrix with a row for each input row."""
-    results, across = [means], graph.constant(np.int64(1))
+    results = [means]
     rows = graph.add("Shape", graph.column(means, [0]))
     for operation, operands, numbers in finish.steps:
         own = [results[operand] for operand in operands]
@@ -212,7 +212,7 @@ def _finished(graph: _Graph, finish: Finish, means: str) -> str:
         elif operation == "join":
             result = graph.add("Concat", *own, axis=1)
         elif operation == "sum":  # ReduceSum adds in an order of its own
-            result = graph.column(graph.add("CumSum", own[0], across), [-1])
+            result = graph.column(graph.add("CumSum", own[0], graph.constant(np.int64(1))), [-1])
         elif operation == "max":
             result = graph.add("ReduceMax", own[0], graph.constant(np.array([1], np.int64)))
         else:
