@@ -121,6 +121,13 @@ def test_a_tuned_forest_is_scored_on_later_rows(run, people):
     score = treeforge.TunedForestRegressor().fit(table[["age", "day"]], table["spend"], time=days)
     said = run("fit t.csv -t spend -a tuned-forest --time day -o m")
     assert f"Later-window R2: {score.oob_score_:.4f}" in said
+    costs = treeforge.TunedForestRegressor(criterion="gamma")
+    costs.fit(table[["age"]], table["spend"], time=days)
+    said = run(
+        "fit t.csv -t spend -a tuned-forest --time day --drop day --set criterion=gamma -o m"
+    )
+    assert f"Later-window gamma deviance: {costs.oob_loss_:.6g}" in said
+    assert treeforge.load("m").n_features_in_ == 1
 
 
 @pytest.mark.parametrize("algorithm", ["random-forest", "cart", "bagging"])

@@ -123,7 +123,10 @@ def test_every_route_gives_the_decision_function(orders, tmp_path):
         assert (copy.offset_, copy.max_samples_) == (forest.offset_, 256)
     scorer = treeforge.Scorer.load(path)
     assert_array_equal([scorer.predict_one(row) for row in rows.to_dict("records")], expected)
-    session = onnxruntime.InferenceSession(export.to_onnx(forest).SerializeToString())
+    graph = (proto := export.to_onnx(forest)).graph
+    read = {name for node in graph.node for name in node.input}
+    assert {constant.name for constant in graph.initializer} <= read  # or the runtime warns
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
     assert_allclose(session.run(None, export.onnx_inputs(forest, rows))[0], expected, atol=1e-12)
     rows.to_sql("t", database := sqlite3.connect(":memory:"))
     found = database.execute(f"SELECT {export.to_sql(forest, dialect='sqlite')} FROM t").fetchall()
@@ -140,6 +143,21 @@ def test_the_command_line_scores_a_saved_forest(orders, run, attempt):  # noqa: 
     assert_allclose(found["prediction"], forest.decision_function(rows))
     assert found["reason_1"][3] == "channel"
     assert "no target" in attempt("evaluate odd.tforge rows.csv --target age").err
+
+
+def test_the_command_line_fits_and_shows_a_forest(run, attempt):  # noqa: F811
+    table = pd.DataFrame(CANCER[:, :3], columns=["a", "b", "c"]).assign(id=range(len(CANCER)))
+    table.to_parquet("t.parquet")
+    fit = "fit t.parquet -a isolation-forest --drop id -o m"
+    assert "score below 0: 10.0% of rows" in run(f"{fit} --set contamination=0.1")
+    forest = IsolationForest(contamination=0.1).fit(table[["a", "b", "c"]])
+    assert_array_equal(
+        treeforge.load("m").decision_function(table), forest.decision_function(table)
+    )
+    assert "IsolationForest(contamination=0.1): 100 trees" in run("show m")
+    assert "has no importances" in attempt("show m -o m.svg").err
+    assert "takes no --target" in attempt(f"{fit} -t a").err
+    assert "--target" in attempt("fit t.parquet -o m").err
 
 
 @pytest.mark.parametrize("weights", [None, np.where(CANCER[:, 0] > 18, 9.0, 1.0)])

@@ -22,6 +22,7 @@ _FAMILIES = {
     Algorithm.CART: "DecisionTree",
     Algorithm.C45: "C45",
     Algorithm.ID3: "ID3",
+    Algorithm.ISOLATION_FOREST: "IsolationForest",
 }
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -102,11 +103,12 @@ def choose_task(wish: Wish, name: str, values: Any, n_rows: int) -> tuple[TaskNa
     return TaskName.REGRESSION, "it holds many whole numbers; see --task"
 
 
-def make_estimator(wish: Wish, task: TaskName, jobs: int | None) -> Any:
+def make_estimator(wish: Wish, task: TaskName | None, jobs: int | None) -> Any:
     """The unfitted estimator. It scores itself out of bag if a score is wanted and it can."""
     role = "Classifier" if task is TaskName.CLASSIFICATION else "Regressor"
     name = "RandomSurvivalForest" if task is TaskName.SURVIVAL else _FAMILIES[wish.algorithm] + role
     name = name if wish.treatment is None else "CausalForest"
+    name = _FAMILIES[wish.algorithm] if task is None else name
     if name not in treeforge.__all__:
         raise ValueError(f"{wish.algorithm} only classifies. For regression, use --algorithm cart.")
     estimator, chosen = getattr(treeforge, name)(), dict(wish.parameters)

@@ -63,7 +63,7 @@ def fit_on_cluster(request: fitting.FitRequest, address: str) -> fitting.Fitted:
     import dask.dataframe as dd
 
     target, wish = request.target, request.wish
-    if wish.algorithm not in (Algorithm.RANDOM_FOREST, Algorithm.EXTRA_TREES):
+    if target is None or wish.algorithm not in (Algorithm.RANDOM_FOREST, Algorithm.EXTRA_TREES):
         raise ValueError(f"--scheduler fits random-forest and extra-trees, not {wish.algorithm}.")
     local = {"--groups": request.groups, "--event": wish.event, "--treatment": wish.treatment}
     for option, column in local.items():

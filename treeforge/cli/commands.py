@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option, Typer
+from typer import BadParameter, Exit, Option, Typer
 
 import treeforge
 from treeforge.cli import options as shared
@@ -33,11 +33,13 @@ def _root(
 def fit(
     options: Any,
     data: shared.Data,
-    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="What to predict.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="What to predict, if anything."),
+    ] = None,
     algorithm: Annotated[
-        Algorithm,
-        Option("--algorithm", "-a", help="An isolation forest has no target: fit it in Python."),
+        Algorithm, Option("--algorithm", "-a", help="Only isolation-forest needs no --target.")
     ] = Algorithm.RANDOM_FOREST,
     task: Annotated[TaskName | None, Option(help="Default: chosen from the target.")] = None,
     event: shared.Event = None,
@@ -80,6 +82,8 @@ def fit(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Fit a model on a table, and save it."""
+    if target is None and algorithm is not Algorithm.ISOLATION_FOREST:
+        raise BadParameter("name the column to predict.", param_hint="'--target'")
     from treeforge.cli import choices, fitting
 
     named: dict[str, Any] = {"n_estimators": trees, "max_depth": max_depth, "random_state": seed}

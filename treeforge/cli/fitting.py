@@ -38,7 +38,7 @@ class FitRequest:
     """What to fit, and on what."""
 
     data: Path
-    target: str
+    target: str | None
     options: ReadOptions
     wish: Wish
     skips_unlabelled: bool
@@ -48,6 +48,12 @@ class FitRequest:
     def __post_init__(self) -> None:
         if self.time is not None and self.wish.algorithm is not Algorithm.TUNED_FOREST:
             raise ValueError(f"--time needs --algorithm {Algorithm.TUNED_FOREST}.")
+        is_isolation = self.wish.algorithm is Algorithm.ISOLATION_FOREST
+        if is_isolation and (self.target or self.groups or self.wish.task):
+            raise ValueError(
+                f"{self.wish.algorithm} takes no --target, --task or --groups. Leave out labels "
+                "and ids with --drop."
+            )
 
     def note_unlabelled(self, count: int, n_rows: int) -> list[str]:
         """The note on `count` rows without a target, unless they are an error."""
@@ -84,7 +90,8 @@ def fit(request: FitRequest, output: Path, fitter: Callable[[FitRequest], Fitted
     estimator.save(output)
     notes += report.near_duplicates(estimator.model_, request.target)
     notes += report.choices(estimator) + report.out_of_bag(estimator)
-    print(f"Target {request.target!r}, {fitted.n_rows:,} rows: {fitted.task}.")
+    subject = "No target" if request.target is None else f"Target {request.target!r}"
+    print(f"{subject}, {fitted.n_rows:,} rows: {fitted.task}.")
     print(report.columns(estimator.model_), *notes, sep="\n")
     print(f"Saved {type(estimator).__name__} ({report.size(estimator.model_)}) to {output}")
 
@@ -104,8 +111,15 @@ def _check_output(output: Path, data: Path) -> None:
 
 def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
     """Fit in this process."""
-    data = read_training(request.data, request.target, _with_groups(request))
+    data = read_training(request.data, request.target, _reading(request))
     features, target, notes = data.features, data.target, data.notes
+    if request.target is None:
+        forest = make_estimator(request.wish, None, jobs).fit(features).set_params(n_jobs=None)
+        share = report.share(np.mean(forest.predict(features) < 0))
+        notes.append(
+            f"Outliers, which score below 0: {share} of rows; see --set contamination=0.01"
+        )
+        return Fitted(forest, len(features), "odd rows", notes, data.conventions, data.markers)
     is_missing = pc.is_null(target, nan_is_null=True)
     if (event := request.wish.event) is not None:
         if event not in features.column_names or event == request.groups:
@@ -130,7 +144,11 @@ def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
     elif request.time is None:
         _fit(estimator, features, target, groups)
     else:
-        estimator.fit(features, target, groups=groups, time=request.time)
+        if request.time not in features.column_names:
+            raise ValueError(f"--time needs a column of {request.data}, not {request.time!r}.")
+        times = features[request.time]
+        features = features.drop_columns({request.time}.intersection(request.options.drop))
+        estimator.fit(features, target, groups=groups, time=times)
     notes += unlabelled
     is_scored = hasattr(estimator, "oob_score_") or request.wish.treatment is not None
     if request.wish.wants_score and not is_scored:
@@ -142,15 +160,16 @@ def fit_here(request: FitRequest, jobs: int | None) -> Fitted:
     )
 
 
-def _with_groups(request: FitRequest) -> ReadOptions:
-    """The options, by which the column of groups is read as codes."""
-    options, name = request.options, request.groups
+def _reading(request: FitRequest) -> ReadOptions:
+    """The options, by which groups and times are read even if dropped, and groups as codes."""
+    name = request.groups
+    drop = tuple(other for other in request.options.drop if other not in (name, request.time))
+    options = replace(request.options, drop=drop)
     if name is None:
         return options
     if name == request.target:
         raise ValueError(f"Column {name!r} is both the target and in --groups.")
-    drop = tuple(other for other in options.drop if other != name)
-    return replace(options, categorical=(*options.categorical, name), drop=drop)
+    return replace(options, categorical=(*options.categorical, name))
 
 
 def _group_numbers(name: str, cells: Any) -> NDArray[np.intp]:

@@ -21,6 +21,7 @@ class Algorithm(StrEnum):
     CART = "cart"
     C45 = "c45"
     ID3 = "id3"
+    ISOLATION_FOREST = "isolation-forest"
 
 
 class TaskName(StrEnum):

@@ -64,7 +64,7 @@ def columns(model: Model) -> str:
     return "Columns:\n" + table([["column", *HEADINGS], *column_rows(model.schema)])
 
 
-def near_duplicates(model: Model, target: str) -> list[str]:
+def near_duplicates(model: Model, target: str | None) -> list[str]:
     """A line for each column, the target included, with values that may be meant as one."""
     found = [(column.name, column.categories) for column in model.schema.columns]
     lines = []
@@ -115,7 +115,11 @@ def out_of_bag(estimator: Any) -> list[str]:
     if hasattr(estimator, "predict_survival_function"):
         return [f"Out-of-bag concordance: {value:.4f}"]
     if metric is True or metric is None:
-        return [f"{rows} {score(estimator.model_.classes is not None, value)}"]
+        lines = [f"{rows} {score(estimator.model_.classes is not None, value)}"]
+        criterion, loss = parameters.get("criterion"), getattr(estimator, "oob_loss_", None)
+        if criterion in ("poisson", "gamma") and loss is not None:
+            lines.append(f"{rows} {criterion} deviance: {loss:.6g}")
+        return lines
     if not isinstance(metric, str):
         return [f"{rows} score: {value:.4f}"]
     model = estimator.model_

@@ -25,20 +25,25 @@ def describe(path: Path, tree: int | None, depth: int | None) -> None:
     lines += [f"Classes ({len(c):,}): {report.examples(c.tolist())}" for c in model.classes or ()]
     lines += report.choices(estimator) + report.out_of_bag(estimator)
     lines += report.conventions(model.schema.conventions)
-    importances, rows = estimator.feature_importances_, report.column_rows(model.schema)
-    rows = [
-        [rows[k][0], f"{importances[k]:.3f}", *rows[k][1:]]
-        for k in (-importances).argsort(kind="stable")
-    ]
-    lines += [
-        "Columns, by importance:",
-        report.table([["column", "importance", *report.HEADINGS], *rows]),
-    ]
+    lines.append(_columns(estimator))
     if tree is not None or depth is not None or len(model.forest) == 1:
         if depth is None and model.forest.node_count > _NODES_SHOWN_WHOLE * len(model.forest):
             depth = _DEFAULT_DEPTH
         lines += ["", to_text(estimator, tree=chosen_tree(model, tree), max_depth=depth)]
     print("\n".join(lines))
+
+
+def _columns(estimator: Any) -> str:
+    importances = getattr(estimator, "feature_importances_", None)
+    if importances is None:
+        return report.columns(estimator.model_)
+    rows = report.column_rows(estimator.model_.schema)
+    rows = [
+        [rows[k][0], f"{importances[k]:.3f}", *rows[k][1:]]
+        for k in (-importances).argsort(kind="stable")
+    ]
+    headings = ["column", "importance", *report.HEADINGS]
+    return "Columns, by importance:\n" + report.table([headings, *rows])
 
 
 def chosen_tree(model: Any, tree: int | None) -> int:
@@ -63,6 +68,8 @@ def draw(path: Path, output: Path, tree: int | None, depth: int | None, importan
     if not (importances or is_whole_forest):
         view["tree"] = chosen_tree(estimator.model_, tree)
         view["max_depth"] = "auto" if depth is None else depth
+    elif not hasattr(estimator, "feature_importances_"):
+        raise ValueError(f"{type(estimator).__name__} has no importances. Draw a tree: --tree 0.")
     with write_atomically(output) as file:
         if view and form == "svg":
             file.write(plot.tree_svg(estimator, **view).encode())

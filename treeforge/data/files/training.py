@@ -40,7 +40,7 @@ class TrainingData(NamedTuple):
     ----------
     features : pyarrow.Table
         The columns to learn from.
-    target : pyarrow.ChunkedArray
+    target : pyarrow.ChunkedArray or None
         The column to predict.
     notes : list of str
         Sentences for the user on choices made while reading.
@@ -51,21 +51,23 @@ class TrainingData(NamedTuple):
     """
 
     features: pa.Table
-    target: pa.ChunkedArray
+    target: Any
     notes: list[str]
     conventions: Conventions
     markers: dict[str, list[Any]]
 
 
-def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) -> TrainingData:
+def read_training(
+    path: FilePath, target: str | None, options: ReadOptions = DEFAULTS
+) -> TrainingData:
     """Read a whole file, and type each column as numbers, booleans, dates, durations or text.
 
     Parameters
     ----------
     path : str or path
         CSV, TSV, Parquet or a folder of Parquet.
-    target : str
-        The name of the column to predict.
+    target : str or None
+        The name of the column to predict, if there is one.
     options : ReadOptions, optional
         What the file itself does not show.
 
@@ -97,16 +99,18 @@ def read_training(path: FilePath, target: str, options: ReadOptions = DEFAULTS) 
     if options.no_header and not isinstance(file, ParquetFiles):
         conventions = replace(conventions, headerless_width=len(file.names))
     markers |= date_markers(table.schema, conventions)
-    features = table.drop_columns([target])
+    labels = None if target is None else table[target]
+    features = table if target is None else table.drop_columns([target])
     features = features.replace_schema_metadata(reading_note(conventions, markers, notations | own))
-    return TrainingData(features, table[target], notes, conventions, markers)
+    return TrainingData(features, labels, notes, conventions, markers)
 
 
 def open_training(
-    path: FilePath, target: str, options: ReadOptions
+    path: FilePath, target: str | None, options: ReadOptions
 ) -> tuple[File, list[str], list[str]]:
     """The file, the names of the columns to train on, target included, and notes on the choice."""
-    mentioned = [target, *options.categorical, *options.numeric]
+    targets = [] if target is None else [target]
+    mentioned = [*targets, *options.categorical, *options.numeric]
     file = open_file(path, options, [*mentioned, *options.drop])
     require_columns(path, file, [*mentioned, *options.drop])
     if target in options.drop:
@@ -116,14 +120,15 @@ def open_training(
     left_out = {*unnamed, *index, *options.drop}
     names = [name for name in file.names if name not in left_out]
     require_columns(path, file, names)
-    if len(names) < 2:
-        raise ValueError(f"{path} has no column to learn from besides {target!r}.")
+    if len(names) <= len(targets):
+        besides = f" besides {target!r}" if targets else ""
+        raise ValueError(f"{path} has no column to learn from{besides}.")
     notes = [f"Left out {name!r}, which is a pandas index." for name in sorted(index)]
     return file, names, notes + ["Left out the columns that have no name."] * bool(unnamed)
 
 
 def _read_typed_text(
-    table: pa.Table, file: File, options: ReadOptions, target: str
+    table: pa.Table, file: File, options: ReadOptions, target: str | None
 ) -> tuple[pa.Table, dict[str, Notation]]:
     """Read the quantities in Parquet's text as in a frame, but with the options."""
     settled = {target, *file.untyped, *options.categorical, *options.numeric}
