@@ -136,6 +136,15 @@ def test_metrics_that_no_threshold_serves(scoring, is_one_sided):
     assert Metric(scoring, (WORDS,)).ignores_some_errors == is_one_sided
 
 
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["unweighted", "weighted"])
+def test_a_function_may_require_its_weights(weights):
+    def hits(y, y_pred, sample_weight):
+        return sample_weight[y == y_pred].sum() / sample_weight.sum()
+
+    assert judged(hits, weights=weights) == pytest.approx(judged("accuracy", weights=weights))
+    assert Metric(hits, (WORDS,)).greater_is_better
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="'auc' is not a scorer's name"):
         judged("auc")

@@ -43,7 +43,8 @@ def is_scorer(function: Any) -> bool:
     positional = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
     parameters = [each for each in parameters_of(function).values() if each.kind in positional]
     is_named = bool(parameters) and parameters[0].name == "estimator"
-    return is_named or sum(each.default is Parameter.empty for each in parameters) > 2
+    required = {each.name for each in parameters if each.default is Parameter.empty}
+    return is_named or len(required - {"sample_weight"}) > 2
 
 
 def wants_probabilities(function: Any) -> bool:

@@ -188,6 +188,11 @@ class Metric:
         return is_open or "sample_weight" in parameters
 
     @cached_property
+    def _needs_weights(self) -> bool:
+        parameter = callables.parameters_of(self._function).get("sample_weight")
+        return parameter is not None and parameter.default is Parameter.empty
+
+    @cached_property
     def judges_labels(self) -> bool:
         """Whether it sees predicted labels, so that a decision threshold changes it."""
         if self._classes is None or not self._is_scorer:
@@ -283,6 +288,8 @@ class Metric:
         return callables.StandIn(predictions, split_outputs(means, self._classes), self._classes)
 
     def _call(self, y: NDArray[Any], stand_in: callables.StandIn, weights: Floats | None) -> float:
+        if weights is None and self._needs_weights:
+            weights = np.ones(len(y))
         keywords = {} if weights is None else {"sample_weight": weights}
         if self._classes is not None:
             y = 1 - y if self._swaps_classes else y
