@@ -27,6 +27,7 @@ from treeforge.learn.sampling import Sampling
 from treeforge.learn.training import Training
 from treeforge.model.finish import Finish
 from treeforge.model.forest import Forest, join
+from treeforge.threads import ordered_map
 
 Floats = NDArray[np.float64]
 
@@ -124,8 +125,11 @@ class Additive:
         own, n_rows = self._training, len(self._weights)
         numeric = Training(own.schema, own.source, np.zeros((n_rows, 1)), None)
         vars(numeric)["columns"] = own.columns
-        sampling, trees = _OneColumn(0, n_rows, weights=self._weights), []
-        for column, effects, bins in zip(self._columns, self._effects, self._bins, strict=True):
-            steps = numeric.with_targets((effects[bins] - self._centre(effects[bins]))[:, None])
-            trees.append(grow_forest(steps, _TREE, sampling, range(column, column + 1)))
-        return join(trees)
+        sampling = _OneColumn(0, n_rows, weights=self._weights)
+
+        def grow(number: int) -> Forest:
+            column, values = self._columns[number], self._effects[number][self._bins[number]]
+            steps = numeric.with_targets((values - self._centre(values))[:, None])
+            return grow_forest(steps, _TREE, sampling, range(column, column + 1))
+
+        return join(ordered_map(grow, range(len(self._columns)), own.n_threads))

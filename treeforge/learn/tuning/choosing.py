@@ -12,7 +12,7 @@ from treeforge.learn.tuning.grid import Floats, LossGrid
 from treeforge.learn.tuning.problem import Problem
 
 _DEFAULT_TREES = 100
-_NOISE_SHARE = 0.002  # trees are added until their chance errors are this share of the loss
+_NOISE_SHARE = 0.003  # trees are added until their chance errors are this share of the loss
 _PRICE = 0.002  # the share of the loss that the nodes of a default forest must save
 _WORK_PER_VISIT = 4  # of dividing a node's rows, where searching one feature costs 1
 _ENTRIES_PER_NODE = 4  # a shrunk leaf stores every class, so that many classes take memory

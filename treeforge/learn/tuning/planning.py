@@ -15,9 +15,10 @@ from treeforge.learn.tuning.scoring import choose_by_metric
 MIN_ROWS = 20
 """Fewer rows cannot judge a choice, so they get an untuned forest."""
 
+_UNTUNED_TREES = 100
 _MIN_RESIDUAL_ROWS = 100
 _FEWEST_TREES = 8  # of a forest in a sum: nearly every row must be out of bag in one of them
-_ONLY = Budget(nodes=0, fewest_trees=100, most_trees=250, work=1.5)
+_ONLY = Budget(nodes=0, fewest_trees=64, most_trees=250, work=1.5)
 # The later forests of a sum mend what deeper trees would, so its trees need not be deep.
 _FIRST = Budget(0, 50, 150, work=0.5, needed_trees=_FEWEST_TREES, smallest_size=8)
 _LATER = _FIRST._replace(fewest_trees=25, most_trees=100, work=0.25)
@@ -88,7 +89,7 @@ def _add_residual_forests(problem: Problem, plan: Selection) -> None:
 
 
 def _untuned(problem: Problem) -> Selection:
-    recipe, n_trees = base_recipe(problem), problem.n_trees or _ONLY.fewest_trees
+    recipe, n_trees = base_recipe(problem), problem.n_trees or _UNTUNED_TREES
     if problem.training.classes is None and "max_features" in problem.tuned:
         recipe = replace(recipe, max_features=problem.training.source.n_columns)
     choice = Choice(recipe, problem.shrinkage or 0.0, 1.0, n_trees, n_trees, 1.0, 0.0, np.nan)

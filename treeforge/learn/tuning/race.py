@@ -20,7 +20,7 @@ from treeforge.learn.tuning.problem import DEVIANCES, RACE, Problem
 
 _FIRST_TREES, _TYPICAL_ROWS = 8, 5000
 _FIRST_TREES_RANGE = 6, 12
-_SURVIVORS = 3, 2
+_FINALISTS, _FINAL_FACTOR = 2, 3  # they get so many times the trees
 # For each factor of the additive model, the most that its cost may be, over the best one so far.
 # The race sees only the noisier fits without a block, so a half gets the benefit of the doubt.
 _HEAD_STARTS = {0.5: 1.03, 0.85: 0.92}
@@ -112,13 +112,10 @@ class Race:
         self.finalists: list[Runner] = []
         n_trees = _first_trees(problem)
         self._first_heat(n_trees)
-        for count in _SURVIVORS:
-            n_trees *= 2
-            self._keep(count)
-            for runner in self.finalists:
-                runner.grid.narrow(runner.useful_sizes(spare=2))
-            self.run_finalists(n_trees)
-            self._keep(count)
+        for runner in self.finalists:
+            runner.grid.narrow(runner.useful_sizes(spare=2))
+        self.run_finalists(_FINAL_FACTOR * n_trees)
+        self._keep_best()
 
     def run_finalists(self, n_trees: int) -> None:
         """Give each finalist this many trees in all."""
@@ -134,7 +131,7 @@ class Race:
         for runner in self.problem.side_by_side(start, recipes):
             costs.append(runner.cost)
             self.finalists.append(runner)
-            self._keep(_SURVIVORS[0])  # at once, since a runner's sums take memory
+            self._keep_best()  # at once, since a runner's sums take memory
         return costs
 
     def _run_base(self, n_trees: int) -> Runner:
@@ -167,10 +164,10 @@ class Race:
         if helpful and (combined := combine(base, helpful)) != replace(base, **helpful[0]):
             self._enter([combined], n_sizes, n_trees)
 
-    def _keep(self, count: int) -> None:
+    def _keep_best(self) -> None:
         ranked = sorted(self.finalists, key=lambda runner: runner.cost)
         hopeful = sum(runner.cost <= _HOPELESS * ranked[0].cost for runner in ranked)
-        count = min(count, hopeful)
+        count = min(_FINALISTS, hopeful)
         self.finalists = ranked[:count]
         self.dropped += [runner.variants for runner in ranked[count:]]
 
