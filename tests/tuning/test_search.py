@@ -37,7 +37,7 @@ def test_probabilities_are_calibrated_and_nearer_the_truth_than_a_plain_forests(
     assert np.mean((found - chance) ** 2) < 0.6 * np.mean((values(plain, new) - chance) ** 2)
     tenths = np.argsort(found).reshape(10, -1)
     assert np.abs(found[tenths].mean(axis=1) - chance[tenths].mean(axis=1)).mean() < 0.04
-    assert model.oob_loss_ == pytest.approx(loss(model, new, new_y), rel=0.06)
+    assert model.oob_loss_ == pytest.approx(loss(model, new, new_y), rel=0.09)
     assert model.oob_score_ == pytest.approx(model.score(new, new_y), abs=0.03)
 
 

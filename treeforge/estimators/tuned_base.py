@@ -186,7 +186,7 @@ class TunedForest(Ensemble):
         weights = _unit_weights(training, sample_weight)
         groups = find_copies(training) if groups is None else groups
         recipe, sampling = super().plan(training, weights, groups)
-        seed, windows = seed_for(BLOCKS, sampling.seed), None
+        seed, times, windows = seed_for(BLOCKS, sampling.seed), None, None
         if recipe.criterion in DEVIANCES and (
             training.y.shape[1] > 1 or given.get("residual_forests")
         ):
@@ -194,7 +194,8 @@ class TunedForest(Ensemble):
                 f"criterion={recipe.criterion!r} needs one output in y, and no residual_forests."
             )
         if time is not None:
-            windows = deal_windows(encode_times(time, training), weights)
+            times = encode_times(time, training)
+            windows = deal_windows(times, weights)
             judged = later_rows(training, weights, windows)
         elif validation is None:
             block = deal_blocks(training, sampling.groups, seed)
@@ -218,6 +219,7 @@ class TunedForest(Ensemble):
             max_nodes=self.max_nodes,
             max_forests=given.get("max_forests", 1),
             additive=given.get("additive", 0.0 if is_plain else None),
+            times=times,
             windows=windows,
             metric=metric,
             residual_forests=self._residual_forests(training, recipe, given),

@@ -15,7 +15,7 @@ N_BLOCKS = 4
 # The sums of a trial take about a kilobyte for each row and column of the target.
 _TARGET_CELLS, _FEATURE_CELLS, _FEWEST_ROWS = 1 << 15, 1 << 23, 256
 _COPIED_ROWS = 1 << 14
-_WINDOW_SHARE = 0.1
+_WINDOW_SHARE, _PRESENT_SHARE = 0.1, 0.05
 
 
 def take_rows(source: Source, rows: NDArray[np.intp]) -> Source:
@@ -90,6 +90,23 @@ def later_rows(training: Training, weights: NDArray[np.float64] | None, windows:
     table = replace(training, source=take_rows(training.source, rows), y=training.y[rows])
     own, block = None if weights is None else weights[rows], windows[rows]
     return Judged(table, own, True, block, block if block.any() else None)
+
+
+def with_one_present(training: Training, times: NDArray[np.float64]) -> Training:
+    """The table in which columns that only rise or fall with time stand still in the latest rows.
+
+    All later dates go where the last one goes. No split on time must give that place to a few rows,
+    such as those of a holiday.
+    """
+    if training.source.is_sparse:
+        return training
+    order, cells = times.argsort(kind="stable"), np.array(training.source.dense(), order="F")
+    latest = order[int(len(order) * (1 - _PRESENT_SHARE)) :]
+    for column, values in zip(training.schema.columns, cells.T, strict=True):
+        before, after = values[order[:-1]], values[order[1:]]
+        if column.kind != "category" and ((before <= after).all() or (before >= after).all()):
+            values[latest] = values[latest[0]]
+    return replace(training, source=MatrixSource(cells))
 
 
 def only_rows(sampling: Sampling, is_kept: NDArray[np.bool_]) -> Sampling:

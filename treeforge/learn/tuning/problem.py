@@ -74,6 +74,7 @@ class Problem:
     """The factor of the additive model. None leaves it to the search."""
     additive_nodes: int = 0
     """The part of `max_nodes` that is kept for it."""
+    times: NDArray[np.float64] | None = None
     windows: NDArray[np.int32] | None = None
     """With a time, the block of `judged` that each row of `training` is in; -1 for early rows."""
     window: int | None = None

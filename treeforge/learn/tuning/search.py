@@ -12,6 +12,7 @@ from treeforge.learn.tuning.assembling import Assembly, assemble
 from treeforge.learn.tuning.choosing import Choice
 from treeforge.learn.tuning.finishing import calibrated, clipped, with_own_class
 from treeforge.learn.tuning.grid import Floats
+from treeforge.learn.tuning.judging import with_one_present
 from treeforge.learn.tuning.planning import MIN_ROWS, Selection, make_plan
 from treeforge.learn.tuning.problem import BLOCKS, Problem, seed_for
 from treeforge.learn.tuning.results import tabulate
@@ -159,7 +160,10 @@ def _held_out(problem: Problem, plan: Selection, grown: Assembly) -> tuple[Float
 
 def search(given: Problem) -> Outcome:
     """The best forest that the search finds. The same problem always gives the same bits."""
-    problem = _with_room_for_additive(_without_wild_values(given))
+    problem = given
+    if given.times is not None:
+        problem = replace(given, training=with_one_present(given.training, given.times))
+    problem = _with_room_for_additive(_without_wild_values(problem))
     plan = make_plan(problem)
     problem, judged = replace(problem, additive=plan.additive), given.judged
     grown = _assemble(problem, plan)
