@@ -4,7 +4,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import balanced_accuracy_score
 
 import treeforge
-from tests.model.frozen.make import KINDS, table, targets
+from tests.model.frozen.make import KINDS, fit, table, table_for, targets
 from treeforge import DecisionTreeClassifier, RandomForestClassifier, Scorer, load
 from treeforge.model.file import read_model, write_model
 
@@ -29,18 +29,19 @@ def saved_and_loaded(model, path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_fitted_loaded_and_scorer_agree_to_the_bit(kind, path):
     class_name, parameters, target = KINDS[kind]
-    model = getattr(treeforge, class_name)(**parameters).fit(X, TARGETS[target])
+    model = fit(getattr(treeforge, class_name)(**parameters), table_for(kind, 0, 60), target)
     loaded = saved_and_loaded(model, path)
     assert type(loaded) is type(model)
     assert loaded.get_params() == model.get_params()
     np.testing.assert_equal(loaded.fit_record_.to_state(), model.fit_record_.to_state())
     np.testing.assert_array_equal(loaded.feature_names_in_, model.feature_names_in_)
     method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
-    expected = getattr(model, method)(NEW)
-    np.testing.assert_array_equal(getattr(loaded, method)(NEW), expected)
+    answer, new = "decision_function" if kind == "isolation" else method, table_for(kind, 60, 200)
+    expected = getattr(model, answer)(new)
+    np.testing.assert_array_equal(getattr(loaded, answer)(new), expected)
     for scorer in (model.scorer(), Scorer.load(path)):
         score = getattr(scorer, f"{method}_one")
-        np.testing.assert_array_equal(list(map(score, NEW.to_dict("records"))), expected)
+        np.testing.assert_array_equal(list(map(score, new.to_dict("records"))), expected)
 
 
 def test_a_tree_of_depth_1499(path):

@@ -3,8 +3,17 @@ import json
 import numpy as np
 import pytest
 
-from tests.model.frozen.make import FOLDER, KINDS, scores, table, targets
+from tests.model.frozen.make import (
+    FOLDER,
+    KINDS,
+    further_answers,
+    scores,
+    table,
+    table_for,
+    targets,
+)
 from treeforge import Scorer, load
+from treeforge.model.file import VERSION
 
 
 @pytest.mark.parametrize(
@@ -13,19 +22,21 @@ from treeforge import Scorer, load
 def test_a_file_saved_in_the_past_scores_the_same(path):
     expected, model = json.loads(path.with_suffix(".json").read_text("utf-8")), load(path)
     assert type(model).__name__ == KINDS[path.stem][0]
-    assert scores(model) == expected
-    scorer, rows = Scorer.load(path), table(60, 84).to_dict("records")
+    found = scores(model, path.stem)
+    if path.parent.name not in ("v1", "v2"):  # whose further answers were not recorded
+        found |= further_answers(model)
+    assert found == expected
+    scorer, rows = Scorer.load(path), table_for(path.stem, 60, 84).to_dict("records")
     predictions = [scorer.predict_one(row) for row in rows]
-    assert np.array(predictions).tolist() == expected["predict"]
+    assert np.array(predictions).tolist() == expected.get("decision", expected["predict"])
 
 
 def test_every_kind_is_frozen():
-    newest = max(FOLDER.glob("v*"))
-    assert {path.stem for path in newest.glob("*.tforge")} == set(KINDS)
+    assert {path.stem for path in FOLDER.glob(f"v{VERSION}/*.tforge")} == set(KINDS)
 
 
 @pytest.mark.filterwarnings("ignore:.*never out of bag")
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 @pytest.mark.parametrize("kind", ["forest-out-of-bag", "forest-balanced"])
 def test_a_file_repeats_its_own_draws(version, kind):
     forest, rows = load(FOLDER / version / f"{kind}.tforge"), table(0, 60)

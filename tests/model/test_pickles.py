@@ -1,4 +1,4 @@
-"""Pickles of release 0.2.0 load whole, and today's name no module that may move."""
+"""Pickles of each release load whole, and today's name no module that may move."""
 
 import copy
 import gzip
@@ -12,16 +12,20 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
+import treeforge
 from tests.model.frozen import pickles
 from tests.model.frozen.make import FOLDER
+from tests.model.frozen.make import KINDS as FILE_KINDS
 from treeforge import DecisionTreeClassifier, RandomForestClassifier, load
 from treeforge.model.weighting import Weighting
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
-RELEASES = sorted(folder.name for folder in FOLDER.glob("pickles-*"))
+FROZEN = sorted((path.stem, path.parent.name) for path in FOLDER.glob("pickles-*/*.json"))
+CURRENT = f"pickles-{treeforge.__version__}"
 ESTIMATORS = pickles.estimators()
 KINDS = [*ESTIMATORS, "unfitted", "member", "model", "scorer", "shap-values", "tree"]
+KINDS += [*pickles.LATER_KINDS, "imputer"]
 
 
 def old(kind, release="pickles-0.2.0"):
@@ -34,11 +38,16 @@ def assert_is_as_frozen(thing, kind, release="pickles-0.2.0"):
     if "feature_importances_" in expected:  # derived anew, by sums in any order
         shares = pytest.approx(expected.pop("feature_importances_"))
         assert found.pop("feature_importances_") == shares
+    if "best_params_" in expected:  # later releases list more of them
+        assert found.pop("best_params_").items() >= expected.pop("best_params_").items()
     np.testing.assert_equal(found, expected)
 
 
-@pytest.mark.parametrize("release", RELEASES)
-@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_is_frozen():
+    assert {kind for kind, release in FROZEN if release == CURRENT} == set(KINDS)
+
+
+@pytest.mark.parametrize(("kind", "release"), FROZEN)
 def test_an_old_pickle_loads_whole_and_pickles_again(kind, release, tmp_path):
     thing = old(kind, release)
     joblib.dump(thing, tmp_path / "again")
@@ -51,9 +60,16 @@ def test_an_old_pickle_loads_whole_and_pickles_again(kind, release, tmp_path):
 def test_an_old_estimator_fits_again(kind):
     estimator, (_, target, weights) = old(kind), ESTIMATORS[kind]
     rows = pickles.ROWS, pickles.TARGETS[target], weights
-    np.testing.assert_equal(
-        pickles.facts(clone(estimator).fit(*rows)), pickles.facts(estimator.fit(*rows))
-    )
+    fresh = clone(estimator)
+    if kind == "subclass":  # its `__init__` hides this parameter, whose default has changed
+        fresh.missing = estimator.missing
+    np.testing.assert_equal(pickles.facts(fresh.fit(*rows)), pickles.facts(estimator.fit(*rows)))
+
+
+@pytest.mark.parametrize("kind", ["tuned-classifier", "tuned-regressor"])
+def test_an_old_tuned_forest_fits_again(kind):
+    again = old(kind, "pickles-0.3.0").fit(pickles.ROWS, pickles.TARGETS[FILE_KINDS[kind][2]])
+    np.testing.assert_equal(pickles.facts(again), pickles.facts(pickles.fitted_as_file(kind)))
 
 
 @pytest.mark.parametrize("kind", ["forest-balanced", "forest-quantiles"])
@@ -78,7 +94,7 @@ def test_old_models_learn_of_their_weights_and_constraints():
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("shap-values", "tree")])
 def test_a_pickle_names_one_module_of_ours(kind):
-    named = set(re.findall(rb"c(treeforge[\w.]*)\n", pickle.dumps(old(kind), protocol=2)))
+    named = set(re.findall(rb"c(treeforge[\w.]*)\n", pickle.dumps(old(kind, CURRENT), protocol=2)))
     assert named == {b"treeforge.model.pickling"}
 
 

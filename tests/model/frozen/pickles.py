@@ -12,7 +12,16 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 import treeforge
-from tests.model.frozen.make import FOLDER, FOREST, scores, table, targets
+from tests.model.frozen.make import (
+    FOLDER,
+    FOREST,
+    KINDS,
+    fit,
+    further_answers,
+    scores,
+    table,
+    targets,
+)
 
 ROWS = table(0, 60)
 TARGETS = targets(ROWS)
@@ -101,7 +110,20 @@ def estimators():
     }
 
 
+# Kinds of the model files, which are also pickled, but not by 0.2.0.
+LATER_KINDS = (
+    "tuned-classifier",
+    "tuned-regressor",
+    "tuned-additive",
+    "tuned-gamma",
+    "forest-honest",
+    "survival",
+    "causal",
+    "isolation",
+)
+
 _ATTRIBUTES = (
+    "best_params_",
     "classes_",
     "estimators_features_",
     "estimators_samples_",
@@ -131,16 +153,23 @@ def facts(thing):
         found = {name: getattr(thing, name) for name in ("threshold", "value", "depth", "levels")}
     elif hasattr(thing, "forest"):
         found = {"classes": thing.classes, "threshold": thing.tree(1).threshold}
+    elif hasattr(thing, "oob_errors_"):
+        filled = thing.transform(rows)
+        found = {name: filled[name].tolist() for name in ("size", "colour")}
+        found["errors"] = thing.oob_errors_["error"].tolist()
     elif not hasattr(thing, "n_outputs_"):
         found = {"max_depth": thing.get_params()["max_depth"]}
     else:
-        found = scores(thing)
+        found = scores(thing) | further_answers(thing)
         found |= {name: getattr(thing, name) for name in _ATTRIBUTES if hasattr(thing, name)}
         if getattr(thing, "oob_score", False):
             found["oob_curve"] = thing.oob_curve()
-        if getattr(thing, "quantiles", False):
-            found["quantiles"] = thing.predict_quantiles(rows)
     return json.loads(json.dumps(found, default=lambda array: array.tolist()))
+
+
+def fitted_as_file(kind):
+    class_name, parameters, target = KINDS[kind]
+    return fit(getattr(treeforge, class_name)(**parameters), ROWS, target)
 
 
 def things():
@@ -148,8 +177,10 @@ def things():
         kind: estimator.fit(ROWS, TARGETS[target], weights)
         for kind, (estimator, target, weights) in estimators().items()
     }
+    fitted |= {kind: fitted_as_file(kind) for kind in LATER_KINDS}
     forest = fitted["forest-balanced"]
     return fitted | {
+        "imputer": treeforge.ForestImputer(3, min_samples_leaf=5).fit(ROWS),
         "unfitted": treeforge.RandomForestClassifier(max_depth=7),
         "member": forest.estimators_[1],
         "model": forest.model_,
