@@ -173,12 +173,8 @@ def _rank_by_order(block: RankedBlock, order: I64s, keys: I64s, mask: int, value
 @inline
 def _fill_bins(block: RankedBlock, values: F64s, edges: U32s, bins: U8s) -> int:
     """Give each row a bin, and count the bins. A common value gets its own, as do missing ones."""
-    ranks, counts, bin_of_run, n_rows = (
-        block.ranks,
-        block.rank_of_number,
-        block.bin_of_run,
-        block.n_rows,
-    )
+    ranks, counts, bin_of_run = block.ranks, block.rank_of_number, block.bin_of_run
+    n_rows = block.n_rows
     missing = len(values) - math.isnan(values[len(values) - 1])
     # Where no value is common, runs of ranks stay together, and these tables stay in the cache.
     shift = bit_length(missing // (8 * block.max_bins)) * (16 * missing > 15 * n_rows)

@@ -126,10 +126,8 @@ def _rank_dense(source: Source, n_threads: int) -> Columns:
 
     run_all(rank, range(0, n_columns, size), n_threads)
     list(blocks.take_all())  # their memory is free for the rows
-    columns, step = (
-        Columns(n_rows=n_rows, **joined.fields(n_rows)),
-        _KEPT_CELLS // 4 // n_columns + 32,
-    )
+    columns = Columns(n_rows=n_rows, **joined.fields(n_rows))
+    step = _KEPT_CELLS // 4 // n_columns + 32
 
     def store(first: int) -> None:
         store_by_row(columns, joined.ranks, joined.by_column[1], first, min(first + step, n_rows))

@@ -94,7 +94,7 @@ class Wiring:
         self.max_features = min(recipe.max_features, shape.n_columns)
         self.n_category_ranks = shape.max_category_rank + 2
         self.width = sum(shape.n_classes)
-        is_single = shape.has_light_weights and not recipe.monotonic_cst
+        is_single = shape.has_light_weights
         offered = criterion.kernels(shape.n_classes, np.float32 if is_single else np.float64)
 
         # Which of the three searches apply, besides sorting each feature by itself.
@@ -116,7 +116,7 @@ class Wiring:
         self.parts_pairs = not (is_limited or shape.has_missing or self.lists_categories)
         can_widen = shape.max_category_rank > widening.FEW_CATEGORIES
         is_scanned = self.max_scanned_classes >= self.width * shape.has_components
-        self.sorts_numbers = not (is_scanned or self.draws)
+        self.sorts_numbers = not (self.draws or (is_scanned and not recipe.monotonic_cst))
         self.sorts_categories = bool(shape.max_category_rank) and (
             self.sorts_numbers or self.lists_categories or can_widen
         )
@@ -147,8 +147,6 @@ class Wiring:
         shape = self.shape
         found: Kernels = dict.fromkeys(("search_small", "search_large"), sweep.search_each_lane)
         found["choose"] = choose_as_c45 if self.recipe.c45 else self.criterion.choose
-        if shape.is_sparse:
-            found |= {"choose": sparse.choose_sparse, "choose_located": found["choose"]}
         if shape.respond:
             found |= {"has_response": True, "respond": shape.respond}
         if shape.has_missing:
@@ -161,14 +159,10 @@ class Wiring:
         if shape.has_missing and self.max_scanned_classes >= 0:
             found["scan_with_missing"] = missing.scan_with_missing
         if self.has_bins:
-            found["search_large"], found["search_together"] = (
-                histogram.search_binned_lanes,
-                histogram.search_together,
-            )
-            found["search_summed"], found["search_inside"] = (
-                histogram.search_buckets,
-                histogram.search_inside,
-            )
+            found["search_large"] = histogram.search_binned_lanes
+            found["search_together"] = histogram.search_together
+            found["search_summed"] = histogram.search_buckets
+            found["search_inside"] = histogram.search_inside
             found["add_up_moments"] = buckets.add_up_moments
         if self.has_bins and self.criterion.is_for_classes and shape.has_whole_weights:
             found["add_up_counts"] = buckets.add_up_counts

@@ -1,13 +1,34 @@
 """Divide a node's samples so that those without a value go down every branch, each with a share."""
 
-from treeforge._jit.compile import kernel
+from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
+from treeforge._jit.scalars import pick
 from treeforge.kernels.c45.choose import as_c45_chooser
 from treeforge.kernels.c45.tolerances import LEAST_WEIGHT
-from treeforge.kernels.grow.divide import assign_known, enter_split, hand_to_known
+from treeforge.kernels.grow.divide import (
+    assign_known,
+    enter_categories,
+    enter_cut,
+    hand_to_known,
+    missing_branch_of,
+)
 from treeforge.kernels.grow.state import DEPTH, NODE, START, Grower, rows_at
 from treeforge.kernels.split.data import PADDING
 from treeforge.kernels.split.state import ANY_BRANCH
+from treeforge.kernels.trees import MULTIWAY
+
+
+@inline
+def _enter_split(grower: Grower, node: int, missing_branch: int) -> None:
+    best, samples, below, above = grower.splitter.best, grower.splitter.samples, 0, 1 << 32
+    if best.kind == MULTIWAY:
+        enter_categories(grower, node, missing_branch)
+        return
+    for sample in range(samples.count):
+        rank = samples.rank[sample]
+        below = max(below, pick(rank <= best.rank, rank, 0))
+        above = min(above, pick(rank <= best.rank, above, rank))
+    enter_cut(grower, node, below, above, missing_branch)
 
 
 @kernel
@@ -22,7 +43,7 @@ def divide_fractionally(grower: Grower, task: I64s) -> int:
         as_c45_chooser(splitter.chooser).crowded_feature = splitter.best.feature
         grower.queue.n_tasks = 0
         return 0
-    enter_split(grower, task[NODE], n_branches)
+    _enter_split(grower, task[NODE], missing_branch_of(grower, n_branches))
     hand_to_known(grower, task, n_branches, n_missing)
     (rows, weights, targets), known = rows_at(grower, task[DEPTH] + 1, task[START]), 0.0
     for index in range(n_branches):

@@ -14,8 +14,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, downcast
 from treeforge._jit.scalars import bit_length, pick
 from treeforge._jit.simd import load, splat, store, vector_of
-from treeforge.kernels.criteria.base import Floats, NumberCriterion, any_curvature
-from treeforge.kernels.criteria.gains import gain_bounder, node_kernels
+from treeforge.kernels.criteria.base import Floats, NumberCriterion
 from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK, Targets
 from treeforge.kernels.split.state import Extension, Splitter
 from treeforge.kernels.split.sweep import sweep_every_cut
@@ -94,11 +93,8 @@ def _descend(sums: F64s, size: int, step: int, is_right: bool, half: float, at: 
     more_weight = weight + (sums[node] - sums[node + 2] if is_right else sums[node + 2])
     more_amount = amount + (sums[node + 1] - sums[node + 3] if is_right else sums[node + 3])
     fits = (place + step < size) & (more_weight <= half)
-    return (
-        pick(fits, place + step, place),
-        pick(fits, more_weight, weight),
-        pick(fits, more_amount, amount),
-    )
+    place = pick(fits, place + step, place)
+    return place, pick(fits, more_weight, weight), pick(fits, more_amount, amount)
 
 
 @inline
@@ -133,11 +129,8 @@ def follow_medians(splitter: Splitter, sample: int, sign: float, is_left: bool) 
                 store(sums, 4 * node + 2, splat(0.0, 2))
             continue
         place, weight = medians.place[sample * n_outputs + output], splitter.samples.weight[sample]
-        change, node, sums = (
-            vector_of(weight, weight * values[place]) * sign,
-            place + 1,
-            sums[2 * is_left :],
-        )
+        change, node = vector_of(weight, weight * values[place]) * sign, place + 1
+        sums = sums[2 * is_left :]
         store(sums, 0, load(sums, 0, 2) + change)
         while node <= len(values):
             store(sums, 4 * node, load(sums, 4 * node, 2) + change)
@@ -180,7 +173,6 @@ class AbsoluteError(NumberCriterion):
         return medians
 
     def kernels(self, n_classes: tuple[int, ...], dtype: type) -> dict[str, Any]:
-        steps = self.add_up(n_classes), measure_absolute_error, gain_bounder(any_curvature, False)
-        found = dict(zip(("summarise", "bound_gain"), node_kernels(*steps), strict=True))
-        found |= dict.fromkeys(("sweep_responses", "sweep_components"), sweep_every_cut)
+        found = self._node_kernels(n_classes, measure_absolute_error)
+        found = found | dict.fromkeys(("sweep_responses", "sweep_components"), sweep_every_cut)
         return found | {"gain": absolute_gain, "follow": follow_medians}

@@ -89,27 +89,22 @@ class Criterion:
     def kernels(self, n_classes: tuple[int, ...], dtype: type) -> dict[str, Any]:
         """The fields of `CriterionKernels`. Small nodes may be scanned in `dtype`."""
         divergence, for_classes = type(self).divergence, self.is_for_classes
-        is_positive, gain_of = self.needs_positive_sums, gains.vector_gain(divergence, for_classes)
+        gain_of, measure = gains.vector_gain(divergence, for_classes), gains.keep_squared_error
+        traits = for_classes, divergence is None, self.needs_positive_sums
         found = {"gain": gains.spread_gain, "sweep_responses": sweep.sweep_responses}
-        measure, bound = (
-            gains.keep_squared_error,
-            gains.gain_bounder(type(self).curvature, for_classes),
-        )
         if divergence:
             dtype, measure = np.float64, gains.cost_measure(divergence, for_classes)
-            found["gain"] = gains.scalar_gain(divergence, for_classes, is_positive)
+            found["gain"] = gains.scalar_gain(divergence, for_classes, self.needs_positive_sums)
         elif for_classes:
-            found["scan_classes"] = scanner(gain_of, dtype, True, True, True, False)
-        found["summarise"], found["bound_gain"] = gains.node_kernels(
-            self.add_up(n_classes), measure, bound
-        )
-        return found | {
-            "scan_responses": scanner(
-                gain_of, dtype, for_classes, False, not divergence, is_positive
-            ),
-            "score_buckets": bucket_scorer(gain_of, divergence is None),
-            "sweep_components": sweep.sweep_classes if for_classes else sweep.sweep_outputs,
-        }
+            found["scan_classes"] = scanner(traits, gain_of, dtype, True)
+        found["scan_responses"] = scanner(traits, gain_of, dtype, False)
+        found["score_buckets"] = bucket_scorer(gain_of, divergence is None)
+        found["sweep_components"] = sweep.sweep_classes if for_classes else sweep.sweep_outputs
+        return found | self._node_kernels(n_classes, measure)
+
+    def _node_kernels(self, n_classes: tuple[int, ...], measure: Any) -> dict[str, Kernel]:
+        bound = gains.gain_bounder(type(self).curvature, self.is_for_classes)
+        return gains.node_kernels(self.add_up(n_classes), measure, bound)
 
 
 class ClassCriterion(Criterion):

@@ -75,45 +75,31 @@ def _both_sides(table: F64s, left: float, whole: float) -> float:
 @kernel
 def sweep_entropy(splitter: Splitter, start: int, stop: int) -> None:
     """The spread bounds the entropy's gain only loosely, so this keeps the gain up to date."""
-    samples, totals, left, order = (
-        splitter.samples,
-        splitter.totals,
-        splitter.left,
-        splitter.sorter.order,
-    )
-    table, n_outputs, wholes = (
-        _as_own(splitter.targets).x_log_x,
-        splitter.targets.n_outputs,
-        totals.component_total,
-    )
+    samples, totals, left = splitter.samples, splitter.totals, splitter.left
+    order = splitter.sorter.order
+    table, n_outputs = _as_own(splitter.targets).x_log_x, splitter.targets.n_outputs
+    wholes = totals.component_total
     seconds, terms = totals.weight * totals.offset, 0.0
     for component in range(totals.n_components):
-        terms += _both_sides(table, left.components[component], wholes[component]) - _x_log_x(
-            table, wholes[component]
-        )
+        terms += _both_sides(table, left.components[component], wholes[component])
+        terms -= _x_log_x(table, wholes[component])
     size = _x_log_x(table, totals.weight)
-    nats = (
-        size
-        + _DRIFT * (abs(size) + totals.weight)
-        - _both_sides(table, seconds, totals.weight) * (totals.n_components == 0)
-    )
+    nats = size + _DRIFT * (abs(size) + totals.weight)
+    nats -= _both_sides(table, seconds, totals.weight) * (totals.n_components == 0)
     weight, second, rows = left.weight, left.residual + left.weight * totals.offset, left.rows
     for position in range(start, stop - 1):
         sample = order[position] & SAMPLE_MASK
         own = samples.weight[sample]
         weight, second, rows = weight + own, second + own * samples.response[sample], rows + 1
         for place in range(sample * n_outputs, (sample + (totals.n_components > 0)) * n_outputs):
-            before, whole = (
-                left.components[samples.component[place]],
-                wholes[samples.component[place]],
-            )
+            before = left.components[samples.component[place]]
+            whole = wholes[samples.component[place]]
             terms += _both_sides(table, before + own, whole) - _both_sides(table, before, whole)
             left.components[samples.component[place]] = before + own
         if cut_follows(order, position):
             if totals.n_components == 0:
-                terms = _both_sides(table, second, seconds) + _both_sides(
-                    table, weight - second, totals.weight - seconds
-                )
+                terms = _both_sides(table, second, seconds)
+                terms += _both_sides(table, weight - second, totals.weight - seconds)
             gain = nats + terms / n_outputs - _both_sides(table, weight, totals.weight)
             if gain * BITS_PER_NAT > splitter.attempt.to_beat:
                 left.weight, left.rows = weight, rows
@@ -131,16 +117,13 @@ class Entropy(ClassCriterion):
 
     def targets(self, y: NDArray[Any], n_classes: tuple[int, ...], is_whole: bool) -> Targets:
         whole = np.arange(float(min(_TABLE_SIZE, len(y) + 2) * is_whole))
-        return self._filled(
-            EntropyTargets(x_log_x=whole * logs(np.maximum(whole, 1))), y, n_classes
-        )
+        targets = EntropyTargets(x_log_x=whole * logs(np.maximum(whole, 1)))
+        return self._filled(targets, y, n_classes)
 
     def kernels(self, n_classes: tuple[int, ...], dtype: type) -> dict[str, Any]:
         is_quicker = dtype is np.float32 or sum(n_classes) > FEW_CLASSES  # than the spread's filter
-        sweeps = dict.fromkeys(
-            ("sweep_responses", "sweep_components")[: 2 * is_quicker], sweep_entropy
-        )
-        return super().kernels(n_classes, dtype) | sweeps
+        sweeps = {"sweep_responses": sweep_entropy, "sweep_components": sweep_entropy}
+        return super().kernels(n_classes, dtype) | (sweeps if is_quicker else {})
 
 
 class GainRatio(Entropy):

@@ -40,9 +40,8 @@ def vector_gain(divergence: Any, for_classes: bool) -> Any:
     def gain_of(deviation: Any, left: Any, right: Any, mean: Any) -> Any:
         gain = divergence(deviation, left, mean) + divergence(0.0 - deviation, right, mean)
         if for_classes:
-            gain += divergence(0.0 - deviation, left, 1.0 - mean) + divergence(
-                deviation, right, 1.0 - mean
-            )
+            gain += divergence(0.0 - deviation, left, 1.0 - mean)
+            gain += divergence(deviation, right, 1.0 - mean)
         return gain
 
     return gain_of if divergence else spread
@@ -70,21 +69,18 @@ def scalar_gain(divergence: Any, for_classes: bool, needs_positive_sums: bool) -
     @kernel
     def gain(splitter: Splitter, sides: int) -> float:
         totals, left, right = splitter.totals, splitter.left.weight, right_weight(splitter)
-        lanes, gains, least = lane_numbers(np.int64, 4), splat(0.0, 4), splat(1.0, 4)
+        lanes, gains, least = lane_numbers(np.int64, 4), splat(0.0, 4), splat(totals.weight, 4)
         if totals.n_components == 0:  # the lanes are the two sides, of each of two classes
             mean, own = totals.origin + totals.offset, splitter.left.residual
             other, weights = 1 - mean if for_classes else mean, vector_of(left, right, left, right)
             means, deviations = vector_of(mean, mean, other, other), vector_of(own, -own, -own, own)
             is_counted = (lanes & 1 < sides) & (lanes < 2 + 2 * for_classes)
             gains = where(is_counted, divergence(deviations, weights, means), 0.0)
-            least = where(lanes < 2, (weights * means + deviations) / mean, 1.0 * totals.weight)
-        else:
-            least *= totals.weight
+            least = where(lanes < 2, (weights * means + deviations) / mean, least)
         for at in range(0, totals.n_components, 4):
             means, is_counted = load(totals.value, at, 4), lanes < totals.n_components - at
-            deviations = (
-                load(splitter.left.components, at, 4) - load(totals.component_mean, at, 4) * left
-            )
+            deviations = load(splitter.left.components, at, 4)
+            deviations -= load(totals.component_mean, at, 4) * left
             terms = divergence(deviations, splat(left, 4), means)
             if sides == 2:
                 terms += divergence(0.0 - deviations, splat(right, 4), means)
@@ -109,9 +105,8 @@ def cost_measure(divergence: Any, for_classes: bool) -> Any:
         for at in range(0, totals.n_values, 4):
             share, own = load(totals.value, at, 4), load(totals.component_total, at, 4)
             others = totals.weight - own
-            terms = divergence(own - own * share, own, share) + divergence(
-                0.0 - others * share, others, share
-            )
+            terms = divergence(own - own * share, own, share)
+            terms += divergence(0.0 - others * share, others, share)
             is_class = (lane_numbers(np.int64, 4) < totals.n_values - at) & (others > 0.0)
             costs += where(is_class, terms, 0.0)
         totals.cost = total(costs) / splitter.targets.n_outputs
@@ -123,20 +118,14 @@ def cost_measure(divergence: Any, for_classes: bool) -> Any:
         for first in range(0, samples.count * (n_outputs == 1), 4):
             weight, mean = load(samples.weight, first, 4), splat(totals.value[0], 4)
             residual = load(samples.response, first, 4) - totals.origin - totals.offset
-            costs += where(
-                lanes < samples.count - first, divergence(weight * residual, weight, mean), 0.0
-            )
+            terms = divergence(weight * residual, weight, mean)
+            costs += where(lanes < samples.count - first, terms, 0.0)
         for sample in range(samples.count * (n_outputs > 1)):
             for at in range(0, n_outputs, 4):
-                amounts, weight = (
-                    load(samples.amount, sample * n_outputs + at, 4),
-                    splat(samples.weight[sample], 4),
-                )
-                costs += where(
-                    lanes < n_outputs - at,
-                    divergence(amounts, weight, load(totals.value, at, 4)),
-                    0.0,
-                )
+                amounts = load(samples.amount, sample * n_outputs + at, 4)
+                weight = splat(samples.weight[sample], 4)
+                terms = divergence(amounts, weight, load(totals.value, at, 4))
+                costs += where(lanes < n_outputs - at, terms, 0.0)
         totals.cost = max(total(costs), 0.0) / n_outputs
 
     return measure_classes if for_classes else measure_numbers
@@ -157,17 +146,14 @@ def gain_bounder(curvature: Any, for_classes: bool) -> Any:
         totals.scale = 1 / splitter.targets.n_outputs
         for at in range(0, totals.n_components, 8):
             is_component = lane_numbers(np.int64, 8) < totals.n_components - at
-            store(
-                totals.component_factor,
-                at,
-                where(is_component, curvature(load(totals.value, at, 8)), 0.0),
-            )
+            own = where(is_component, curvature(load(totals.value, at, 8)), 0.0)
+            store(totals.component_factor, at, own)
 
     return bound_gain
 
 
 @functools.cache
-def node_kernels(add_up: Any, measure: Any, bound: Any) -> tuple[Kernel, Kernel]:
+def node_kernels(add_up: Any, measure: Any, bound: Any) -> dict[str, Kernel]:
     """The kernel that sets a node's totals, and one that bounds the gain anew."""
 
     @kernel
@@ -181,7 +167,7 @@ def node_kernels(add_up: Any, measure: Any, bound: Any) -> tuple[Kernel, Kernel]
     def bound_gain(splitter: Splitter) -> None:
         bound(splitter)
 
-    return summarise, bound_gain
+    return {"summarise": summarise, "bound_gain": bound_gain}
 
 
 @inline

@@ -27,7 +27,7 @@ _WRAP = (1 << 32) - 1
 
 
 @inline
-def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
+def enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch: int) -> None:
     """Write a split between these ranks into the draft."""
     draft, best = grower.draft, grower.splitter.best
     parts_missing = above == grower.splitter.columns.missing_rank[best.feature]
@@ -37,7 +37,7 @@ def _enter_cut(grower: Grower, node: int, below: int, above: int, missing_branch
 
 
 @inline
-def _enter_categories(grower: Grower, node: int, missing_branch: int) -> None:
+def enter_categories(grower: Grower, node: int, missing_branch: int) -> None:
     """Write the best split's list of categories into the draft."""
     draft, best, columns = grower.draft, grower.splitter.best, grower.splitter.columns
     entered = draft.codes[draft.n_codes :]
@@ -65,19 +65,14 @@ def _default_branch(grower: Grower, n_left: int, left_weight: float) -> int:
 def _draw_missing(splitter: Splitter, ranks: U32s) -> None:
     """Give rank 0 to missing values that go left: by the best split's branch, or by chance."""
     best, samples = splitter.best, splitter.samples
-    missing_rank, weight, is_drawn = (
-        splitter.columns.missing_rank[best.feature],
-        0.0,
-        best.missing_branch == ANY_BRANCH,
-    )
+    missing_rank, weight = splitter.columns.missing_rank[best.feature], 0.0
+    is_drawn = best.missing_branch == ANY_BRANCH
     chance = best.left_weight / best.known_weight if is_drawn else 1.0 - best.missing_branch
     for sample in range(samples.count):
         drawn = random_bits(splitter.seed, splitter.n_draws + sample + 1) >> 10
         goes_left = (ranks[sample] == missing_rank) & (drawn < chance * 2.0**53)
-        ranks[sample], weight = (
-            ranks[sample] * (not goes_left),
-            weight + samples.weight[sample] * goes_left,
-        )
+        ranks[sample] = ranks[sample] * (not goes_left)
+        weight = weight + samples.weight[sample] * goes_left
     splitter.n_draws += samples.count * is_drawn
     best.left_weight += weight * is_drawn
 
@@ -132,17 +127,16 @@ def divide_in_two(grower: Grower, task: I64s) -> None:
         splitter.methods.gather(splitter.columns, splitter.samples, splitter.sorter, best.feature)
     if best.has_missing:
         _draw_missing(splitter, ranks)
-    n_left, below, above = _hand_to_two(
-        grower, task, ranks, pick(best.kind == SUBSET, 0, best.rank)
-    )
+    span = pick(best.kind == SUBSET, 0, best.rank)
+    n_left, below, above = _hand_to_two(grower, task, ranks, span)
     branches.stop[0], branches.stop[1] = n_left, grower.splitter.samples.count
     missing_branch = best.missing_branch
     if missing_branch == ANY_BRANCH:
         missing_branch = _default_branch(grower, n_left, best.left_weight)
     if best.kind == SUBSET:
-        _enter_categories(grower, task[NODE], missing_branch)
+        enter_categories(grower, task[NODE], missing_branch)
     else:
-        _enter_cut(grower, task[NODE], below, above, missing_branch)
+        enter_cut(grower, task[NODE], below, above, missing_branch)
 
 
 @inline
@@ -163,10 +157,9 @@ def assign_known(grower: Grower) -> tuple[int, int]:
     for index in range(n_branches):
         branches.weight[index], branches.stop[index] = 0.0, 0
     for sample in range(samples.count):
-        branch = (
-            int(ranks[sample] > best.rank) if best.kind == THRESHOLD else of_rank[ranks[sample]]
-        )
-        branch = pick(ranks[sample] == missing_rank, best.missing_branch, branch)
+        rank = ranks[sample]
+        branch = int(rank > best.rank) if best.kind == THRESHOLD else of_rank[rank]
+        branch = pick(rank == missing_rank,, best.missing_branch, branch)
         branches.of_sample[sample], n_missing = branch, n_missing + (branch == ANY_BRANCH)
         if branch != ANY_BRANCH:
             branches.weight[branch] += samples.weight[sample]
@@ -191,24 +184,16 @@ def _assign_missing_at_random(splitter: Splitter, branches: Branches, n_branches
 
 
 @inline
-def enter_split(grower: Grower, node: int, n_branches: int) -> None:
-    """Write the split into the draft. Missing values follow the learnt branch, or the heaviest."""
-    best, samples, weights = grower.splitter.best, grower.splitter.samples, grower.branches.weight
-    missing_branch, below, above = best.missing_branch, 0, _WRAP
-    if missing_branch == ANY_BRANCH:
-        missing_branch = 0
-        for index in range(1, n_branches):
-            missing_branch = pick(weights[index] > weights[missing_branch], index, missing_branch)
-        if n_branches == 2 and grower.limits.sends_missing_by_rows:
-            missing_branch = _default_branch(grower, grower.branches.stop[0], weights[0])
-    if best.kind != THRESHOLD:
-        _enter_categories(grower, node, missing_branch)
-        return
-    for sample in range(samples.count):
-        rank = samples.rank[sample]
-        below = max(below, pick(rank <= best.rank, rank, 0))
-        above = min(above, pick(rank <= best.rank, _WRAP, rank))
-    _enter_cut(grower, node, below, above, missing_branch)
+def missing_branch_of(grower: Grower, n_branches: int) -> int:
+    """Once they are weighed: the branch that missing values have learnt, or the heaviest."""
+    weights, heaviest = grower.branches.weight, 0
+    if grower.splitter.best.missing_branch != ANY_BRANCH:
+        return grower.splitter.best.missing_branch
+    if n_branches == 2 and grower.limits.sends_missing_by_rows:
+        return _default_branch(grower, grower.branches.stop[0], weights[0])
+    for index in range(1, n_branches):
+        heaviest = pick(weights[index] > weights[heaviest], index, heaviest)
+    return heaviest
 
 
 @inline
@@ -232,6 +217,6 @@ def divide_any(grower: Grower, task: I64s) -> int:
     n_branches, n_missing = assign_known(grower)
     if n_missing:
         _assign_missing_at_random(grower.splitter, grower.branches, n_branches)
-    enter_split(grower, task[NODE], n_branches)
+    enter_categories(grower, task[NODE], missing_branch_of(grower, n_branches))
     hand_to_known(grower, task, n_branches, 0)
     return n_branches

@@ -11,10 +11,8 @@ def _mean_excess(grower: Grower, task: I64s, origin: float) -> float:
     _, weights, targets = rows_at(grower, task[DEPTH], task[START])
     whole = excess = 0.0
     for sample in range(task[STOP] - task[START]):
-        whole, excess = (
-            whole + weights[sample],
-            excess + weights[sample] * (targets[sample] - origin),
-        )
+        whole = whole + weights[sample]
+        excess = excess + weights[sample] * (targets[sample] - origin)
     return excess / whole
 
 

@@ -17,6 +17,7 @@ from treeforge.kernels.grow.state import (
     task_at,
 )
 from treeforge.kernels.grow.widening import may_widen
+from treeforge.kernels.split.sparse import locate_samples
 from treeforge.kernels.split.state import NO_GAIN
 from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED
 
@@ -60,6 +61,8 @@ def _is_worthwhile(grower: Grower) -> bool:
 def _finds_split(grower: Grower, depth: int) -> bool:
     if not _may_split(grower, depth):
         return False
+    if len(grower.splitter.sorter.place_of_row):
+        locate_samples(grower.splitter.samples, grower.splitter.sorter)
     grower.splitter.methods.choose(grower.splitter)
     if may_widen(grower.splitter, grower.limits, depth):
         grower.widen(grower.splitter, grower.limits, depth)
@@ -69,18 +72,11 @@ def _finds_split(grower: Grower, depth: int) -> bool:
 @inline
 def _add_children(grower: Grower, task: I64s, n_children: int) -> None:
     """The first may take the place of their parent's task."""
-    draft, queue, node, feature = (
-        grower.draft,
-        grower.queue,
-        grower.splitter.node,
-        grower.splitter.best.feature,
-    )
+    draft, queue, node = grower.draft, grower.queue, grower.splitter.node
+    feature = grower.splitter.best.feature
     first, start, depth = task[START], task[START], task[DEPTH] + 1
-    draft.feature[task[NODE]], draft.left[task[NODE]], draft.n_children[task[NODE]] = (
-        feature,
-        draft.n_nodes,
-        n_children,
-    )
+    draft.feature[task[NODE]], draft.left[task[NODE]] = feature, draft.n_nodes
+    draft.n_children[task[NODE]] = n_children
     interactions, row = grower.splitter.options.interactions, node.interaction_row
     if len(interactions):
         row = interactions[row + feature]

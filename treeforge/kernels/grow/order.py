@@ -41,11 +41,8 @@ def plant_rows(grower: Grower, weights: F64s) -> None:
     (rows, kept_weights, targets), count, whole = rows_at(grower, 0, 0), 0, 0.0
     numbers, n_outputs = grower.splitter.targets.numbers, grower.splitter.targets.n_outputs
     for row in range(len(weights)):
-        rows[count], kept_weights[count], targets[count] = (
-            row,
-            weights[row],
-            numbers[row * n_outputs],
-        )
+        rows[count], kept_weights[count] = row, weights[row]
+        targets[count] = numbers[row * n_outputs]
         count += weights[row] > 0
         whole += weights[row]
     grower.splitter.options.min_weight = grower.limits.min_weight_share * whole

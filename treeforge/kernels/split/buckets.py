@@ -134,15 +134,11 @@ def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> 
             store(buckets, at, load(prefix, 0, width))
         turn_to_table(histogram, slot)
         running = zero = load(prefix, 0, width)
-        missing, is_categorical = (
-            load(buckets, width * n_bins, width),
-            columns.is_categorical[feature],
-        )
+        missing = load(buckets, width * n_bins, width)
+        is_categorical = columns.is_categorical[feature]
         store(buckets, width * n_bins, zero)
-        by_sample, bins = (
-            has_many_categories(columns, feature) & (samples.count < n_bins),
-            histogram.bin,
-        )
+        by_sample = has_many_categories(columns, feature) & (samples.count < n_bins)
+        bins = histogram.bin
         for step in range(samples.count if by_sample else n_bins):
             bins[count] = at = samples.rank[step] if by_sample else step
             added = load(buckets, width * at, width)
@@ -179,19 +175,15 @@ def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> 
                 store(buckets, at, load(buckets, at, width) + load(sums, width * sample, width))
             for slot in range(len(features) * (not by_rank)):
                 bins, kept = columns.bins[features[slot] :], sample_bins(splitter, slot)[first:]
-                own, apart = (
-                    buckets[width * slot * SLOT_BINS :],
-                    between_copies(splitter, features[slot]),
-                )
+                own = buckets[width * slot * SLOT_BINS :]
+                apart = between_copies(splitter, features[slot])
                 for start in range(0, size, _COPIES):
                     for copy in range(_COPIES):
                         kept[start + copy] = bins[row_starts[start + copy]]
                 for start in range(0, size, _COPIES):
                     for copy in range(_COPIES):
-                        at, added = (
-                            width * kept[start + copy],
-                            load(sums, width * (start + copy), width),
-                        )
+                        at = width * kept[start + copy]
+                        added = load(sums, width * (start + copy), width)
                         store(own[copy * apart :], at, load(own[copy * apart :], at, width) + added)
         for slot in range(len(features)):
             tabulate(splitter, features[slot], slot)
@@ -208,11 +200,8 @@ def add_up_classes(splitter: Splitter, features: I32s) -> None:
     """For one feature. `component_prefix` gets the classes' weights, in rows like the table's."""
     samples, columns, histogram = splitter.samples, splitter.columns, splitter.histogram
     width, n_outputs = padded(splitter.totals.n_components), splitter.targets.n_outputs
-    buckets, prefix, counts = (
-        histogram.component_buckets,
-        histogram.component_prefix,
-        histogram.count_buckets,
-    )
+    buckets, prefix = histogram.component_buckets, histogram.component_prefix
+    counts = histogram.count_buckets
     bins, bin_bytes, rows = columns.bins[features[0] :], columns.bin_bytes, samples.row
     weights, components, kept = samples.weight, samples.component, sample_bins(splitter, 0)
     for sample in range(samples.count):
@@ -221,9 +210,8 @@ def add_up_classes(splitter: Splitter, features: I32s) -> None:
         buckets[at * width + components[sample * n_outputs]] += weights[sample]
     for output in range(1, n_outputs):
         for sample in range(samples.count):
-            buckets[kept[sample] * width + components[sample * n_outputs + output]] += weights[
-                sample
-            ]
+            component = components[sample * n_outputs + output]
+            buckets[kept[sample] * width + component] += weights[sample]
     turn_to_table(histogram, 0)
     n_bins, count = _known_bins(columns, features[0]), 0
     weight, n_rows = column(histogram, WEIGHT), column(histogram, ROWS)
@@ -232,20 +220,15 @@ def add_up_classes(splitter: Splitter, features: I32s) -> None:
         store(prefix, component, splat(0.0, 8))
     for at in range(n_bins + 1):
         if counts[at] or at == n_bins:
-            before, whole = (
-                count * (at < n_bins and not columns.is_categorical[features[0]]),
-                splat(0.0, 8),
-            )
+            before = count * (at < n_bins and not columns.is_categorical[features[0]])
+            whole = splat(0.0, 8)
             for component in range(0, width, 8):
-                sums = load(prefix, before * width + component, 8) + load(
-                    buckets, at * width + component, 8
-                )
+                sums = load(prefix, before * width + component, 8)
+                sums += load(buckets, at * width + component, 8)
                 store(prefix, (count + 1) * width + component, sums)
                 store(buckets, at * width + component, splat(0.0, 8))
                 whole += sums
-            weight[count + 1], n_rows[count + 1] = (
-                total(whole) / n_outputs,
-                n_rows[before] + counts[at],
-            )
+            weight[count + 1] = total(whole) / n_outputs
+            n_rows[count + 1] = n_rows[before] + counts[at]
             histogram.bin[count], counts[at], count = at, 0, count + 1
     histogram.bucket_counts[0] = count - 1

@@ -23,12 +23,7 @@ from treeforge._jit.simd import (
 )
 from treeforge.kernels.split.data import SAMPLE_BITS
 from treeforge.kernels.split.lanes import fetch_keys
-from treeforge.kernels.split.left import (
-    add_sums,
-    clear_sums,
-    offer_left,
-    spread_may_win,
-)
+from treeforge.kernels.split.left import add_sums, clear_sums, offer_left, spread_may_win
 from treeforge.kernels.split.network import LAST_KEY, Keys
 from treeforge.kernels.split.state import (
     LANES,
@@ -85,9 +80,8 @@ def search_drawn_cut(splitter: Splitter) -> None:
 @inline
 def _values_of(splitter: Splitter, ranks: Keys) -> Floats:
     columns, places = splitter.columns, on_stack(np.int64, LANES)
-    store(
-        places, 0, look_up(columns.value_start, splitter.lanes.feature) + convert(ranks, np.int64)
-    )
+    starts = look_up(columns.value_start, splitter.lanes.feature)
+    store(places, 0, starts + convert(ranks, np.int64))
     return look_up(columns.values, places)
 
 
@@ -95,12 +89,8 @@ def _values_of(splitter: Splitter, ranks: Keys) -> Floats:
 def _add_up(splitter: Splitter, at: int, low: Keys, span: Keys) -> None:
     """Fill a table of sums, over the samples whose key is from `low` to `low + span`."""
     samples, totals, table = splitter.samples, splitter.totals, splitter.lanes.doubles[at:]
-    keys, weights, responses, n_outputs = (
-        splitter.lanes.keys,
-        samples.weight,
-        samples.response,
-        splitter.targets.n_outputs,
-    )
+    keys, weights, responses = splitter.lanes.keys, samples.weight, samples.response
+    n_outputs = splitter.targets.n_outputs
     weight, residual, rows = splat(0.0, 8), splat(0.0, 8), splat(np.int32(0), 8)
     for component in range(totals.n_components):
         store(table, _COMPONENTS + 8 * component, weight)
@@ -121,11 +111,8 @@ def _add_up(splitter: Splitter, at: int, low: Keys, span: Keys) -> None:
 
 @inline
 def _load_left(splitter: Splitter, at: int) -> None:
-    left, table, n_components = (
-        splitter.left,
-        splitter.lanes.doubles[at:],
-        splitter.totals.n_components,
-    )
+    left, table = splitter.left, splitter.lanes.doubles[at:]
+    n_components = splitter.totals.n_components
     clear_sums(left, n_components)
     left.weight, left.rows, left.residual = table[_WEIGHT], table[_ROWS], table[_RESIDUAL]
     for component in range(n_components):
@@ -170,11 +157,8 @@ def _draw_cuts(splitter: Splitter, drawn: int, shifts: Keys, high: Keys) -> None
 def search_drawn_lanes(splitter: Splitter) -> int:
     """Offer a drawn threshold for each feature in the lanes; say which vary."""
     lanes, columns, totals = splitter.lanes, splitter.columns, splitter.totals
-    shifts, zero, keys = (
-        look_up(columns.spare_bits, lanes.feature),
-        splat(np.uint32(0), 8),
-        lanes.keys,
-    )
+    shifts, zero = look_up(columns.spare_bits, lanes.feature), splat(np.uint32(0), 8)
+    keys = lanes.keys
     fetch_keys(splitter, look_up(columns.rank_start, lanes.feature), shifts, False)
     missing_rank = convert(look_up(columns.missing_rank, lanes.feature), np.uint32)
     low, high, top = zero + LAST_KEY, zero, zero
@@ -187,11 +171,9 @@ def search_drawn_lanes(splitter: Splitter) -> int:
     missing, missing_at = mask_bits(top == missing_rank) & numeric, len(lanes.doubles) >> 1
     store(lanes.rank, 0, low)
     _draw_cuts(splitter, numeric & mask_bits(low < high), shifts, maximum(high, low))
-    for table in range(1 + (missing != 0)):
-        first, span = (
-            (missing_rank, zero) if table else (zero, where(low < high, load(lanes.rank, 0, 8), 0))
-        )
-        _add_up(splitter, table * missing_at, first << shifts, span << shifts)
+    _add_up(splitter, 0, zero, where(low < high, load(lanes.rank, 0, 8), 0) << shifts)
+    if missing:
+        _add_up(splitter, missing_at, missing_rank << shifts, zero)
     waiting = varying
     while waiting:
         lane, waiting = lowest_bit(waiting), waiting & waiting - 1

@@ -36,11 +36,8 @@ def draw_features(splitter: Splitter, n_drawn: int, n_wanted: int, n_lanes: int)
     options, lanes, constant = splitter.options, splitter.lanes, splitter.node.constant_features
     features, chosen, count = options.features, lanes.feature, 0
     interactions = options.interactions[splitter.node.interaction_row :]
-    seed, n_draws, n_shuffled = (
-        splitter.seed,
-        splitter.n_draws,
-        len(features) * options.shuffles_features,
-    )
+    seed, n_draws = splitter.seed, splitter.n_draws
+    n_shuffled = len(features) * options.shuffles_features
     if (options.max_features >= len(features)) & (splitter.samples.count < _FEW_SAMPLES):
         n_shuffled = min(n_shuffled, 1)  # the order only settles ties, and larger nodes renew it
     lanes.first_place = n_drawn

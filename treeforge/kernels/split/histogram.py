@@ -80,69 +80,49 @@ def bucket_scorer(gain_of: Any, is_quadratic: bool) -> Kernel:
                 return spread
         return gain_of(deviation, left, right, splat(totals.origin + totals.offset, 8))
 
+    @inline
+    def corner(splitter: Splitter, deviation: Floats, left: Floats, right: Floats) -> Floats:
+        """Residuals are bounded, so a deviation takes some weight on each side."""
+        totals = splitter.totals
+        per_rise = 1 / (totals.highest - totals.offset)
+        per_fall = 1 / (totals.offset - totals.lowest)
+        if is_quadratic:  # one corner then stands for both
+            per_rise = per_fall = min(per_rise, per_fall)
+        left = maximum(maximum(deviation * per_rise, deviation * -per_fall), left)
+        right = maximum(maximum(deviation * per_fall, deviation * -per_rise), right)
+        return score(splitter, deviation, left, right)
+
     @kernel
     def score_buckets(splitter: Splitter) -> float:
         totals, histogram, start_sums = splitter.totals, splitter.histogram, splitter.left
-        table, size, drift = histogram.table, histogram.size, splitter.missing.drift
-        least = totals.weight * LEAST_SHARE
-        per_rise, per_fall = (
-            1 / (totals.highest - totals.offset),
-            1 / (totals.offset - totals.lowest),
-        )
+        weights, residuals = column(histogram, WEIGHT), column(histogram, RESIDUAL)
+        magnitudes, rows = column(histogram, MAGNITUDE), column(histogram, ROWS)
+        least, drift = totals.weight * LEAST_SHARE, splitter.missing.drift
         top_edge = top_bound = splat(NO_GAIN, 8)
         has_inner_cuts = _has_inner_cuts(splitter)
-        for first in range(0, histogram.n_buckets, 8):
-            is_bucket = lane_numbers(np.float64, 8) < histogram.n_buckets - first
-            left = load(table, WEIGHT * size + first + 1, 8) + start_sums.weight
-            deviation = (
-                load(table, RESIDUAL * size + first + 1, 8) + start_sums.residual - left * drift
-            )
-            right, rows = (
-                maximum(totals.weight - left, least),
-                load(table, ROWS * size + first + 1, 8),
-            )
-            is_cut = is_bucket & (rows < totals.rows - start_sums.rows)
+        for at in range(0, histogram.n_buckets, 8):
+            is_bucket = lane_numbers(np.float64, 8) < histogram.n_buckets - at
+            left = load(weights, at + 1, 8) + start_sums.weight
+            right = maximum(totals.weight - left, least)
+            deviation = load(residuals, at + 1, 8) + start_sums.residual - left * drift
+            is_cut = is_bucket & (load(rows, at + 1, 8) < totals.rows - start_sums.rows)
             edge = where(is_cut, score(splitter, deviation, left, right), NO_GAIN)
-            store(table, EDGE_SCORE * size + first, edge)
+            store(column(histogram, EDGE_SCORE), at, edge)
             top_edge = maximum(edge, top_edge)
             if has_inner_cuts:
-                start = load(table, WEIGHT * size + first, 8) + start_sums.weight
-                before = (
-                    load(table, RESIDUAL * size + first, 8) + start_sums.residual - start * drift
-                )
-                swing = load(table, MAGNITUDE * size + first + 1, 8) - load(
-                    table, MAGNITUDE * size + first, 8
-                )
-                middle, swing = (
-                    0.5 * (before + deviation),
-                    0.5 * (swing + (left - start) * abs(drift)),
-                )
-                start = maximum(start, least)
-                # A deviation takes some weight on each side, since residuals are bounded.
+                start = maximum(load(weights, at, 8) + start_sums.weight, least)
+                middle = load(residuals, at, 8) + start_sums.residual - start * drift + deviation
+                swing = load(magnitudes, at + 1, 8) - load(magnitudes, at, 8)
+                middle, swing = 0.5 * middle, 0.5 * (swing + (left - start) * abs(drift))
                 if is_quadratic:
-                    high = absolute(middle) + swing
-                    needed = high * min(per_rise, per_fall)
-                    bound = score(splitter, high, maximum(start, needed), maximum(right, needed))
+                    bound = corner(splitter, absolute(middle) + swing, start, right)
                 else:
-                    high, low = maximum(middle + swing, 0.0), minimum(middle - swing, 0.0)
-                    bound = maximum(
-                        score(
-                            splitter,
-                            high,
-                            maximum(high * per_rise, start),
-                            maximum(high * per_fall, right),
-                        ),
-                        score(
-                            splitter,
-                            low,
-                            maximum(low * -per_fall, start),
-                            maximum(low * -per_rise, right),
-                        ),
-                    )
-                has_several = rows > load(table, ROWS * size + first, 8) + 1.0
-                is_bucket = lane_numbers(np.float64, 8) < histogram.n_buckets - first
+                    bound = corner(splitter, maximum(middle + swing, 0.0), start, right)
+                    below = corner(splitter, minimum(middle - swing, 0.0), start, right)
+                    bound = maximum(below, bound)
+                has_several = load(rows, at + 1, 8) > load(rows, at, 8) + 1.0
                 bound = where(is_bucket & has_several, maximum(bound, 0.0), NO_GAIN)
-                store(table, INNER_SCORE * size + first, bound)
+                store(column(histogram, INNER_SCORE), at, bound)
                 top_bound = maximum(bound, top_bound)
         histogram.top_bound = largest(top_bound)
         return largest(top_edge)
@@ -154,16 +134,10 @@ def bucket_scorer(gain_of: Any, is_quadratic: bool) -> Kernel:
 def score_class_buckets(splitter: Splitter) -> float:
     """As `bucket_scorer`'s kernels, for components. Its scores are spreads, which bound gains."""
     totals, histogram, start_sums = splitter.totals, splitter.histogram, splitter.left
-    width, prefix, factors = (
-        padded(totals.n_components),
-        histogram.component_prefix,
-        totals.component_factor,
-    )
-    weight, rows, has_inner_cuts = (
-        column(histogram, WEIGHT),
-        column(histogram, ROWS),
-        _has_inner_cuts(splitter),
-    )
+    width, prefix = padded(totals.n_components), histogram.component_prefix
+    factors = totals.component_factor
+    weight, rows = column(histogram, WEIGHT), column(histogram, ROWS)
+    has_inner_cuts = _has_inner_cuts(splitter)
     top_edge, top_bound, top_factor = NO_GAIN, NO_GAIN, splat(1.0, 8)
     for component in range(0, width, 8):
         top_factor = maximum(load(factors, component, 8), top_factor)
@@ -172,18 +146,14 @@ def score_class_buckets(splitter: Splitter) -> float:
         start, left = weight[bucket] + start_sums.weight, weight[bucket + 1] + start_sums.weight
         at_edge = inside = splat(0.0, 8)
         for at in range(0, width, 8):
-            mean, sums = (
-                load(totals.component_mean, at, 8),
-                load(prefix, (bucket + 1) * width + at, 8),
-            )
+            mean = load(totals.component_mean, at, 8)
+            sums = load(prefix, (bucket + 1) * width + at, 8)
             deviation = sums + load(start_sums.components, at, 8) - mean * left
             at_edge += load(factors, at, 8) * deviation * deviation
             if has_inner_cuts:
                 added = sums - load(prefix, bucket * width + at, 8)
-                others = mean * (left - start - added)
-                far = maximum(
-                    absolute(deviation + others), absolute(deviation - added + mean * added)
-                )
+                highest = deviation + mean * (left - start - added)
+                far = maximum(absolute(highest), absolute(deviation - added + mean * added))
                 inside += load(factors, at, 8) * far * far
         right = max(totals.weight - left, totals.weight * LEAST_SHARE)
         edge, bound = total(at_edge) * totals.scale * totals.weight / (left * right), NO_GAIN
@@ -219,10 +189,8 @@ def search_buckets(splitter: Splitter) -> None:
         top = splitter.methods.score_class_buckets(splitter)
     else:
         top = splitter.criterion.score_buckets(splitter)
-    scores, is_categorical = (
-        column(histogram, EDGE_SCORE),
-        splitter.columns.is_categorical[attempt.feature],
-    )
+    scores = column(histogram, EDGE_SCORE)
+    is_categorical = splitter.columns.is_categorical[attempt.feature]
     for sweeps in range(2 * (top > attempt.to_beat)):
         for first in range(0, histogram.n_buckets, 8):
             edges = load(scores, first, 8)
@@ -253,26 +221,18 @@ def _list_samples(splitter: Splitter, low: int, high: int, is_wanted: U8s) -> in
     ranks, row_bytes = columns.ranks[columns.rank_start[feature] :], columns.row_bytes
     rows, mask = splitter.samples.row, rank_mask(columns, feature)
     for index in range(count):
-        order[index] |= (
-            read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
-        ) << SAMPLE_BITS
+        rank = read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
+        order[index] |= rank << SAMPLE_BITS
     return count
 
 
 @inline
 def _list_promising(splitter: Splitter) -> int:
     """List the samples of the buckets that could still win."""
-    histogram, is_promising, edges = (
-        splitter.histogram,
-        on_stack(np.uint8, MAX_BINS),
-        _edges(splitter),
-    )
-    bounds, to_beat, low, high = (
-        column(histogram, INNER_SCORE),
-        splitter.attempt.to_beat,
-        MAX_BINS,
-        -1,
-    )
+    histogram, is_promising = splitter.histogram, on_stack(np.uint8, MAX_BINS)
+    edges = _edges(splitter)
+    bounds, to_beat = column(histogram, INNER_SCORE), splitter.attempt.to_beat
+    low, high = MAX_BINS, -1
     for bucket in range(histogram.n_buckets):
         at = histogram.bin[bucket]
         is_promising[at] = (bounds[bucket] > to_beat) & (edges[at + 1] > edges[at] + 1)
@@ -290,9 +250,8 @@ def _keep_ranks(splitter: Splitter) -> None:
     low, high = histogram.bin[bucket], histogram.bin[min(bucket + 1, histogram.n_buckets - 1)]
     for first in range(0, splitter.samples.count, 16):
         own = convert(load(bins, first, 16), np.uint32)
-        store(
-            ranks, first, where(own > low, splat(np.uint32(1 << 31), 16), 0) if is_coarse else own
-        )
+        far = where(own > low, splat(np.uint32(1 << 31), 16), 0)
+        store(ranks, first, far if is_coarse else own)
     if is_coarse:
         is_near, order = on_stack(np.uint8, MAX_BINS), splitter.sorter.order
         is_near[low] = is_near[high] = 1
@@ -321,18 +280,16 @@ def search_inside(splitter: Splitter) -> None:
 @inline
 def _varies(splitter: Splitter) -> bool:
     """Whether the feature under search does, given its table."""
-    histogram, columns, rows = splitter.histogram, splitter.columns, splitter.samples.row
+    histogram, samples = splitter.histogram, splitter.samples
     if histogram.n_buckets != 1 or column(histogram, ROWS)[2] > 0:
         return histogram.n_buckets > 0
-    ranks = columns.ranks[columns.rank_start[splitter.attempt.feature] :]
-    first, mask = (
-        read_four_bytes(ranks, rows[0] * columns.row_bytes),
-        rank_mask(columns, splitter.attempt.feature),
-    )
-    for sample in range(splitter.samples.count * _has_inner_cuts(splitter)):
-        if (read_four_bytes(ranks, rows[sample] * columns.row_bytes) ^ first) & mask:
-            return True
-    return False
+    if not _has_inner_cuts(splitter):
+        return False
+    splitter.methods.gather(splitter.columns, samples, splitter.sorter, splitter.attempt.feature)
+    differences = 0
+    for sample in range(samples.count):
+        differences |= samples.rank[sample] ^ samples.rank[0]
+    return differences != 0
 
 
 @kernel
@@ -341,24 +298,18 @@ def search_together(splitter: Splitter, waiting: int) -> int:
 
     All edges go first, since the better the best split, the fewer buckets must be sorted.
     """
-    histogram, totals, attempt, best = (
-        splitter.histogram,
-        splitter.totals,
-        splitter.attempt,
-        splitter.best,
-    )
-    lanes, features, bounds = (
-        on_stack(np.int32, LANES),
-        on_stack(np.int32, LANES),
-        on_stack(np.float64, LANES),
-    )
+    histogram, totals, attempt = splitter.histogram, splitter.totals, splitter.attempt
+    best = splitter.best
+    lanes, features = on_stack(np.int32, LANES), on_stack(np.int32, LANES)
+    bounds = on_stack(np.float64, LANES)
     count = varying = 0
     while waiting:
-        lanes[count], features[count] = (
-            lowest_bit(waiting),
-            splitter.lanes.feature[lowest_bit(waiting)],
-        )
+        lanes[count] = lowest_bit(waiting)
+        features[count] = splitter.lanes.feature[lowest_bit(waiting)]
         count, waiting = count + 1, waiting & waiting - 1
+    by_rank = has_many_categories(splitter.columns, features[0])
+    if by_rank:
+        splitter.methods.gather(splitter.columns, splitter.samples, splitter.sorter, features[0])
     if totals.n_components:
         splitter.methods.add_up_classes(splitter, features[:count])
     elif histogram.can_count and totals.weight <= MAX_COUNT:
@@ -388,10 +339,10 @@ def search_together(splitter: Splitter, waiting: int) -> int:
             if best.gain > NO_GAIN and best.place == attempt.place:  # its edges' attempt goes on
                 best.attempt, attempt.to_beat = attempt.number, best.gain - best.tolerance
             splitter.methods.search_inside(splitter)
-    for slot in range(count * (best.gain > NO_GAIN and not best.has_missing)):
-        if features[slot] == best.feature and not has_many_categories(
-            splitter.columns, best.feature
-        ):
+    if best.gain == NO_GAIN or best.has_missing or by_rank:
+        return varying
+    for slot in range(count):
+        if features[slot] == best.feature:
             turn_to_table(histogram, slot)
             turn_to_lane(splitter, lanes[slot])
             _keep_ranks(splitter)
@@ -410,8 +361,6 @@ def search_binned_lanes(splitter: Splitter) -> int:
         if is_listed or n_components > pick(is_many, 0, splitter.histogram.max_components):
             varying |= int(sort_and_search(splitter, lane)) << lane
         elif is_many or n_components:
-            if is_many:
-                splitter.methods.gather(columns, splitter.samples, splitter.sorter, feature)
             varying |= splitter.methods.search_together(splitter, 1 << lane)
         else:
             together |= 1 << lane

@@ -33,7 +33,7 @@ from treeforge._jit.simd import (
     where,
 )
 from treeforge.kernels.split.data import SAMPLE_BITS
-from treeforge.kernels.split.left import BOUND_SLACK, LEAST_SHARE
+from treeforge.kernels.split.left import LEAST_SHARE
 from treeforge.kernels.split.network import LAST_KEY, Keys
 from treeforge.kernels.split.state import (
     ANY_BRANCH,
@@ -73,32 +73,22 @@ def _inverse_root(number: float) -> float:
 
 
 @functools.cache
-def scanner(
-    gain_of: Any,
-    dtype: Any,
-    for_classes: bool,
-    has_components: bool,
-    is_quadratic: bool,
-    needs_positive_sums: bool,
-) -> Kernel:
+def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: bool) -> Kernel:
     """The kernel that finds each lane's best cut, by `gain_of(deviation, left, right, mean)`.
 
     Float32 and components are for the squared error, whose gain is its scaled spread. There,
     deviations are scaled: those of classes to whole numbers, and others to the range of float32.
     """
     Vector = Annotated[Any, vector_type(dtype, LANES)]
-    is_single = dtype is np.float32
+    (for_classes, is_quadratic, needs_positive_sums), is_single = traits, dtype is np.float32
     room, tie = (_singles, SINGLE_TIE) if is_single else (_doubles, 0.0)
     is_scaled = is_single or has_components
 
     @inline
     def list_samples(splitter: Splitter, unit: float) -> None:
         """Give each sample its pair: its weight, and its class or its weighted residual."""
-        samples, totals, pairs = (
-            splitter.samples,
-            splitter.totals,
-            room(splitter.lanes)[CLASS_ROOM:],
-        )
+        samples, totals = splitter.samples, splitter.totals
+        pairs = room(splitter.lanes)[CLASS_ROOM:]
         weights, responses, origin = samples.weight, samples.response, totals.origin
         for first in range(0, samples.count, 8):
             weight = load(weights, first, 8)
@@ -118,25 +108,20 @@ def scanner(
         return where(load(lanes.missing_branch, 0, 8) == branch, sums, 0.0)
 
     @inline
-    def gains_of(
-        wanted: int, deviation: Vector, left: Vector, right: Vector, mean: Vector
-    ) -> Vector:
+    def gains_of(wanted: int, sums: Vector, left: Vector, right: Vector, mean: Vector) -> Vector:
         """A costly gain, for each half of the lanes in which one is wanted."""
-        room = on_stack(dtype, 40)
-        store(room, 0, splat(dtype(NO_GAIN), 8))
-        store(room, 8, deviation)
-        store(room, 16, left)
-        store(room, 24, right)
-        store(room, 32, mean)
+        parts = on_stack(dtype, 40)
+        store(parts, 0, splat(dtype(NO_GAIN), 8))
+        store(parts, 8, sums)
+        store(parts, 16, left)
+        store(parts, 24, right)
+        store(parts, 32, mean)
         for half in range(0, LANES, 4):
             if wanted >> half & 15:
-                own = room[half:]
-                store(
-                    own,
-                    0,
-                    gain_of(load(own, 8, 4), load(own, 16, 4), load(own, 24, 4), load(own, 32, 4)),
-                )
-        return load(room, 0, 8)
+                at = parts[half:]
+                gain = gain_of(load(at, 8, 4), load(at, 16, 4), load(at, 24, 4), load(at, 32, 4))
+                store(at, 0, gain)
+        return load(parts, 0, 8)
 
     @inline
     def scan(splitter: Splitter, unit: float, per_gain: float, is_plain: bool) -> None:
@@ -149,42 +134,27 @@ def scanner(
         running = first_sum = missing_sums(lanes, MISSING_SUMS, unit, LEFT)
         least = dtype(totals.weight * LEAST_SHARE)
         whole = maximum(totals.weight - missing_sums(lanes, MISSING_WEIGHT, 1.0, ANY_BRANCH), least)
-        drift, most_rows, last_known, restarts, direction = (
-            zero,
-            zero,
-            splat(np.uint32(LAST_KEY), 8),
-            zero,
-            zero,
-        )
+        drift, most_rows, restarts, last_known = zero, zero, zero, splat(np.uint32(LAST_KEY), 8)
         if has_components:
             for component in range(n_components):
                 at, sums = MISSING_SUMS + 8 * component, table[24 * component :]
                 store(sums, 0, missing_sums(lanes, at, 1.0, LEFT) * whole)
                 store(sums, 8, load(sums, 0, 8))
-                store(
-                    sums,
-                    16,
-                    totals.component_total[component] - missing_sums(lanes, at, 1.0, ANY_BRANCH),
-                )
+                left_out = missing_sums(lanes, at, 1.0, ANY_BRANCH)
+                store(sums, 16, totals.component_total[component] - left_out)
         if not is_plain:
             drift = missing_sums(lanes, MISSING_SUMS, unit, ANY_BRANCH) / whole
-            most_rows = (
-                totals.rows - options.min_rows - missing_sums(lanes, MISSING_ROWS, 1.0, ANY_BRANCH)
-            )
+            left_out = missing_sums(lanes, MISSING_ROWS, 1.0, ANY_BRANCH)
+            most_rows = totals.rows - options.min_rows - left_out
             restarts = where(bits_mask(lanes.categorical, 8), zero + 1.0, zero)
             if lanes.has_missing:
                 has_missing = load(lanes.missing_sums, MISSING_ROWS, 8) > 0.0
                 missing_key = load(keys, 8 * splitter.samples.count - 8, 8) & ~mask
                 last_known = where(has_missing, missing_key - 1, last_known)
-            if len(options.directions):
-                direction = convert(look_up(options.directions, lanes.feature), dtype)
         mean = totals.origin + totals.offset - drift
         min_rows, min_weight = dtype(options.min_rows), dtype(options.min_weight)
-        is_monotonic, tolerance = (
-            len(options.directions) > 0,
-            dtype(splitter.best.tolerance / per_gain),
-        )
-        top = bar = splat(dtype(NO_GAIN), 8)
+        tolerance = dtype(splitter.best.tolerance / per_gain)
+        bar = splat(dtype(NO_GAIN), 8)
         top_left, top_key = zero, last_known
         # A costly gain is worked out only where some lane's spread, which bounds it, is this high.
         needed = where(bits_mask(lanes.scanned, 8), zero + max(splitter.best.gain, -1.0), math.inf)
@@ -212,9 +182,8 @@ def scanner(
                     gain = gain_of(deviation, left, right, mean)
                 else:
                     spread = where(is_tied, 0.0, deviation * deviation * whole * totals.scale)
-                    gain = gains_of(
-                        mask_bits(spread > needed * left * right), deviation, left, right, mean
-                    )
+                    wanted = mask_bits(spread > needed * left * right)
+                    gain = gains_of(wanted, deviation, left, right, mean)
             if needs_positive_sums:
                 smaller = minimum(left * mean + deviation, right * mean - deviation)
                 gain = where(smaller > whole * mean * NO_SUM, gain, NO_GAIN)
@@ -222,21 +191,13 @@ def scanner(
                 rows += 1.0
                 is_allowed = (rows >= min_rows) & (rows <= most_rows) & (key <= last_known)
                 gain = where(is_allowed & (minimum(left, right) >= min_weight), gain, NO_GAIN)
-                if is_monotonic:
-                    slack = (totals.highest - totals.lowest) * BOUND_SLACK
-                    on_left, on_right = mean + deviation / left, mean - deviation / right
-                    is_allowed = deviation * direction <= left * slack
-                    is_allowed &= minimum(on_left, on_right) >= splitter.node.lower_bound - slack
-                    is_allowed &= maximum(on_left, on_right) <= splitter.node.upper_bound + slack
-                    gain = where(is_allowed | (direction == 0.0), gain, NO_GAIN)
             gain = where(is_tied, NO_GAIN, gain)
             is_top = gain > bar
             top_left, top_key = where(is_top, left, top_left), where(is_top, key, top_key)
             bar = where(is_top, gain * (1 + tie) if is_single else gain + tolerance, bar)
             if not (is_quadratic or lanes.has_missing) and mask_bits(gain > needed):
-                needed = maximum(
-                    needed, largest(where(needed < math.inf, gain, NO_GAIN)) - 2 * tolerance
-                )
+                highest = largest(where(needed < math.inf, gain, NO_GAIN))
+                needed = maximum(needed, highest - 2 * tolerance)
             if not is_plain:
                 left, rows = where(goes_on, left, first_left), where(goes_on, rows, first_rows)
                 running = where(goes_on, running, first_sum)
@@ -248,22 +209,15 @@ def scanner(
 
     @kernel
     def scan_lanes(splitter: Splitter) -> None:
-        lanes, totals, options, unit, per_gain = (
-            splitter.lanes,
-            splitter.totals,
-            splitter.options,
-            1.0,
-            1.0,
-        )
+        lanes, totals, options = splitter.lanes, splitter.totals, splitter.options
+        unit, per_gain = 1.0, 1.0
         if is_scaled and not has_components:
             unit = totals.weight if for_classes else _inverse_root(totals.cost)
             per_gain = 1 / (unit * unit)
         if not lanes.has_pairs:
             list_samples(splitter, unit)
             lanes.has_pairs = True
-        is_limited = (
-            (options.min_rows > 1) | (options.min_weight > 0) | (len(options.directions) > 0)
-        )
+        is_limited = (options.min_rows > 1) | (options.min_weight > 0)
         if is_limited | lanes.has_missing | (lanes.categorical != 0):
             scan(splitter, unit, per_gain, False)
         else:
@@ -302,11 +256,8 @@ def offer_lanes(splitter: Splitter, offered: int) -> int:
 def _search_alone(splitter: Splitter, number: int) -> None:
     """Hand a lane's sorted samples to the search of one feature."""
     lanes, order, count = splitter.lanes, splitter.sorter.order, splitter.samples.count
-    keys, mask, shift = (
-        lanes.keys,
-        lanes.index_mask,
-        splitter.columns.spare_bits[lanes.feature[number]],
-    )
+    keys, mask = lanes.keys, lanes.index_mask
+    shift = splitter.columns.spare_bits[lanes.feature[number]]
     for position in range(count):
         key = keys[8 * position + number]
         order[position] = key >> shift << SAMPLE_BITS | key & mask
@@ -318,27 +269,17 @@ def _search_alone(splitter: Splitter, number: int) -> None:
 def fetch_keys(splitter: Splitter, offsets: Offsets, shifts: Keys, is_numbered: bool) -> None:
     """Give each sample its keys. With up to four features, the other lanes are not read."""
     keys, rows, count = splitter.lanes.keys, splitter.samples.row, splitter.samples.count
-    ranks, row_bytes, number = (
-        splitter.columns.ranks,
-        splitter.columns.row_bytes,
-        splat(np.uint32(0), 8),
-    )
+    ranks, row_bytes = splitter.columns.ranks, splitter.columns.row_bytes
+    number = splat(np.uint32(0), 8)
     if splitter.lanes.count <= 4:
         for sample in range(count):
-            words = where(
-                lane_numbers(np.int32, 8) < 4,
-                read_words(ranks, rows[sample] * row_bytes, offsets),
-                0,
-            )
-            store(keys, 8 * sample, words << shifts | number)
+            words = read_words(ranks, rows[sample] * row_bytes, offsets) << shifts
+            store(keys, 8 * sample, where(lane_numbers(np.int32, 8) < 4, words, 0) | number)
             number += is_numbered
     else:
         for sample in range(count):
-            store(
-                keys,
-                8 * sample,
-                read_words(ranks, rows[sample] * row_bytes, offsets) << shifts | number,
-            )
+            words = read_words(ranks, rows[sample] * row_bytes, offsets) << shifts
+            store(keys, 8 * sample, words | number)
             number += is_numbered
 
 
@@ -346,12 +287,8 @@ def fetch_keys(splitter: Splitter, offsets: Offsets, shifts: Keys, is_numbered: 
 def _part_pair(splitter: Splitter, offsets: Offsets, shifts: Keys) -> int:
     """Every split of two samples is perfect, so the first feature that varies wins."""
     columns, samples = splitter.columns, splitter.samples
-    first = (
-        read_words(columns.ranks, samples.row[0] * columns.row_bytes, offsets) << shifts >> shifts
-    )
-    second = (
-        read_words(columns.ranks, samples.row[1] * columns.row_bytes, offsets) << shifts >> shifts
-    )
+    first = read_words(columns.ranks, samples.row[0] * columns.row_bytes, offsets) << shifts
+    second = read_words(columns.ranks, samples.row[1] * columns.row_bytes, offsets) << shifts
     varying = ~mask_bits(first == second) & (1 << splitter.lanes.count) - 1
     if varying:
         winner = lowest_bit(varying)
@@ -359,9 +296,8 @@ def _part_pair(splitter: Splitter, offsets: Offsets, shifts: Keys) -> int:
         splitter.attempt.number += 1
         kind = pick(columns.is_categorical[splitter.attempt.feature], SUBSET, THRESHOLD)
         left_weight = samples.weight[mask_bits(second < first) >> winner & 1]
-        keep(
-            splitter, splitter.totals.cost, kind, lane(minimum(first, second), winner), left_weight
-        )
+        rank = lane(minimum(first, second) >> shifts, winner)
+        keep(splitter, splitter.totals.cost, kind, rank, left_weight)
     return varying
 
 
@@ -370,10 +306,8 @@ def search_sorted_lanes(splitter: Splitter) -> int:
     """Offer the best splits of the features in the lanes; say which vary."""
     lanes, columns, count = splitter.lanes, splitter.columns, splitter.samples.count
     keys, mask = lanes.keys, lanes.index_mask
-    offsets, shifts = (
-        look_up(columns.rank_start, lanes.feature),
-        look_up(columns.spare_bits, lanes.feature),
-    )
+    offsets = look_up(columns.rank_start, lanes.feature)
+    shifts = look_up(columns.spare_bits, lanes.feature)
     if count == 2 and lanes.parts_pairs:
         return _part_pair(splitter, offsets, shifts)
     fetch_keys(splitter, offsets, shifts, True)
@@ -383,15 +317,15 @@ def search_sorted_lanes(splitter: Splitter) -> int:
     varying = ~mask_bits(load(keys, 0, 8) | mask == last | mask) & (1 << lanes.count) - 1
     scanned, missing = pick(splitter.totals.n_components <= lanes.max_components, varying, 0), 0
     lanes.categorical, lanes.has_missing = 0, False
+    if len(splitter.options.directions):  # monotonic constraints are left to the sweep
+        scanned &= mask_bits(look_up(splitter.options.directions, lanes.feature) == 0)
     if columns.max_category_rank:
         categorical = mask_bits(look_up(columns.is_categorical, lanes.feature) > 0)
         scanned &= ~pick(splitter.options.lists_categories, categorical, 0)
         lanes.categorical = categorical & scanned
     if columns.has_missing:
-        is_missing = convert(last >> shifts, np.int64) == look_up(
-            columns.missing_rank, lanes.feature
-        )
-        missing = mask_bits(is_missing) & scanned
+        missing_rank = look_up(columns.missing_rank, lanes.feature)
+        missing = mask_bits(convert(last >> shifts, np.int64) == missing_rank) & scanned
     lanes.scanned = scanned
     if missing:
         splitter.methods.scan_with_missing(splitter, scanned, missing)

@@ -8,7 +8,7 @@ from treeforge.kernels.split.state import LEFT, NO_GAIN, Splitter, offer
 
 # The right side is found by subtraction, which cannot resolve a smaller share of the whole.
 LEAST_SHARE = 2.0**-52
-BOUND_SLACK = 1e-12  # of the range of the responses, for rounding in monotonic constraints
+_BOUND_SLACK = 1e-12  # of the range of the responses, for rounding in monotonic constraints
 
 
 @inline
@@ -26,9 +26,8 @@ def add_sums(sums: Sums, added: Sums, sign: float, n_components: int) -> None:
     sums.residual += sign * added.residual
     sums.rows += sign * added.rows
     for at in range(0, n_components, 8):
-        store(
-            sums.components, at, load(sums.components, at, 8) + load(added.components, at, 8) * sign
-        )
+        change = load(added.components, at, 8) * sign
+        store(sums.components, at, load(sums.components, at, 8) + change)
 
 
 @inline
@@ -110,7 +109,7 @@ def admissible_gain(splitter: Splitter) -> float:
     if splitter.attempt.direction:
         left_mean = totals.origin + totals.offset + left.residual / left.weight
         right_mean = totals.origin + totals.offset - left.residual / right
-        slack = (totals.highest - totals.lowest) * BOUND_SLACK
+        slack = (totals.highest - totals.lowest) * _BOUND_SLACK
         if (
             (left.residual * splitter.attempt.direction > slack * left.weight)
             | (min(left_mean, right_mean) < splitter.node.lower_bound - slack)

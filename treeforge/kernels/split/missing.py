@@ -126,13 +126,10 @@ def _search_known(splitter: Splitter) -> None:
     known.lowest, known.highest = totals.lowest, totals.highest
     known.n_components, known.n_values = totals.n_components, totals.n_values
     for at in range(0, totals.n_components, 8):
-        store(
-            known.component_total,
-            at,
-            load(totals.component_total, at, 8) - load(sums.components, at, 8),
-        )
-        store(known.component_mean, at, load(known.component_total, at, 8) / known.weight)
-        change = load(known.component_mean, at, 8) - load(totals.component_mean, at, 8)
+        own = load(totals.component_total, at, 8) - load(sums.components, at, 8)
+        store(known.component_total, at, own)
+        store(known.component_mean, at, own / known.weight)
+        change = own / known.weight - load(totals.component_mean, at, 8)
         store(known.value, at, maximum(load(totals.value, at, 8) + change, 0.0))
     follow_missing(splitter, -1.0, False)
     splitter.totals, splitter.missing.drift = known, known.offset - totals.offset
@@ -199,19 +196,14 @@ def scan_with_missing(splitter: Splitter, scanned: int, missing: int) -> None:
     lanes.has_missing, branch = True, RIGHT
     while scanned:
         drawing = missing & ~learning
-        store(
-            lanes.missing_branch,
-            0,
-            where(bits_mask(learning, 8), splat(np.int32(branch), 8), ANY_BRANCH),
-        )
+        branches = where(bits_mask(learning, 8), splat(np.int32(branch), 8), ANY_BRANCH)
+        store(lanes.missing_branch, 0, branches)
         scan_lanes(splitter)
-        waiting = drawing & scanned
+        waiting, rounding = drawing & scanned, best.tolerance + lanes.tie * splitter.totals.cost
         while waiting:
             lane, waiting = lowest_bit(waiting), waiting & waiting - 1
             gain = lanes.gain[lane] * _kept_share(splitter, lanes.missing_sums[lane])
-            lanes.gain[lane] = pick(
-                lanes.gain[lane] > best.tolerance + lanes.tie * splitter.totals.cost, gain, NO_GAIN
-            )
+            lanes.gain[lane] = pick(lanes.gain[lane] > rounding, gain, NO_GAIN)
         lane = offer_lanes(splitter, scanned)
         scanned, branch = pick(branch == RIGHT, learning, 0), LEFT
         if lane >= 0 and missing >> lane & 1:

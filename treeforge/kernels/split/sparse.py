@@ -14,13 +14,6 @@ def locate_samples(samples: Samples, sorter: Sorter) -> None:
         sorter.place_of_row[samples.row[sample]] = sorter.first_place + sample
 
 
-@kernel
-def choose_sparse(splitter: Splitter) -> None:
-    """Locate the samples, then choose as for dense columns."""
-    locate_samples(splitter.samples, splitter.sorter)
-    splitter.methods.choose_located(splitter)
-
-
 @inline
 def _list_entries(columns: Columns, samples: Samples, sorter: Sorter, feature: int) -> int:
     """Put the samples that have an entry into the sorter, and count them."""

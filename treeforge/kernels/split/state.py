@@ -141,7 +141,6 @@ class Methods(Struct):
     respond: Callable[[Samples, Extension], None]  # fills `response`
     response_state: Extension
     choose: Callable[["Splitter"], None]
-    choose_located: Callable[["Splitter"], None]  # the second step of choosing in sparse columns
     search_small: Callable[["Splitter"], int]
     search_large: Callable[["Splitter"], int]
     sort_lanes: Callable[[U32s, int], None]
@@ -280,9 +279,7 @@ def begin_attempt(splitter: Splitter) -> None:
     """From now on a tie with the best split wins only for a feature that was drawn earlier."""
     attempt, best = splitter.attempt, splitter.best
     attempt.number += 1
-    attempt.to_beat = best.gain + (
-        best.tolerance if attempt.place >= best.place else -best.tolerance
-    )
+    attempt.to_beat = best.gain + best.tolerance * (1 if attempt.place >= best.place else -1)
 
 
 @inline

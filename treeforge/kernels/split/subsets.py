@@ -87,21 +87,16 @@ def _begin_again(splitter: Splitter) -> None:
 def _order_by_mean(splitter: Splitter, n_categories: int, component: int) -> None:
     """By that of a component, or of the response if that is -1. The table gets their sums."""
     samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
-    order, by_mean, low, high = (
-        splitter.sorter.order,
-        splitter.categories.by_mean,
-        math.inf,
-        -math.inf,
-    )
+    order, by_mean, low = splitter.sorter.order, splitter.categories.by_mean, math.inf
+    high = -math.inf
     for category in range(n_categories):
         row, weight, amount = category_row(splitter, category), 0.0, 0.0
         for position in range(int(row[START]), int(row[STOP])):
             sample = order[position] & SAMPLE_MASK
             weight += samples.weight[sample]
             if component < 0:
-                amount += samples.weight[sample] * (
-                    samples.response[sample] - totals.origin - totals.offset
-                )
+                residual = samples.response[sample] - totals.origin - totals.offset
+                amount += samples.weight[sample] * residual
             for place in range(sample * n_outputs, (sample + (component >= 0)) * n_outputs):
                 amount += samples.amount[place] * (samples.component[place] == component)
         row[LEFT_WEIGHT], row[_AMOUNT] = weight, amount
@@ -116,11 +111,8 @@ def _order_by_mean(splitter: Splitter, n_categories: int, component: int) -> Non
 @inline
 def _search_ordered(splitter: Splitter, n_categories: int, charge: float) -> None:
     """Offer the cuts of the ordered categories; with a `group_share`, those near either end."""
-    by_mean, share, left = (
-        splitter.categories.by_mean.order,
-        splitter.options.group_share,
-        splitter.left,
-    )
+    by_mean, share = splitter.categories.by_mean.order, splitter.options.group_share
+    left = splitter.left
     most = int(share * n_categories) + 1 if share else n_categories
     is_summed = splitter.totals.n_components == 0 and not splitter.criterion.follows_samples
     _begin_again(splitter)
@@ -128,23 +120,19 @@ def _search_ordered(splitter: Splitter, n_categories: int, charge: float) -> Non
     for place in range(n_categories - 1):
         row = category_row(splitter, by_mean[place] & SAMPLE_MASK)
         if is_summed:
-            left.weight, left.residual = (
-                left.weight + row[LEFT_WEIGHT],
-                left.residual + row[_AMOUNT],
-            )
+            left.weight = left.weight + row[LEFT_WEIGHT]
+            left.residual = left.residual + row[_AMOUNT]
             left.rows += row[STOP] - row[START]
         else:
             move_category(splitter, by_mean[place] & SAMPLE_MASK, 1.0)
-        may_win = not is_summed or spread_may_win(
-            splitter, left.residual * left.residual, left.weight
-        )
+        squares = left.residual * left.residual
+        may_win = not is_summed or spread_may_win(splitter, squares, left.weight)
         if may_win and min(place + 1, n_categories - place - 1) <= most:
             offer(splitter, admissible_gain(splitter) - charge, SUBSET, place, left.weight)
     if attempt_leads(splitter):
         for place in range(n_categories):
-            category_row(splitter, by_mean[place] & SAMPLE_MASK)[_GOES_LEFT] = (
-                place <= splitter.best.rank
-            )
+            row = category_row(splitter, by_mean[place] & SAMPLE_MASK)
+            row[_GOES_LEFT] = place <= splitter.best.rank
         _keep_group(splitter, n_categories)
 
 
@@ -180,11 +168,8 @@ def _search_orderings(splitter: Splitter, n_categories: int) -> None:
 @inline
 def _search_all_subsets(splitter: Splitter, n_categories: int) -> None:
     """In Gray-code order, so that each subset differs from the last by one category."""
-    width, sums, left = (
-        padded(splitter.totals.n_components),
-        splitter.categories.sums,
-        splitter.left,
-    )
+    width, sums = padded(splitter.totals.n_components), splitter.categories.sums
+    left = splitter.left
     for category in range(n_categories - 1):
         clear_sums(left, width)
         move_category(splitter, category, 1.0)
@@ -215,11 +200,8 @@ def _search_all_subsets(splitter: Splitter, n_categories: int) -> None:
 @kernel
 def search_subsets(splitter: Splitter) -> None:
     """Offer the best grouping; or the best single category, unless they are grouped or widened."""
-    options, criterion, n_categories = (
-        splitter.options,
-        splitter.criterion,
-        list_categories(splitter),
-    )
+    options, criterion = splitter.options, splitter.criterion
+    n_categories = list_categories(splitter)
     is_widened = options.group_share > 0
     if not is_widened and (n_categories > FREE_CATEGORIES or not options.groups_categories):
         splitter.methods.search_one_vs_rest(splitter)

@@ -88,15 +88,13 @@ def sweep_outputs(splitter: Splitter, start: int, stop: int) -> None:
         weight, rows = weight + samples.weight[sample], rows + 1.0
         for first in range(0, n_outputs, 8):
             is_output = lane_numbers(np.int64, 8) < n_outputs - first
-            added = load(sums, first, 8) + where(
-                is_output, load(amounts, sample * n_outputs + first, 8), 0.0
-            )
+            own = where(is_output, load(amounts, sample * n_outputs + first, 8), 0.0)
+            added = load(sums, first, 8) + own
             store(sums, first, added)
             deviation = added - load(means, first, 8) * weight
             squares += load(factors, first, 8) * deviation * deviation
-        if cut_follows(order, position) & spread_may_win(
-            splitter, total(squares) * _ROUNDING, weight
-        ):
+        may_win = spread_may_win(splitter, total(squares) * _ROUNDING, weight)
+        if cut_follows(order, position) & may_win:
             left.weight, left.rows = weight, rows
             offer_left(splitter, THRESHOLD, order[position] >> SAMPLE_BITS)
 
@@ -121,8 +119,8 @@ def sweep(splitter: Splitter, start: int, stop: int) -> None:
 
 
 @inline
-def move_up_to(splitter: Splitter, rank: int) -> int:
-    """Put the known values up to this rank on the left. Return how many of them are listed."""
+def move_up_to(splitter: Splitter, rank: int) -> None:
+    """Put the known values up to this rank on the left."""
     sorter, left, totals, count = splitter.sorter, splitter.left, splitter.totals, 0
     while count < sorter.n_known and sorter.order[count] >> SAMPLE_BITS <= rank:
         count += 1
@@ -130,14 +128,13 @@ def move_up_to(splitter: Splitter, rank: int) -> int:
     if not has_zeros or rank < splitter.columns.zero_rank[splitter.attempt.feature]:
         clear_left(splitter)
         move_samples(splitter, 0, count, 1.0)
-        return count
+        return
     left.weight, left.residual, left.rows = totals.weight, 0.0, totals.rows
     for component in range(0, totals.n_components, 8):
         store(left.components, component, load(totals.component_total, component, 8))
     if splitter.attempt.missing_branch == RIGHT:
         add_sums(left, splitter.missing.sums, -1.0, totals.n_components)
     move_samples(splitter, count, sorter.n_known, -1.0)
-    return count
 
 
 @kernel
@@ -179,9 +176,8 @@ def search_listed(splitter: Splitter, lane: int) -> None:
         attempt.search(splitter)
         return
     clear_sums(splitter.missing.sums, splitter.totals.n_components)
-    add_samples(
-        splitter, splitter.missing.sums, sorter.order[sorter.n_known : sorter.n_listed], 1.0
-    )
+    missing = sorter.order[sorter.n_known : sorter.n_listed]
+    add_samples(splitter, splitter.missing.sums, missing, 1.0)
     methods.search_missing(splitter)
 
 

@@ -95,9 +95,8 @@ def _add_up_outputs(splitter: Splitter, first: int) -> tuple[float, bool]:
         farthest = maximum(absolute(difference), farthest)
     offset = excess / totals.weight
     for sample in range(samples.count):
-        residual = where(
-            is_output, load(numbers, rows[sample] * n_outputs, 8) - origin - offset, 0.0
-        )
+        difference = load(numbers, rows[sample] * n_outputs, 8) - origin
+        residual = where(is_output, difference - offset, 0.0)
         amount, place = residual * weights[sample], sample * n_outputs + first
         store(samples.amount, place, amount)
         store(samples.component, place, output)
@@ -128,11 +127,8 @@ def add_up_numbers(splitter: Splitter) -> None:
 @inline
 def _weigh_classes(splitter: Splitter) -> None:
     """Note each sample's classes as its components for now, and add it to their weights."""
-    samples, n_outputs, classes = (
-        splitter.samples,
-        splitter.targets.n_outputs,
-        splitter.targets.classes,
-    )
+    samples, n_outputs = splitter.samples, splitter.targets.n_outputs
+    classes = splitter.targets.classes
     weights, components, labels = samples.weight, samples.component, samples.target
     class_weight, is_present = splitter.class_table.weight, splitter.class_table.is_present
     first_classes = 0  # in a register, this word does not make each sample wait for the last
