@@ -159,7 +159,7 @@ def assign_known(grower: Grower) -> tuple[int, int]:
     for sample in range(samples.count):
         rank = ranks[sample]
         branch = int(rank > best.rank) if best.kind == THRESHOLD else of_rank[rank]
-        branch = pick(rank == missing_rank,, best.missing_branch, branch)
+        branch = pick(rank == missing_rank, best.missing_branch, branch)
         branches.of_sample[sample], n_missing = branch, n_missing + (branch == ANY_BRANCH)
         if branch != ANY_BRANCH:
             branches.weight[branch] += samples.weight[sample]
