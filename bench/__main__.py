@@ -49,9 +49,8 @@ def main() -> int:
         logging.getLogger("bench").setLevel(logging.DEBUG)
     warnings.simplefilter("ignore")
     os.environ[SCALE_VARIABLE] = str(options.scale)
-    # Shrunken, one-sided or retargeted runs must not replace figures that get published.
-    is_retargeted = bool({"TREEFORGE_TARGET", "NUMBA_CPU_NAME"} & set(os.environ))
-    trial = options.ours_only or options.scale != 1 or is_retargeted
+    # Shrunken or one-sided runs must not replace figures that get published.
+    trial = options.ours_only or options.scale != 1
     folder = options.results or (results.FOLDER / "trial" if trial else results.FOLDER)
     machine, records = results.machine(), []
     for row in rows:

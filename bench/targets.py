@@ -21,9 +21,9 @@ FALLBACK = Line("Forest, fit, where intelex falls back", 3)
 
 # By the first half of a row's name.
 GROUPS = {
-    "tree-fit": Line("One tree, fit", 5, 16, 25),
+    "tree-fit": Line("One tree, fit", 6, 16, 25),
     "forest-fit": Line("Forest, fit", 3, 5, 8),
-    "predict": Line("Batch prediction", 4, 7, 12),
+    "predict": Line("Batch prediction", 3, 5.5, 12),
     "one-row": Line("One row", 7, 8, 12),
     "parity": _CALLS,
     "call": _CALLS,

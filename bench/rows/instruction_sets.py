@@ -12,7 +12,6 @@ from bench.measure import OURS, Job, LeftOut, Reading, Row, Runner
 from bench.processes import ROOT
 
 AVX512 = f"{OURS}, AVX-512"
-AVX2_ONLY = {"TREEFORGE_TARGET": "avx2"}
 CASES = (
     "forest-fit/adult",
     "forest-fit/diamonds",
@@ -41,7 +40,7 @@ def _worker(side: str) -> subprocess.Popen[str]:
         stdout=subprocess.PIPE,
         text=True,
         cwd=ROOT,
-        env=os.environ | (AVX2_ONLY if side == OURS else {}),
+        env=os.environ | {"TREEFORGE_TARGET": "avx2" if side == OURS else ""},
     )
     atexit.register(worker.communicate)
     return worker
