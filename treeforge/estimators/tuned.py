@@ -106,7 +106,8 @@ class TunedForestClassifier(TunedForest, TreeClassifier):
     oob_loss_ : float
         The Brier score to expect on new rows, as `sklearn.metrics.brier_score_loss` gives it.
     oob_decision_function_ : ndarray of shape (rows, classes)
-        Each row's probabilities from the trees that left it out. Absent with `validation`.
+        Each row's probabilities from the trees that left it out. Absent with `time` or
+        `validation`.
     classes_ : ndarray of shape (classes,)
         The sorted labels; a list of such arrays for several outputs.
     n_classes_ : int
@@ -258,7 +259,7 @@ class TunedForestRegressor(TunedForest, QuantileRegressor):
     oob_loss_ : float
         The mean squared error, or the deviance of `criterion`, to expect on new rows.
     oob_prediction_ : ndarray of shape (rows,) or (rows, outputs)
-        Each row's prediction from trees that never saw it. Absent with `validation`.
+        Each row's prediction from trees that never saw it. Absent with `time` or `validation`.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the impurity that the splits remove.
     columns_ : DataFrame
