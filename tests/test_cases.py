@@ -144,10 +144,12 @@ def containers(values):
 
 
 @each(CLASSIFIERS + REGRESSORS)
-@pytest.mark.parametrize("missing_share", [0, 0.1])
-def test_every_container_gives_the_same_model(estimator, missing_share):
+@pytest.mark.parametrize(
+    ("filled", "missing_share"), [(0.6, 0), (0.6, 0.1), (0.2, 0), (0.15, 0.05)]
+)
+def test_every_container_gives_the_same_model(estimator, filled, missing_share):
     random = np.random.default_rng(0)
-    values = random.integers(-9, 30, (300, 4)) * (random.random((300, 4)) < 0.6) + 0.0
+    values = random.integers(-9, 30, (300, 4)) * (random.random((300, 4)) < filled) + 0.0
     y = (values[:, 0] > 3) + random.integers(2, size=300)
     values[random.random(values.shape) < missing_share] = NAN
     expected = fit(estimator, values, y)

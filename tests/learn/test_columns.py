@@ -43,7 +43,7 @@ def test_the_ranks_of_distinct_values(n_rows, seed):
         assert columns.missing_rank[feature] == (len(distinct) if np.isnan(x).any() else NO_RANK)
 
 
-@pytest.mark.parametrize("density", [0, 0.002, 0.3, 1])
+@pytest.mark.parametrize("density", [0, 0.002, 0.1, 0.25])
 def test_sparse_columns_are_ranked_in_blocks(density, monkeypatch, seed):
     monkeypatch.setattr("treeforge.learn.columns._BLOCK_CELLS", (1, 100))
     rng = np.random.default_rng(seed)

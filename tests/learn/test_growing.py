@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.base import clone
 
 from treeforge import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 from treeforge.learn import builder, growing
@@ -63,3 +65,17 @@ def test_threads_keep_order_and_pass_on_errors(n_threads):
     assert list(ordered_map(lambda n: n * n, range(100), n_threads)) == [n * n for n in range(100)]
     with pytest.raises(ZeroDivisionError):
         list(ordered_map(lambda n: 1 / (n - 40), range(100), n_threads))
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("missing", ["auto", "learn", "random", None])
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_a_sparse_table_gives_the_trees_of_a_dense_one(n_classes, missing, splitter, seed):
+    rng = np.random.default_rng([seed, n_classes])
+    X = rng.normal(size=(5000, 12)).round(2) * (rng.random((5000, 12)) < 0.2)
+    y = X[:, :3].sum(axis=1) + rng.normal(size=5000)
+    X[rng.random(X.shape) < 0.02 * bool(missing)] = np.nan
+    kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
+    y = y.round().astype(int) % n_classes if n_classes else y
+    model = kind(splitter=splitter, missing=missing or "auto", max_features=10)
+    assert_same_trees(clone(model).fit(X, y), model.fit(sparse.csr_array(X), y))

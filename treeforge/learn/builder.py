@@ -40,7 +40,8 @@ def _shape_of(training: Training, recipe: Recipe, sampling: Sampling) -> Shape:
     return Shape(
         source.n_rows,
         source.n_columns,
-        source.is_sparse,
+        bool(columns.is_sparse),
+        bool(columns.is_mostly_zero),
         bool(columns.has_missing),
         columns.max_category_rank,
         32 - int(columns.n_values.max() - 1).bit_length(),

@@ -19,6 +19,7 @@ _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest
 _SPARE_BYTES = 3  # ranks are read and written four bytes at a time
 _BINS = 16, 254  # the fewest and the most, for a column of many values
 _ROWS_PER_BIN = 24
+_SPARSE_SHARE = 0.25  # of cells that are not zero; a fuller matrix is searched as a dense one
 
 Ranked = tuple[NDArray[Any], ...]
 """Some columns' packed ranks, values and edges; and by column its bytes, values and bins."""
@@ -110,23 +111,25 @@ class _Joined:
         }
 
 
-def _rank_dense(source: Source, n_threads: int) -> Columns:
+def _rank_dense(source: Source, whole: Any, n_threads: int) -> Columns:
     n_rows, n_columns = source.n_rows, source.n_columns
-    whole = source.block(0, n_rows)
     by_column = whole if isinstance(whole, list) else whole.T
     fewest, most = (max(1, cells // n_rows) for cells in _BLOCK_CELLS)
     size = min(max(-(-n_columns // n_threads), fewest), most)
     blocks: Spares[RankedBlock] = Spares()
     joined = _Joined(n_rows, n_columns)
+    n_filled: list[Any] = []
 
     def rank(first: int) -> None:
         block = blocks.take(_make_block, n_rows, min(size, n_columns))
         joined.add(first, _rank_block(block, by_column[first : first + size]))
+        n_filled.append(np.count_nonzero(block.cells[: block.n_columns * n_rows] != 0))
         blocks.give_back(block)
 
     run_all(rank, range(0, n_columns, size), n_threads)
     list(blocks.take_all())  # their memory is free for the rows
     columns = Columns(n_rows=n_rows, **joined.fields(n_rows))
+    columns.is_mostly_zero = sum(n_filled) < _SPARSE_SHARE * n_rows * n_columns
     step = _KEPT_CELLS // 4 // n_columns + 32
 
     def store(first: int) -> None:
@@ -163,6 +166,8 @@ def _rank_sparse(source: Source, n_threads: int) -> Columns:
     stored_rank, zero_rank, values, n_values = map(np.concatenate, ranked)
     return Columns(
         n_rows=source.n_rows,
+        is_sparse=True,
+        is_mostly_zero=True,
         stored_row=matrix.indices.astype(np.uint32),
         stored_rank=stored_rank,
         zero_rank=zero_rank,
@@ -176,7 +181,11 @@ def _rank_sparse(source: Source, n_threads: int) -> Columns:
 
 def rank_columns(schema: Schema, source: Source, n_threads: int) -> Columns:
     """The columns of `source` as the split search reads them."""
-    columns = (_rank_sparse if source.is_sparse else _rank_dense)(source, n_threads)
+    whole, n_cells = source.block(0, source.n_rows), source.n_rows * source.n_columns
+    if source.is_sparse and np.count_nonzero(whole.data) < _SPARSE_SHARE * n_cells:
+        columns = _rank_sparse(source, n_threads)
+    else:
+        columns = _rank_dense(source, whole.toarray("F") if source.is_sparse else whole, n_threads)
     last = columns.n_values - 1
     missing_rank = np.where(np.isnan(columns.values[columns.value_start + last]), last, NO_RANK)
     kinds = np.array([column.kind for column in schema.columns])

@@ -44,6 +44,7 @@ class Shape(NamedTuple):
     n_rows: int
     n_columns: int
     is_sparse: bool
+    is_mostly_zero: bool
     has_missing: bool
     max_category_rank: int
     """0 if no column is categorical."""
@@ -94,7 +95,8 @@ class Wiring:
         self.max_features = min(recipe.max_features, shape.n_columns)
         self.n_category_ranks = shape.max_category_rank + 2
         self.width = sum(shape.n_classes)
-        is_single = shape.has_light_weights
+        # A table that may be stored sparse must give the trees of a search in float64.
+        is_single = shape.has_light_weights and not shape.is_mostly_zero
         offered = criterion.kernels(shape.n_classes, np.float32 if is_single else np.float64)
 
         # Which of the three searches apply, besides sorting each feature by itself.
@@ -151,6 +153,7 @@ class Wiring:
             found |= {"has_response": True, "respond": shape.respond}
         if shape.has_missing:
             found["search_missing"] = missing.search_missing
+            found["learn_if_blurred"] = missing.learn_if_blurred
         if self.draws:
             found |= dict.fromkeys(("search_small", "search_large"), drawn.search_drawn_lanes)
             found["search_summed"] = drawn.offer_drawn_lane

@@ -18,7 +18,7 @@ from treeforge.kernels.grow.state import (
 )
 from treeforge.kernels.grow.widening import may_widen
 from treeforge.kernels.split.sparse import locate_samples
-from treeforge.kernels.split.state import NO_GAIN
+from treeforge.kernels.split.state import ANY_BRANCH, AUTO, NO_GAIN
 from treeforge.kernels.trees import LEAF, MULTIWAY, RECORDED
 
 
@@ -61,11 +61,15 @@ def _is_worthwhile(grower: Grower) -> bool:
 def _finds_split(grower: Grower, depth: int) -> bool:
     if not _may_split(grower, depth):
         return False
-    if len(grower.splitter.sorter.place_of_row):
-        locate_samples(grower.splitter.samples, grower.splitter.sorter)
-    grower.splitter.methods.choose(grower.splitter)
-    if may_widen(grower.splitter, grower.limits, depth):
-        grower.widen(grower.splitter, grower.limits, depth)
+    splitter, best = grower.splitter, grower.splitter.best
+    if len(splitter.sorter.place_of_row):
+        locate_samples(splitter.samples, splitter.sorter)
+    splitter.methods.choose(splitter)
+    is_drawn = best.has_missing and best.missing_branch == ANY_BRANCH
+    if is_drawn and splitter.options.missing_rule == AUTO:
+        splitter.methods.learn_if_blurred(splitter)
+    if may_widen(splitter, grower.limits, depth):
+        grower.widen(splitter, grower.limits, depth)
     return _is_worthwhile(grower)
 
 

@@ -15,6 +15,8 @@ class Columns(Struct):
     """The training features as ranks (see `treeforge.kernels.ranks`), shared by all trees."""
 
     n_rows: int
+    is_sparse: bool
+    is_mostly_zero: bool  # only then is a sparse matrix kept sparse
     has_missing: bool
     max_category_rank: int  # 0 if no column is categorical
     is_categorical: U8s

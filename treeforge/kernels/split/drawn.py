@@ -65,8 +65,10 @@ def search_drawn_cut(splitter: Splitter) -> None:
     if sorter.n_listed < splitter.samples.count:
         low, high = min(low, columns.zero_rank[feature]), max(high, columns.zero_rank[feature])
     if low < high:
-        values = columns.values[columns.value_start[feature] :]
-        threshold, cut = _draw_threshold(splitter, feature, low, high)
+        values, lanes = columns.values[columns.value_start[feature] :], splitter.lanes
+        if splitter.attempt.missing_branch != LEFT:  # both directions try the same threshold
+            lanes.gain[0], lanes.rank[0] = _draw_threshold(splitter, feature, low, high)
+        threshold, cut = lanes.gain[0], lanes.rank[0]
         while high - cut > 1:
             middle = (cut + high) >> 1
             is_within = values[middle] <= threshold

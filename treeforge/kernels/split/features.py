@@ -17,7 +17,8 @@ TIE = 1e-12  # as a share of the node's cost
 def forget_best(splitter: Splitter) -> None:
     """Start the search for the node's best split afresh."""
     splitter.best.gain, splitter.best.tolerance = NO_GAIN, splitter.totals.cost * TIE
-    splitter.lanes.has_pairs, splitter.missing.variance = False, -1.0
+    splitter.best.has_missing = splitter.lanes.has_pairs = False
+    splitter.missing.variance = -1.0
 
 
 @inline

@@ -43,7 +43,6 @@ from treeforge.kernels.split.buckets import (
 )
 from treeforge.kernels.split.data import MAX_BINS, SAMPLE_BITS, SAMPLE_MASK, Sums, padded
 from treeforge.kernels.split.left import LEAST_SHARE, clear_left, clear_sums, offer_left
-from treeforge.kernels.split.sorting import rank_mask
 from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter, begin_attempt, turn_to_lane
 from treeforge.kernels.split.sweep import sort_and_search, sweep
 from treeforge.kernels.trees import SUBSET, THRESHOLD
@@ -219,7 +218,7 @@ def _list_samples(splitter: Splitter, low: int, high: int, is_wanted: U8s) -> in
             order[count], near = first + lowest_bit(near), near & near - 1
             count += is_wanted[bins[order[count]]]
     ranks, row_bytes = columns.ranks[columns.rank_start[feature] :], columns.row_bytes
-    rows, mask = splitter.samples.row, rank_mask(columns, feature)
+    rows, mask = splitter.samples.row, SAMPLE_MASK >> columns.spare_bits[feature]
     for index in range(count):
         rank = read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
         order[index] |= rank << SAMPLE_BITS

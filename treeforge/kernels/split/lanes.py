@@ -26,13 +26,14 @@ from treeforge._jit.simd import (
     maximum,
     minimum,
     read_words,
+    reinterpret,
     splat,
     store,
     store_pairs,
     vector_type,
     where,
 )
-from treeforge.kernels.split.data import SAMPLE_BITS
+from treeforge.kernels.split.data import SAMPLE_BITS, Totals
 from treeforge.kernels.split.left import LEAST_SHARE
 from treeforge.kernels.split.network import LAST_KEY, Keys
 from treeforge.kernels.split.state import (
@@ -46,6 +47,7 @@ from treeforge.kernels.split.state import (
     turn_to_lane,
 )
 from treeforge.kernels.trees import SUBSET, THRESHOLD
+from treeforge.kernels.whole_numbers import rounded
 
 Offsets = Annotated[Any, vector_type(np.int64, LANES)]
 
@@ -67,22 +69,23 @@ def _doubles(lanes: Lanes) -> F64s:
 
 
 @inline
-def _inverse_root(number: float) -> float:
-    """A power of two near 1 / sqrt(number)."""
-    return bits_float(1535 - (float_bits(number) >> 53) << 52)
+def _fixed_point_unit(totals: Totals) -> float:
+    """A power of two that brings sums of residuals near the range of int32, and no further."""
+    return bits_float(1565 - (float_bits(totals.weight * totals.cost) >> 53) << 52)
 
 
 @functools.cache
 def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: bool) -> Kernel:
     """The kernel that finds each lane's best cut, by `gain_of(deviation, left, right, mean)`.
 
-    Float32 and components are for the squared error, whose gain is its scaled spread. There,
-    deviations are scaled: those of classes to whole numbers, and others to the range of float32.
+    Float32 and components are for the squared error. With float32, residuals become integers, so
+    that their sums are the same in any order: those of classes exactly so.
     """
     Vector = Annotated[Any, vector_type(dtype, LANES)]
     (for_classes, is_quadratic, needs_positive_sums), is_single = traits, dtype is np.float32
     room, tie = (_singles, SINGLE_TIE) if is_single else (_doubles, 0.0)
-    is_scaled = is_single or has_components
+    is_fixed = is_single and not has_components
+    sum_type = np.int32 if is_fixed else dtype
 
     @inline
     def list_samples(splitter: Splitter, unit: float) -> None:
@@ -95,8 +98,8 @@ def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: 
             if has_components:
                 second = convert(load(samples.component, first, 8), dtype)
             else:
-                residual = load(responses, first, 8) - origin - totals.offset
-                second = convert(residual * unit * weight, dtype)
+                own = (load(responses, first, 8) - origin - totals.offset) * unit * weight
+                second = reinterpret(convert(rounded(own) if is_fixed else own, sum_type), dtype)
             store_pairs(pairs, first, convert(weight, dtype), second)
 
     @inline
@@ -131,7 +134,7 @@ def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: 
         # Missing values that go left start the sums. Those that go nowhere leave the totals.
         left = first_left = missing_sums(lanes, MISSING_WEIGHT, 1.0, LEFT)
         rows = first_rows = missing_sums(lanes, MISSING_ROWS, 1.0, LEFT)
-        running = first_sum = missing_sums(lanes, MISSING_SUMS, unit, LEFT)
+        running = first_sum = convert(missing_sums(lanes, MISSING_SUMS, unit, LEFT), sum_type)
         least = dtype(totals.weight * LEAST_SHARE)
         whole = maximum(totals.weight - missing_sums(lanes, MISSING_WEIGHT, 1.0, ANY_BRANCH), least)
         drift, most_rows, restarts, last_known = zero, zero, zero, splat(np.uint32(LAST_KEY), 8)
@@ -168,16 +171,16 @@ def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: 
             if has_components:
                 squares, label, amount = zero, zero, weight * whole
                 for place in range(0, 24 * n_components, 24):
-                    running = load(table, place, 8) + where(second == label, amount, 0.0)
-                    deviation = running - left * load(table, place + 16, 8)
+                    own = load(table, place, 8) + where(second == label, amount, 0.0)
+                    deviation = own - left * load(table, place + 16, 8)
                     squares, label = squares + deviation * deviation, label + 1.0
-                    if not is_plain:
-                        running = where(goes_on, running, load(table, place + 8, 8))
-                    store(table, place, running)
+                    again = load(table, place + 8, 8)
+                    store(table, place, own if is_plain else where(goes_on, own, again))
                 gain, deviation = squares / (left * right * whole), zero
             else:
-                running += second
-                deviation = running if is_plain else running + left * drift
+                running += reinterpret(second, sum_type)
+                deviation = convert(running, dtype)
+                deviation = deviation if is_plain else deviation + left * drift
                 if is_quadratic:
                     gain = gain_of(deviation, left, right, mean)
                 else:
@@ -211,8 +214,8 @@ def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: 
     def scan_lanes(splitter: Splitter) -> None:
         lanes, totals, options = splitter.lanes, splitter.totals, splitter.options
         unit, per_gain = 1.0, 1.0
-        if is_scaled and not has_components:
-            unit = totals.weight if for_classes else _inverse_root(totals.cost)
+        if is_fixed:
+            unit = totals.weight if for_classes else _fixed_point_unit(totals)
             per_gain = 1 / (unit * unit)
         if not lanes.has_pairs:
             list_samples(splitter, unit)
@@ -240,10 +243,11 @@ def offer_lanes(splitter: Splitter, offered: int) -> int:
     """Keep the best cut of these lanes if it beats the best split. Return its lane, or -1."""
     lanes, best = splitter.lanes, splitter.best
     gains = where(bits_mask(offered, 8), load(lanes.gain, 0, 8), NO_GAIN)
-    tied = largest(gains) * (1 - lanes.tie) - best.tolerance
-    if not tied > best.gain:
+    top = largest(gains)
+    slack = abs(top) * lanes.tie + best.tolerance
+    number = lowest_bit(mask_bits(gains >= top - slack))
+    if not top + pick(lanes.first_place + number < best.place, slack, -slack) > best.gain:
         return -1
-    number = lowest_bit(mask_bits(gains >= tied))
     turn_to_lane(splitter, number)
     splitter.attempt.number += 1
     rank = lanes.rank[number] >> splitter.columns.spare_bits[lanes.feature[number]]

@@ -9,6 +9,7 @@ import numpy as np
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.scalars import lowest_bit, pick
 from treeforge._jit.simd import bits_mask, lane_numbers, load, maximum, splat, store, total, where
+from treeforge.kernels.split.features import put_in_lane, search_lanes
 from treeforge.kernels.split.lanes import (
     MISSING_ROWS,
     MISSING_SUMS,
@@ -94,11 +95,16 @@ def _kept_share(splitter: Splitter, missing_weight: float) -> float:
     return max(1 - missing_weight / splitter.totals.weight, LEAST_SHARE)
 
 
-@inline
-def _forfeits_much(splitter: Splitter, kept_share: float) -> bool:
-    """Whether the best split loses so much to drawn branches that a direction is to be learnt."""
-    forfeited = splitter.best.gain * (1 - kept_share) * splitter.samples.count
-    return forfeited >= MAX_FORFEIT * splitter.totals.cost * kept_share
+@kernel
+def learn_if_blurred(splitter: Splitter) -> None:
+    """Under "auto", learn a direction for a winning split that loses much to drawn branches."""
+    best, totals = splitter.best, splitter.totals
+    forfeited = best.gain * (totals.weight / best.known_weight - 1)
+    if forfeited * splitter.samples.count >= MAX_FORFEIT * totals.cost:
+        put_in_lane(splitter, best.feature)
+        splitter.lanes.first_place, splitter.options.missing_rule = best.place, LEARN
+        search_lanes(splitter)
+        splitter.options.missing_rule = AUTO
 
 
 @inline
@@ -152,14 +158,12 @@ def search_missing(splitter: Splitter) -> None:
         number, best.gain = attempt.number, earlier / kept_share
         _search_known(splitter)
         best.gain = best.gain * kept_share if best.attempt > number else earlier
-        if best.attempt <= number or not _forfeits_much(splitter, kept_share):
-            return
+        return
+    _offer_is_missing(splitter)
     for branch in range(RIGHT, ANY_BRANCH, -1):
         attempt.missing_branch = branch
         begin_attempt(splitter)
         attempt.search(splitter)
-        if branch == RIGHT:
-            _offer_is_missing(splitter)
 
 
 @inline
@@ -193,24 +197,18 @@ def scan_with_missing(splitter: Splitter, scanned: int, missing: int) -> None:
         if _learns_direction(splitter):
             learning |= 1 << lane
             _offer_is_missing(splitter)
-    lanes.has_missing, branch = True, RIGHT
-    while scanned:
-        drawing = missing & ~learning
+    lanes.has_missing, drawing = True, missing & ~learning
+    rounding = best.tolerance + lanes.tie * splitter.totals.cost
+    for branch in range(RIGHT, ANY_BRANCH if learning else LEFT, -1):
         branches = where(bits_mask(learning, 8), splat(np.int32(branch), 8), ANY_BRANCH)
         store(lanes.missing_branch, 0, branches)
         scan_lanes(splitter)
-        waiting, rounding = drawing & scanned, best.tolerance + lanes.tie * splitter.totals.cost
+        waiting = drawing
         while waiting:
             lane, waiting = lowest_bit(waiting), waiting & waiting - 1
             gain = lanes.gain[lane] * _kept_share(splitter, lanes.missing_sums[lane])
             lanes.gain[lane] = pick(lanes.gain[lane] > rounding, gain, NO_GAIN)
-        lane = offer_lanes(splitter, scanned)
-        scanned, branch = pick(branch == RIGHT, learning, 0), LEFT
+        lane = offer_lanes(splitter, scanned if branch == RIGHT else learning)
         if lane >= 0 and missing >> lane & 1:
             best.has_missing, best.missing_branch = True, lanes.missing_branch[lane]
-            if drawing >> lane & 1:
-                best.known_weight -= lanes.missing_sums[lane]
-                if _forfeits_much(splitter, _kept_share(splitter, lanes.missing_sums[lane])):
-                    _set_apart(splitter, lane)
-                    _offer_is_missing(splitter)
-                    scanned, learning, branch = 1 << lane, learning | 1 << lane, RIGHT
+            best.known_weight -= lanes.missing_sums[lane] * (drawing >> lane & 1)

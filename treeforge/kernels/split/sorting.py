@@ -70,16 +70,11 @@ def sort_order(sorter: Sorter, count: int) -> None:
             target[index] = source[index]
 
 
-@inline
-def rank_mask(columns: Columns, feature: int) -> int:
-    """The bits of four bytes that hold the feature's rank."""
-    return SAMPLE_MASK >> columns.spare_bits[feature]
-
-
 @kernel
 def gather_dense(columns: Columns, samples: Samples, _: Sorter, feature: int) -> None:
     """Give the samples their ranks in a feature."""
-    column, mask = columns.ranks[columns.rank_start[feature] :], rank_mask(columns, feature)
+    column = columns.ranks[columns.rank_start[feature] :]
+    mask = SAMPLE_MASK >> columns.spare_bits[feature]
     rows, ranks, row_bytes = samples.row, samples.rank, columns.row_bytes
     for sample in range(samples.count):
         ranks[sample] = read_four_bytes(column, rows[sample] * row_bytes) & mask

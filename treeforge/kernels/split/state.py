@@ -154,6 +154,7 @@ class Methods(Struct):
     search_one_vs_rest: Callable[["Splitter"], None]
     score_categories: Callable[["Splitter", int, int], None]
     search_missing: Callable[["Splitter"], None]
+    learn_if_blurred: Callable[["Splitter"], None]
     search_together: Callable[["Splitter", int], int]
     add_up_counts: Callable[["Splitter", I32s], None]
     add_up_moments: Callable[["Splitter", I32s], None]

@@ -132,7 +132,7 @@ def _make_pruner(
     tree: Tree, training: Training, weights: NDArray[np.float64], n_labels: int
 ) -> Pruner:
     rows, n_classes = np.flatnonzero(weights).astype(np.uint32), training.n_classes[0]
-    size, is_sparse = training.source.n_rows + PADDING, training.source.is_sparse
+    size, is_sparse = training.source.n_rows + PADDING, training.columns.is_sparse
     pruner = Pruner(
         tree=LinkedTree(n_nodes=tree.node_count),
         walk=Walk(is_entering=True),
