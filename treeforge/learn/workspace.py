@@ -48,7 +48,7 @@ def _lanes(wiring: Wiring) -> state.Lanes:
         }
     if wiring.draws:
         sizes["keys"] = LANES * wiring.shape.n_rows
-        sizes["doubles"] = 2 * (drawn.SUMS_BEFORE_COMPONENTS + LANES * wiring.width)
+        sizes["doubles"] = 2 * (drawn.COMPONENTS + LANES * wiring.width)
     record = state.Lanes(
         max_samples=wiring.max_small_samples,
         max_components=wiring.max_scanned_classes,

@@ -33,9 +33,8 @@ def _smaller_share(best: Split) -> float:
 
 @inline
 def _is_on_plateau(best: Split, limits: GrowthLimits) -> bool:
-    return (
-        limits.has_plateaus and best.gain <= best.tolerance and _smaller_share(best) < _THIN_SHARE
-    )
+    gains_nothing = limits.has_plateaus and best.gain <= best.tolerance
+    return gains_nothing and _smaller_share(best) < _THIN_SHARE
 
 
 @inline

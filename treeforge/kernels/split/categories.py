@@ -55,9 +55,8 @@ def score_categories(splitter: Splitter, n_categories: int, sides: int) -> None:
         move_category(splitter, category, 1.0)
         row = category_row(splitter, category)
         row[LEFT_WEIGHT], row[LEFT_ROWS] = splitter.left.weight, splitter.left.rows
-        row[GAIN] = (
-            admissible_gain(splitter) if sides == 2 else splitter.criterion.gain(splitter, 1)
-        )
+        gain = admissible_gain(splitter) if sides == 2 else splitter.criterion.gain(splitter, 1)
+        row[GAIN] = gain
         if splitter.criterion.follows_samples:
             move_category(splitter, category, -1.0)
         else:

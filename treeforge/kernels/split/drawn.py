@@ -39,8 +39,7 @@ from treeforge.kernels.split.sweep import move_up_to, sort_and_search
 from treeforge.kernels.trees import THRESHOLD
 from treeforge.kernels.whole_numbers import Floats
 
-_WEIGHT, _ROWS, _RESIDUAL, _COMPONENTS = range(0, 4 * LANES, LANES)
-SUMS_BEFORE_COMPONENTS = _COMPONENTS
+_WEIGHT, _ROWS, _RESIDUAL, COMPONENTS = range(0, 4 * LANES, LANES)  # rows of a table of sums
 _FEW_SAMPLES = 12  # looking up each of so few values beats a binary search
 
 
@@ -95,7 +94,7 @@ def _add_up(splitter: Splitter, at: int, low: Keys, span: Keys) -> None:
     n_outputs = splitter.targets.n_outputs
     weight, residual, rows = splat(0.0, 8), splat(0.0, 8), splat(np.int32(0), 8)
     for component in range(totals.n_components):
-        store(table, _COMPONENTS + 8 * component, weight)
+        store(table, COMPONENTS + 8 * component, weight)
     for sample in range(samples.count):
         is_in = load(keys, 8 * sample, 8) - low <= span
         own, rows = where(is_in, splat(weights[sample], 8), 0.0), where(is_in, rows + 1, rows)
@@ -104,7 +103,7 @@ def _add_up(splitter: Splitter, at: int, low: Keys, span: Keys) -> None:
     for sample in range(samples.count * (totals.n_components > 0)):
         share = where(load(keys, 8 * sample, 8) - low <= span, splat(1.0, 8), 0.0)
         for place in range(sample * n_outputs, (sample + 1) * n_outputs):
-            sums = table[_COMPONENTS + 8 * samples.component[place] :]
+            sums = table[COMPONENTS + 8 * samples.component[place] :]
             store(sums, 0, load(sums, 0, 8) + share * samples.amount[place])
     store(table, _WEIGHT, weight)
     store(table, _ROWS, convert(rows, np.float64))
@@ -118,7 +117,7 @@ def _load_left(splitter: Splitter, at: int) -> None:
     clear_sums(left, n_components)
     left.weight, left.rows, left.residual = table[_WEIGHT], table[_ROWS], table[_RESIDUAL]
     for component in range(n_components):
-        left.components[component] = table[_COMPONENTS + 8 * component]
+        left.components[component] = table[COMPONENTS + 8 * component]
 
 
 @kernel
