@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -55,3 +56,11 @@ def test_reordered_columns_predict_rightly(estimator):
     model, reordered = clone(estimator).fit(frame, target_for(estimator)), frame.iloc[:, ::-1]
     assert_array_equal(model.predict(reordered), model.predict(frame))
     assert (model.predict(reordered.to_numpy()) != model.predict(frame)).any()
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in treeforge.__all__ if hasattr(getattr(treeforge, name), "fit")]
+)
+def test_metadata_can_be_routed_to_every_estimator(name):
+    with config_context(enable_metadata_routing=True):
+        assert "check_input" not in str(getattr(treeforge, name)().get_metadata_routing())

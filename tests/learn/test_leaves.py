@@ -18,10 +18,9 @@ from treeforge.estimators.sampling import plan_little_bags
 from treeforge.explain import shap_values
 from treeforge.learn import leaves as leaves_module
 from treeforge.learn.growing import grow_forest
-from treeforge.learn.leaves import fill_leaves, record_depths, variance_of_mean
+from treeforge.learn.leaves import fill_leaves, variance_of_mean
 from treeforge.learn.neighbours import Query, keep_filling_rows, members_of
 from treeforge.model.fitted import Model
-from treeforge.model.nodes import with_values
 from treeforge.model.validation import validate
 from treeforge.predict.predictor import predictor_of
 
@@ -126,15 +125,6 @@ def test_filling_refuses_what_has_no_mean():
         fit.fill(np.full((N_ROWS, 1), np.nan))
     with pytest.raises(ValueError, match="Tree 0 has no rows"):
         fill_leaves(fit.grown.forest, fit.training.source, fit.training.y, lambda _: 0 * WEIGHTS)
-
-
-def test_leaves_can_hold_path_lengths():
-    fit = grow(*table(0), is_honest=False, n_trees=3)
-    forest, source = fit.grown.forest, fit.training.source
-    model = replace(fit.grown, forest=with_values(forest, record_depths(forest)[:, None] * 1.0))
-    trees = [fit.grown.tree(number) for number in range(3)]
-    expected = [[len(naive_end(tree, cells)) - 1 for tree in trees] for cells in source.dense()]
-    assert_allclose(predictor_of(model).answers(source)[:, 0], np.mean(expected, axis=1))
 
 
 def out_of_bag_leaves(known, sampling):

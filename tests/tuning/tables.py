@@ -3,6 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from treeforge import RandomForestClassifier, RandomForestRegressor
+
+
+def encode(X, y, is_classification):
+    return (RandomForestClassifier if is_classification else RandomForestRegressor)().encode(X, y)
+
 
 def mixed(n_rows, seed=0):
     """A frame with text and missing values, and a smooth signal in it."""

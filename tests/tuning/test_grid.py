@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.tuning.tables import encode
 from treeforge.learn.growing import grow_forest
 from treeforge.learn.recipe import Recipe
 from treeforge.learn.sampling import Sampling
-from treeforge.learn.training import encode
 from treeforge.learn.tuning.assembling import shrink
 from treeforge.learn.tuning.choosing import optimism
 from treeforge.learn.tuning.grid import LossGrid, predict_cut_back

@@ -9,10 +9,9 @@ from scipy import sparse
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from tests.tuning.tables import labels, mixed, numbers
+from tests.tuning.tables import encode, labels, mixed, numbers
 from treeforge import RandomForestRegressor, TunedForestClassifier, TunedForestRegressor
 from treeforge.learn.resemblance import find_copies
-from treeforge.learn.training import encode
 from treeforge.learn.tuning.calibration import calibrate
 from treeforge.learn.tuning.judging import deal_windows
 from treeforge.learn.tuning.wild import cap_targets

@@ -253,13 +253,15 @@ class IsolationForest(OutlierMixin, BaseForest):
         """
         return self.score_samples(X) - self.offset_
 
-    def predict(self, X: Any) -> NDArray[np.int64]:  # type: ignore[override]
+    def predict(self, X: Any, check_input: bool = True) -> NDArray[np.int64]:
         """-1 for each outlier, and 1 for each other row.
 
         Parameters
         ----------
         X
             As for `score_samples`.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked.
 
         Returns
         -------

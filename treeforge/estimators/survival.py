@@ -203,13 +203,15 @@ class RandomSurvivalForest(BaseForest):
         score = survival.concordance(y, unseen, is_out * (1.0 if weights is None else weights))[0]
         return replace(record, oob_score=score, oob_predictions=unseen)
 
-    def predict(self, X: Any) -> Floats:  # type: ignore[override]
+    def predict(self, X: Any, check_input: bool = True) -> Floats:
         """The risk score: the trees' cumulative hazard, summed over the event times of the fit.
 
         Parameters
         ----------
         X : frame, array or sparse matrix
             The columns of the fit. A frame's are matched by name.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked.
 
         Returns
         -------

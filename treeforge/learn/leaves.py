@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from treeforge.data.source import Source
 from treeforge.kernels.analysis.neighbours import NO_LEAF
 from treeforge.kernels.leaves import fill_tree
-from treeforge.kernels.trees import RECORDED, TreeArrays
+from treeforge.kernels.trees import TreeArrays
 from treeforge.learn.neighbours import Query
 from treeforge.model.fitted import Model
 from treeforge.model.forest import ARRAY_GROUPS, MAX_WIDTH, Arrays, Forest, join_arrays
 from treeforge.model.nodes import empty_nodes, summarise
-from treeforge.model.packing import unpack
 from treeforge.predict.predictor import Predictor
 from treeforge.threads import ordered_map
 
@@ -73,12 +72,6 @@ def fill_leaves(
 
     arrays = join_arrays(ordered_map(fill, range(0, n_trees, size), n_threads), n_trees)
     return Forest(arrays, forest.n_features, (1,) * width, "squared_error")
-
-
-def record_depths(forest: Forest) -> NDArray[np.int32]:
-    """The depth of each recorded node, for values that depend on it, such as path lengths."""
-    depths = np.concatenate([unpack(forest, tree).depth for tree in range(len(forest))])
-    return depths[forest.arrays["flags"] & RECORDED != 0]
 
 
 def _spread_of_bags(

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from treeforge._jit.compile import Kernel
 from treeforge.data.scalars import match_key, plain
 from treeforge.data.schema import Schema
-from treeforge.data.source import Source, bind, encode_training
-from treeforge.data.targets import encode_classes, encode_numbers, refuse_identifiers
+from treeforge.data.source import Source, bind
+from treeforge.data.targets import encode_classes, encode_numbers
 from treeforge.kernels.split.data import Columns
 from treeforge.kernels.split.state import Extension
 from treeforge.lazy import cached_property
@@ -96,21 +96,6 @@ class Training:
         """The model of trees grown on these rows. `traits` are further fields of `Model`."""
         weighting = weighting_of(weights, self.y, self.classes)
         return Model(self.schema, forest, self.classes, weighting=weighting, **traits)
-
-
-def encode(
-    X: Any,
-    y: Any,
-    is_classification: bool,
-    categorical_features: Any = "from_dtype",
-    keep_declared: bool = False,
-    n_threads: int = 1,
-) -> Training:
-    """Check and encode what a user passed to `fit`."""
-    schema, source = encode_training(X, categorical_features, keep_declared, n_threads)
-    targets, classes = encode_targets(y, source.n_rows, is_classification)
-    refuse_identifiers(classes or (), source.n_rows)
-    return Training(schema, source, targets, classes, n_threads)
 
 
 def encode_targets(
