@@ -174,13 +174,15 @@ class Bagging(Ensemble):
             return list(map(np.array, features))
         return [np.arange(self.n_features_in_) for _ in range(self._n_members())]
 
-    def predict(self, X: Any) -> NDArray[Any]:  # type: ignore[override]
+    def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """The class or the value for each row, from the members' mean prediction.
 
         Parameters
         ----------
         X : frame, array or sparse matrix
             The columns of the fit. A frame's are matched by name.
+        check_input : bool, default=True
+            Accepted as in scikit-learn. The input is always checked.
 
         Returns
         -------
@@ -320,12 +322,12 @@ class BaggingClassifier(Bagging, TreeClassifier):
     ) -> None:
         self._store(locals())
 
-    def predict_proba(self, X: Any) -> Any:  # type: ignore[override]
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The members' mean probabilities, or their shares of the votes if they have none.
 
         Parameters
         ----------
-        X
+        X, check_input
             As for `predict`.
 
         Returns
