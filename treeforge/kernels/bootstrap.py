@@ -3,8 +3,8 @@
 import numpy as np
 
 from treeforge._jit.compile import inline, kernel
-from treeforge._jit.memory import F64s, I32s
-from treeforge._jit.scalars import below, on_stack, pick, prefetch, random_bits
+from treeforge._jit.memory import F64s, I32s, U8s
+from treeforge._jit.scalars import below, pick, random_bits
 from treeforge._jit.simd import splat, store
 
 LEFT_OUT_SHARE = 0.368
@@ -73,17 +73,17 @@ def draw_by_weight(
 
 
 @kernel
-def draw_counts(seed: int, n_draws: int, counts: F64s) -> None:
-    """Fill `counts`. All rows are equally likely."""
+def draw_counts(seed: int, n_draws: int, tally: U8s, counts: F64s) -> None:
+    """Fill `counts`. All rows are equally likely. The zeroed bytes of `tally` stay in the cache."""
     for row in range(len(counts)):
         counts[row] = 0.0
-    rows = on_stack(np.int64, 64)
-    for first in range(0, n_draws, 64):  # in a large table, the fetches of these overlap
-        for draw in range(min(64, n_draws - first)):
-            rows[draw] = below(random_bits(seed, first + draw), len(counts))
-            prefetch(counts, rows[draw])
-        for draw in range(min(64, n_draws - first)):
-            counts[rows[draw]] += 1.0
+    for draw in range(n_draws):
+        row = below(random_bits(seed, draw), len(counts))
+        tally[row] += 1
+        if tally[row] == 0:
+            counts[row] += 256.0
+    for row in range(len(counts)):
+        counts[row] += tally[row]
 
 
 @kernel

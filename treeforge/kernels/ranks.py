@@ -235,6 +235,8 @@ def store_by_row(
             own, size = packed[starts[feature] :], 39 - columns.spare_bits[feature] >> 3
             ranks, bins = columns.ranks[columns.rank_start[feature] :], columns.bins[feature:]
             own_bins = own[columns.n_rows * size * (size > 1) :]
-            for row in range(first, stop):  # the next feature overwrites the excess
-                write_four_bytes(ranks, row * row_bytes, read_four_bytes(own, row * size))
+            is_own_bin = size == 1 and row_bytes == bin_bytes
+            for row in range(first, stop):
+                if not is_own_bin:  # the next feature overwrites the excess
+                    write_four_bytes(ranks, row * row_bytes, read_four_bytes(own, row * size))
                 bins[row * bin_bytes] = own_bins[row]

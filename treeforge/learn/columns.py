@@ -17,6 +17,7 @@ from treeforge.threads import Spares, ordered_map, run_all
 _BLOCK_CELLS = 1 << 14, 1 << 16
 _KEPT_CELLS = 1 << 20  # malloc would keep a smaller block resident for the rest of the fit
 _SPARE_BYTES = 3  # ranks are read and written four bytes at a time
+_CACHE_LINE = 64
 _BINS = 16, 254  # the fewest and the most, for a column of many values
 _ROWS_PER_BIN = 24
 _SPARSE_SHARE = 0.25  # of cells that are not zero; a fuller matrix is searched as a dense one
@@ -91,10 +92,15 @@ class _Joined:
         """Those of `Columns`, with room for the ranks and bins by row."""
         n_bins, _, n_values, value_start = self.by_column
         bits = np.frexp(n_values - 1)[1]
-        rank_start = _starts((bits + 7) // 8)
-        row_bytes = int(rank_start[-2]) + 1 + _SPARE_BYTES
+        sizes, n_columns = (bits + 7) // 8, len(bits)
+        wide_start = n_columns + _starts(sizes * (sizes > 1))
+        # Where few ranks are long, they share a row with the bins, which serve as the short ones.
+        is_shared = wide_start[-1] <= max(min(2 * n_columns, _CACHE_LINE), n_columns)
+        rank_start = _starts(sizes)[:-1]
+        if is_shared:
+            rank_start = np.where(sizes > 1, wide_start[:-1], np.arange(n_columns))
+        row_bytes = int(rank_start.max()) + 1 + _SPARE_BYTES
         ranks = np.empty(n_rows * row_bytes, np.uint8)
-        bin_bytes = row_bytes if bits.max() <= 8 else len(bits)
         return {
             "values": self.values[: self._filled[1]],
             "n_values": n_values,
@@ -103,8 +109,8 @@ class _Joined:
             "row_bytes": row_bytes,
             "rank_start": rank_start,
             "spare_bits": (32 - bits).astype(np.uint32),
-            "bins": ranks if bits.max() <= 8 else np.empty(n_rows * bin_bytes, np.uint8),
-            "bin_bytes": bin_bytes,
+            "bins": ranks if is_shared else np.empty(n_rows * n_columns, np.uint8),
+            "bin_bytes": row_bytes if is_shared else n_columns,
             "n_bins": n_bins,
             "edges": self.edges,
             "n_edges": self.edges.shape[1],

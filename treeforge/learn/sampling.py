@@ -111,7 +111,7 @@ class Sampling:
             guide = np.zeros((1 << size.bit_length()) + 1, np.int32)  # its fractions are exact
             draw_by_weight(seed, n_draws, sets_aside, chances, np.empty(size), guide, counts)
         else:
-            draw_counts(seed, n_draws, counts)
+            draw_counts(seed, n_draws, np.zeros(size, np.uint8), counts)
 
     def _draw_distinct(self, tree: int, n_draws: int, counts: NDArray[np.float64]) -> None:
         (size, chances), generator = self._units, self._generator(tree, ROWS)

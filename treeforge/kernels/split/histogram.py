@@ -13,7 +13,7 @@ import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
 from treeforge._jit.memory import U8s, U32s
-from treeforge._jit.scalars import lowest_bit, on_stack, pick, read_four_bytes
+from treeforge._jit.scalars import lowest_bit, on_stack, pick, prefetch, read_four_bytes
 from treeforge._jit.simd import (
     absolute,
     convert,
@@ -211,14 +211,15 @@ def _list_samples(splitter: Splitter, low: int, high: int, is_wanted: U8s) -> in
     """Put those of the wanted bins from `low` to `high` into the sorter, and count them."""
     columns, feature, n_samples = splitter.columns, splitter.attempt.feature, splitter.samples.count
     bins, order, count = sample_bins(splitter, splitter.histogram.slot), splitter.sorter.order, 0
+    ranks, row_bytes = columns.ranks[columns.rank_start[feature] :], columns.row_bytes
+    rows, mask = splitter.samples.row, SAMPLE_MASK >> columns.spare_bits[feature]
     for first in range(0, n_samples, 64):
         near = mask_bits(load(bins, first, 64) - low <= high - low)  # lower bins wrap round
         near &= ~(-2 << min(n_samples - first - 1, 63))
         while near:
             order[count], near = first + lowest_bit(near), near & near - 1
+            prefetch(ranks, rows[order[count]] * row_bytes)
             count += is_wanted[bins[order[count]]]
-    ranks, row_bytes = columns.ranks[columns.rank_start[feature] :], columns.row_bytes
-    rows, mask = splitter.samples.row, SAMPLE_MASK >> columns.spare_bits[feature]
     for index in range(count):
         rank = read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
         order[index] |= rank << SAMPLE_BITS
