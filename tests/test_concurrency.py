@@ -132,11 +132,11 @@ def test_ctrl_c_waits_until_a_kernel_is_compiled_and_loaded(step, monkeypatch):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            kernel(0, 7, counts)
+            kernel(0, 7, np.zeros(3, np.uint8), counts)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, handler)
-    kernel(0, 7, counts)
+    kernel(0, 7, np.zeros(3, np.uint8), counts)
     assert (len(steps_ended), counts.sum()) == (1, 7)
 
 

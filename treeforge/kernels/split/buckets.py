@@ -12,7 +12,7 @@ import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
 from treeforge._jit.memory import F64s, I32s, I64s, U8s
-from treeforge._jit.scalars import on_stack, pick
+from treeforge._jit.scalars import on_stack, pick, prefetch
 from treeforge._jit.simd import (
     absolute,
     convert,
@@ -181,6 +181,8 @@ def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> 
                     for copy in range(_COPIES):
                         kept[start + copy] = bins[row_starts[start + copy]]
                 for start in range(0, size, _COPIES):
+                    later = min(start + _BLOCK + (slot & 3), samples.count - first)
+                    prefetch(bins, rows[later] * columns.bin_bytes)  # for the next block
                     for copy in range(_COPIES):
                         at = width * kept[start + copy]
                         added = load(sums, width * (start + copy), width)

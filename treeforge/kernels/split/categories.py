@@ -75,9 +75,9 @@ def search_one_vs_rest(splitter: Splitter) -> None:
 
 @inline
 def _score_alone(splitter: Splitter, n_categories: int) -> None:
-    branch, splitter.attempt.missing_branch = splitter.attempt.missing_branch, ANY_BRANCH
+    splitter.attempt.missing_branch = ANY_BRANCH
     splitter.methods.score_categories(splitter, n_categories, 1)
-    splitter.attempt.missing_branch = branch
+    splitter.attempt.missing_branch = LEFT
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 
 from treeforge._jit.compile import Kernel, inline, kernel
 from treeforge._jit.memory import F32s, F64s
-from treeforge._jit.scalars import bits_float, float_bits, lowest_bit, on_stack, pick
+from treeforge._jit.scalars import bits_float, float_bits, lowest_bit, on_stack, pick, prefetch
 from treeforge._jit.simd import (
     bits_mask,
     convert,
@@ -53,6 +53,7 @@ Offsets = Annotated[Any, vector_type(np.int64, LANES)]
 
 MAX_CLASSES = 16  # a scan takes time for each; with more, it is quicker to sweep lane by lane
 CLASS_ROOM = 3 * LANES * MAX_CLASSES  # each class's running sums, starting sums and totals
+_AHEAD = 48  # samples, for fetching long rows
 SINGLE_TIE = 2.0**-21
 MISSING_WEIGHT, MISSING_ROWS, MISSING_SUMS = range(0, 3 * LANES, LANES)
 NO_SUM = 1e-12  # the share of a total that is only rounding
@@ -282,6 +283,8 @@ def fetch_keys(splitter: Splitter, offsets: Offsets, shifts: Keys, is_numbered: 
             number += is_numbered
     else:
         for sample in range(count):
+            prefetch(ranks, rows[sample + _AHEAD] * row_bytes)
+            prefetch(ranks, rows[sample + _AHEAD] * row_bytes + row_bytes - 1)
             words = read_words(ranks, rows[sample] * row_bytes, offsets) << shifts
             store(keys, 8 * sample, words | number)
             number += is_numbered

@@ -141,8 +141,6 @@ def _search_known(splitter: Splitter) -> None:
     splitter.totals, splitter.missing.drift = known, known.offset - totals.offset
     splitter.criterion.bound_gain(splitter)
     begin_attempt(splitter)
-    # Without a gain on the known values, a split would only shuffle the missing ones.
-    splitter.attempt.to_beat = max(splitter.attempt.to_beat, splitter.best.tolerance)
     splitter.attempt.search(splitter)
     splitter.totals, splitter.missing.drift = totals, 0.0
     follow_missing(splitter, 1.0, False)
@@ -155,7 +153,8 @@ def search_missing(splitter: Splitter) -> None:
     attempt.has_missing = True
     if not _learns_direction(splitter):
         kept_share, earlier = _kept_share(splitter, splitter.missing.sums.weight), best.gain
-        number, best.gain = attempt.number, earlier / kept_share
+        # Without a gain on the known values, a split would only shuffle the missing ones.
+        number, best.gain = attempt.number, max(earlier / kept_share, 2 * best.tolerance)
         _search_known(splitter)
         best.gain = best.gain * kept_share if best.attempt > number else earlier
         return

@@ -76,14 +76,6 @@ def _keep_group(splitter: Splitter, n_categories: int) -> None:
 
 
 @inline
-def _begin_again(splitter: Splitter) -> None:
-    """A new attempt, with a bar no lower than the last one's was at first."""
-    bar = splitter.attempt.to_beat
-    begin_attempt(splitter)
-    splitter.attempt.to_beat = max(splitter.attempt.to_beat, bar)
-
-
-@inline
 def _order_by_mean(splitter: Splitter, n_categories: int, component: int) -> None:
     """By that of a component, or of the response if that is -1. The table gets their sums."""
     samples, totals, n_outputs = splitter.samples, splitter.totals, splitter.targets.n_outputs
@@ -115,7 +107,7 @@ def _search_ordered(splitter: Splitter, n_categories: int, charge: float) -> Non
     left = splitter.left
     most = int(share * n_categories) + 1 if share else n_categories
     is_summed = splitter.totals.n_components == 0 and not splitter.criterion.follows_samples
-    _begin_again(splitter)
+    begin_attempt(splitter)
     clear_left(splitter)
     for place in range(n_categories - 1):
         row = category_row(splitter, by_mean[place] & SAMPLE_MASK)
@@ -177,7 +169,7 @@ def _search_all_subsets(splitter: Splitter, n_categories: int) -> None:
         row[0], row[1], row[2] = left.weight, left.residual, left.rows
         for component in range(0, width, 8):
             store(row, 4 + component, load(left.components, component, 8))
-    _begin_again(splitter)
+    begin_attempt(splitter)
     clear_left(splitter)
     subset = 0
     for step in range(1, 1 << (n_categories - 1)):
