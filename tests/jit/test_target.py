@@ -12,8 +12,8 @@ from treeforge._jit import hooks, layout, target
 from treeforge._jit.target import LEVELS, Target, level_of
 
 ASSEMBLY = """
-from tests.jit.test_compressing import I32s, three_ways
-print(three_ways(I32s, 16).assembly())
+from tests.jit.test_compressing import I32s, two_ways
+print(two_ways(I32s, 16).assembly())
 """
 
 
@@ -41,7 +41,7 @@ def test_a_machine_gets_the_best_level_that_it_has_in_full(architecture, feature
 @pytest.mark.parametrize(("level", "permute"), [("avx2", "vperm(d|ps)"), ("neon", "tbl")])
 def test_lanes_are_compressed_by_permuting_and_without_a_branch(level, permute):
     code = run(ASSEMBLY, level).stdout.partition("Lfunc_end0")[0]
-    assert len(re.findall(rf"\t{permute}\t", code)) >= 4
+    assert len(re.findall(rf"\t{permute}\t", code)) >= 2
     assert not re.search(r"\t(j\w+|b\.\w+|[ct]bn?z)\t", code)
 
 

@@ -220,7 +220,8 @@ def test_a_fractional_forest_needs_every_record():
 def test_wrong_header_fields_are_refused(path):
     header = header_of(path)
     wrong = ["x", -1, [], [[]], [10**30], {"array": "trees/flags.npy"}, {"objects": [], "shape": 9}]
-    texts = [json.dumps(header | {k: v}) for k in header if k != "estimator" for v in wrong]
+    changes = [{k: v} for k in header if k != "estimator" for v in wrong if v != header[k]]
+    texts = [json.dumps(header | change) for change in changes]
     texts.remove(json.dumps(header | {"criterion": "x"}))  # a user's own
     texts += [json.dumps({k: v for k, v in header.items() if k != name}) for name in header]
     texts.append(json.dumps(header | {"estimator": {"Fraction": "1e99999999"}}))

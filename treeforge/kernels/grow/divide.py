@@ -90,7 +90,7 @@ def _hand_to_two(grower: Grower, task: I64s, ranks: U32s, span: int) -> tuple[in
     child_rows, child_weights, child_targets = rows_at(grower, task[DEPTH] + 1, task[START])
     nearest, farthest, left, right = splat(np.uint32(_WRAP), 4), splat(np.uint32(0), 4), 0, count
     for sample in range(count & 3):
-        distance = splat(np.uint32(ranks[sample] - above), 4)
+        distance = splat(np.uint32(ranks[sample] - above & _WRAP), 4)
         nearest, farthest = minimum(distance, nearest), maximum(distance, farthest)
         goes_left = (ranks[sample] - above & _WRAP >= _WRAP - span) | (ranks[sample] == 0)
         place = pick(goes_left, left, right - 1)
