@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.special import erfcx
 
 from treeforge import RandomForestRegressor
 from treeforge.data.source import bind
@@ -18,7 +19,7 @@ from treeforge.estimators.sampling import plan_little_bags
 from treeforge.explain import shap_values
 from treeforge.learn import leaves as leaves_module
 from treeforge.learn.growing import grow_forest
-from treeforge.learn.leaves import fill_leaves, variance_of_mean
+from treeforge.learn.leaves import fill_leaves, mean_above_zero, variance_of_mean
 from treeforge.learn.neighbours import Query, keep_filling_rows, members_of
 from treeforge.model.fitted import Model
 from treeforge.model.validation import validate
@@ -190,3 +191,9 @@ def test_a_filled_forest_is_scored_and_explained_like_any_other(style):
     assert_array_equal([*map(scorer.predict_one, new[:50].to_dict("records"))], expected[:50])
     shap = shap_values(estimator, new[:50])
     assert_allclose(shap.values.sum(axis=1) + shap.base_values, expected[:50])
+
+
+def test_the_mean_of_a_truncated_normal_is_scipys():
+    centre = np.linspace(-30, 20, 5001)
+    expected = centre + np.sqrt(2 / np.pi) / erfcx(-centre / np.sqrt(2))
+    assert_allclose(mean_above_zero(centre), expected, rtol=1e-9)

@@ -94,7 +94,7 @@ def _spread_of_bags(
 
     def work(rows: slice, leaves: NDArray[np.int32]) -> None:
         leaves = np.ascontiguousarray(leaves[:, :n_trees])
-        outputs = np.einsum("rtc,rc->rt", table.take(leaves + roots, axis=0), factors[rows])
+        outputs = (table.take(leaves + roots, axis=0) * factors[rows, None]).sum(axis=2)
         outputs[leaves == NO_LEAF] = np.nan
         bags = outputs.reshape(len(leaves), -1, bag_size)
         is_whole = ~np.isnan(means := bags.mean(axis=2))
@@ -127,6 +127,22 @@ def typical_ratio(
     return max(float(between.sum() / noise.sum()) - 1, _LEAST_RATIO)
 
 
+def mean_above_zero(centre: Floats) -> Floats:
+    """That of a unit normal about `centre`, given that it is positive. SciPy's bits vary by system.
+
+    It is `centre` plus the inverse of Mills' ratio: by its power series, or in the lower tail by
+    its continued fraction.
+    """
+    terms = [np.sqrt(np.pi / 2), 1.0]
+    for power in range(2, 120):
+        terms.append(terms[-2] / power)
+    near, far = np.clip(centre, -2.0, 7.0), np.maximum(-centre, 2.0)
+    tail = np.zeros_like(centre)
+    for depth in range(60, 0, -1):
+        tail = depth / (far + tail)
+    return np.where(centre < -2, tail, centre + 1 / np.polyval(terms[::-1], near))
+
+
 def variance_of_mean(
     model: Model,
     query: Query,
@@ -146,13 +162,11 @@ def variance_of_mean(
     exponential, and its mean is `prior` times the explained part: see `typical_ratio`. A flat one,
     the default, gives too much.
     """
-    from scipy.special import erfcx
-
     between, noise, n_bags = _spread_of_bags(model, query, bag_size, coefficients, n_threads)
     scale = np.maximum(between, noise) * np.sqrt(2 / n_bags)
     # The prior's mean is at least half of the difference, which an unusual row may thus keep.
     with np.errstate(invalid="ignore", divide="ignore"):
         expected = np.fmax(prior * noise, (between - noise) / 2)
         centre = (between - noise) / scale - scale / expected
-        estimate = scale * (centre + np.sqrt(2 / np.pi) / erfcx(-centre / np.sqrt(2)))
+        estimate = scale * mean_above_zero(centre)
     return np.where(scale == 0, 0.0, estimate) + between / n_bags
