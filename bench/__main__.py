@@ -42,7 +42,7 @@ def main() -> int:
             parser.error(f"no row matches {pattern!r}; see --list")
     rows = select(options.rows, options.quick)
     if options.list:
-        print("\n".join(f"{row.name:<40}{row.about}" for row in rows))
+        print("\n".join(f"{row.name:<40} {row.about}" for row in rows))
         return 0
     if options.tracebacks:
         logging.getLogger("bench").addHandler(logging.StreamHandler())

@@ -19,7 +19,7 @@ def _files(spec: Spec, rows: int) -> tuple[str, str]:
     shared(spec, OURS, 1, "pandas").model.save(model)
     frame = varied_rows(spec.data, scaled(rows), "pandas")
     target = load(spec.data).target
-    frame.assign(y=target.take(range(len(frame)), mode="wrap")).to_parquet(table)
+    frame.assign(outcome=target.take(range(len(frame)), mode="wrap")).to_parquet(table)
     return str(model), str(table)
 
 
@@ -45,7 +45,7 @@ ROWS = [
     row
     for rows in (1_000, 100_000)
     for row in (
-        _row("evaluate", SHALLOW, rows, "evaluate", "--target", "y"),
+        _row("evaluate", SHALLOW, rows, "evaluate", "--target", "outcome"),
         _row("check", SHALLOW, rows, "check"),
         _row("reasons", SHALLOW, rows, "predict", "--reasons", "3"),
         _row("interval", RANGES, rows, "predict", "--interval", "0.9"),
