@@ -266,7 +266,8 @@ def average_of(scores: Floats, units: Units, confidence_level: float) -> Average
     from scipy.special import stdtrit
 
     effect, std = units.mean(scores), units.error(scores)
-    margin = std * float(stdtrit(units.count - 1, (1 + confidence_level) / 2))
+    # Rounded, since the last digits differ between versions of SciPy.
+    margin = std * round(float(stdtrit(units.count - 1, (1 + confidence_level) / 2)), 7)
     return AverageEffect(effect, std, effect - margin, effect + margin)
 
 
