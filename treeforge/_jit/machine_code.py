@@ -10,7 +10,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from treeforge._jit import shortcuts, target
-from treeforge._jit.memory import numba_type
+from treeforge._jit.memory import mark_fields, numba_type
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
@@ -23,6 +23,7 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         for block in (block for function in module.functions for block in function.blocks):
             if block.terminator.opname == "br":
                 block.terminator.metadata["llvm.loop"] = loop
+        mark_fields(module)
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:

@@ -29,5 +29,6 @@ from treeforge._jit.memory.structs import (
     Struct,
     StructType,
     downcast,
+    mark_fields,
     numba_type,
 )

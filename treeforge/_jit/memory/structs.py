@@ -253,7 +253,27 @@ def _field(context: Any, builder: Any, struct: StructType, base: Any, name: str)
     if config.BOUNDSCHECK:
         _refuse_unset(context, builder, base, f"used the field {name} of an unset {struct}")
     pointer = builder.gep(base, [WORD(8 * at)], inbounds=True)
-    return field, builder.bitcast(pointer, context.get_data_type(field).as_pointer())
+    pointer = builder.bitcast(pointer, context.get_data_type(field).as_pointer())
+    pointer.field_word = at
+    return field, pointer
+
+
+def mark_fields(module: Any) -> None:
+    """Tell LLVM that only a write to a field changes it, so that loops keep fields in registers."""
+    root = module.add_metadata(["kernel memory"])
+
+    @functools.cache
+    def tag(word: int | None) -> Any:
+        kind = module.add_metadata(["no field" if word is None else f"word {word}", root, WORD(0)])
+        return module.add_metadata([kind, kind, WORD(0)])
+
+    for block in (block for function in module.functions for block in function.blocks):
+        for access in block.instructions:
+            if access.opname in ("load", "store"):
+                place = access.operands[-1]
+                whole = getattr(place, "pointer", None)  # a span is read in two parts
+                word = getattr(place, "field_word", getattr(whole, "field_word", None))
+                access.metadata["tbaa"] = tag(word)
 
 
 @imputils.lower_getattr_generic(StructType)
