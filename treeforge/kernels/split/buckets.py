@@ -17,14 +17,13 @@ from treeforge._jit.simd import (
     absolute,
     convert,
     lane,
-    lane_numbers,
     load,
     load_groups,
+    minimum,
     splat,
     store,
     store_groups,
     total,
-    where,
 )
 from treeforge.kernels.split.data import MAX_BINS, NO_RANK, Columns, Totals, padded
 from treeforge.kernels.split.state import Histogram, Splitter
@@ -79,8 +78,8 @@ def sample_bins(splitter: Splitter, slot: int) -> U8s:
 
 @inline
 def _store_counts(sums: I64s, at: int, weight: Floats, label: Floats, _: Totals) -> None:
-    row = where(weight > 0.0, splat(2.0 ** (2 * _COUNT_BITS), 8), 0.0)
-    store(sums, at, nearest_integers(weight + weight * label * (1 << _COUNT_BITS) + row))
+    both = nearest_integers(weight + weight * label * (1 << _COUNT_BITS))
+    store(sums, at, both + (1 << 2 * _COUNT_BITS))
 
 
 @inline
@@ -99,8 +98,7 @@ def _count_row(prefix: I64s, first: int, mean: float) -> Row:
 @inline
 def _store_moments(sums: F64s, at: int, weight: Floats, response: Floats, totals: Totals) -> None:
     residual = weight * (response - totals.origin - totals.offset)
-    row = where(weight > 0.0, splat(1.0, 8), 0.0)
-    store_groups(sums, 4 * at, weight, residual, absolute(residual), row)
+    store_groups(sums, 4 * at, weight, residual, absolute(residual), splat(1.0, 8))
 
 
 @inline
@@ -116,7 +114,7 @@ def _moment_row(prefix: F64s, first: int, mean: float) -> Row:
 
 def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> Kernel:
     """The kernel that fills a table for each of some features, by sums of `width` lanes."""
-    block_size = width * _BLOCK
+    block_size = width * _BLOCK + 16
 
     @inline
     def between_copies(splitter: Splitter, feature: int) -> int:
@@ -163,13 +161,12 @@ def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> 
         for first in range(0, samples.count, _BLOCK):
             size = min(_BLOCK, samples.count - first)
             rows, weights = samples.row[first:], samples.weight[first:]
-            for at in range(0, size, 8):  # spare lanes add nothing
-                is_sample = lane_numbers(np.int32, 8) < size - at
-                row = convert(where(is_sample, load(rows, at, 8), 0), np.int64)
+            for at in range(0, size, 8):
+                row = convert(minimum(load(rows, at, 8), columns.n_rows - 1), np.int64)
                 store(row_starts, at, row * (columns.bin_bytes & 0xFFFFFFFF))
-                response = where(is_sample, load(samples.response, first + at, 8), 0.0)
-                weight = where(is_sample, load(weights, at, 8), 0.0)
-                store_sums(sums, at, weight, response, splitter.totals)
+                response = load(samples.response, first + at, 8)
+                store_sums(sums, at, load(weights, at, 8), response, splitter.totals)
+            store(sums, width * size, splat(dtype(0), 16))  # spare lanes add nothing
             for sample in range(size * by_rank):
                 at = width * samples.rank[first + sample]
                 store(buckets, at, load(buckets, at, width) + load(sums, width * sample, width))
@@ -180,9 +177,9 @@ def _adder(width: int, dtype: Any, store_sums: Any, spans: Any, row_of: Any) -> 
                 for start in range(0, size, _COPIES):
                     for copy in range(_COPIES):
                         kept[start + copy] = bins[row_starts[start + copy]]
+                later = rows[min(_BLOCK, samples.count - first - size) + (slot & 3) :]
                 for start in range(0, size, _COPIES):
-                    later = min(start + _BLOCK + (slot & 3), samples.count - first)
-                    prefetch(bins, rows[later] * columns.bin_bytes)  # for the next block
+                    prefetch(bins, later[start] * columns.bin_bytes)  # for the next block
                     for copy in range(_COPIES):
                         at = width * kept[start + copy]
                         added = load(sums, width * (start + copy), width)

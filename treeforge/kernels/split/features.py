@@ -44,11 +44,12 @@ def draw_features(splitter: Splitter, n_drawn: int, n_wanted: int, n_lanes: int)
     lanes.first_place = n_drawn
     store(chosen, 0, splat(np.int32(features[0]), LANES))
     while (count < n_lanes) & (n_wanted > 0) & (n_drawn < len(features)):
+        other = n_drawn
         if n_drawn < n_shuffled:
             n_draws += 1
-            other = n_drawn + below(random_bits(seed, n_draws), len(features) - n_drawn)
-            features[n_drawn], features[other] = features[other], features[n_drawn]
-        feature, n_drawn = features[n_drawn], n_drawn + 1
+            other += below(random_bits(seed, n_draws), len(features) - n_drawn)
+        feature, features[other] = features[other], features[n_drawn]
+        features[n_drawn], n_drawn = feature, n_drawn + 1
         if len(interactions) == 0 or interactions[feature] >= 0:
             chosen[count], n_wanted = feature, n_wanted - 1
             count += ~constant >> min(feature, REMEMBERED_FEATURES) & 1

@@ -38,7 +38,8 @@ def _store_merged(keys: U32s, at: int, step: int, a: Keys, b: Keys, c: Keys, d: 
 def _merge_runs(keys: U32s, end: int, size: int) -> None:
     """Merge sorted runs in pairs into runs of `size`, two or three stages to a load and store."""
     step, end = size >> 3, min(end, (end + (size >> 1) - 8) & -size)  # a lone run is done
-    for start in range(0, end, size):
+    start = 0
+    while start < end:  # a range with this step would divide
         for offset in range(0, step, 8):
             up, down = start + offset, start + (size >> 1) + step - 8 - offset
             (a, b, c, d), (e, f, g, h) = _load_four(keys, up, step), _load_four(keys, down, step)
@@ -46,6 +47,7 @@ def _merge_runs(keys: U32s, end: int, size: int) -> None:
             (c, f), (d, e) = _ordered(c, f), _ordered(d, e)
             _store_merged(keys, up, step, a, b, c, d)
             _store_merged(keys, down, step, e, f, g, h)
+        start += size
     while step >= 32:
         step >>= 2
         at = 0
