@@ -105,7 +105,7 @@ def test_a_gather_reads_any_type_from_any_place(seed):
 
 @kernel
 def reverse_groups(values: I64s, reversed_values: I64s) -> None:
-    a, b, c, d = simd.load_groups(values, 1, 4)
+    a, b, c, d = simd.load_groups(values, 1, 4, 8)
     simd.store_groups(reversed_values, 0, d, c, b, a)
 
 

@@ -57,6 +57,12 @@ def _search_tiers(thresholds: NDArray[np.float64]) -> list[NDArray[np.float64]]:
     return tiers
 
 
+def _rounded_down(values: NDArray[np.float64]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = values.astype(np.float32)
+        return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
 def _rank_terms(
     terms: Terms, index: Numbers, n_features: int
 ) -> tuple[Numbers, list[NDArray[np.float64]]]:
@@ -101,13 +107,15 @@ def as_row_sets(terms: Terms, features: Numbers) -> tuple[RowSets, Numbers] | No
     distinct, numbers = np.unique(ranges.ravel(), return_inverse=True)
     searches = list(map(_search_tiers, thresholds))
     tiers = [tier for search in searches for tier in search]
+    search_trees = np.concatenate([np.empty(0), *tiers])
     sets = RowSets(
         feature=features,
         low_bits=low_bits,
         search_start=np.cumsum([0, *map(len, searches)]),
         set_start=(distinct >> 24).searchsorted(np.arange(len(features) + 1)),
         tier_start=np.cumsum([0, *map(len, tiers)]),
-        search_trees=np.concatenate([np.empty(0), *tiers]),
+        search_trees=search_trees,
+        rounded_down=_rounded_down(search_trees),
         digit=(distinct >> 16).astype(np.uint8),
         lowest=(distinct >> 8).astype(np.uint8),
         highest=distinct.astype(np.uint8),

@@ -35,17 +35,16 @@ def store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _groups_signature(span: Any, index: Any, size: Any) -> Any:
-    if not isinstance(size, types.IntegerLiteral):
+def _groups_signature(span: Any, index: Any, size: Any, lanes: Any) -> Any:
+    if not isinstance(size, types.IntegerLiteral) or not isinstance(lanes, types.IntegerLiteral):
         return None
-    return types.UniTuple(VectorType(span.item, 512 // span.item.bitwidth), size.literal_value)(
-        span, types.int64, size
-    )
+    parts = types.UniTuple(VectorType(span.item, lanes.literal_value), size.literal_value)
+    return parts(span, types.int64, size, lanes)
 
 
 @primitive(_groups_signature)
 def load_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`load_groups(span, index, SIZE)`: adjacent groups, as 64 bytes of firsts, of seconds, ..."""
+    """`load_groups(span, index, SIZE, LANES)`: adjacent groups, as their firsts, seconds, ..."""
     size, part = len(signature.return_type), signature.return_type.dtype
     whole = VectorType(part.item, part.lanes * size)
     items = builder.load(vector_pointer(context, builder, whole, *args[:2]), align=1)

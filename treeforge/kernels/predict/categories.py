@@ -137,7 +137,7 @@ def follow_categories(
     bit_words = on_stack(np.int32, PLACES)
     tables, n_by_bits, n_by_list = lowered.tables, 0, 0
     for first in range(0, len(nodes), LANES):
-        word, link = load_groups(fetched, 2 * first, 2)
+        word, link = load_groups(fetched, 2 * first, 2, LANES)
         value, walk = load(values, first, LANES), lane_numbers(np.int32, LANES) + first
         code, form = reinterpret(value + _WHOLE, np.int32) - _WHOLE_BITS, word >> _FORM_SHIFT
         is_categorical = (link & COMPARES == 0) ^ (link == 0)

@@ -64,7 +64,7 @@ def next_nodes(
 
     A leaf stays. At a categorical node, `follow_categories` must have added the branch to `nodes`.
     """
-    limit, link = load_groups(fetched, 2 * first, 2)
+    limit, link = load_groups(fetched, 2 * first, 2, LANES)
     value, threshold = load(values, first, LANES), reinterpret(limit, np.float32)
     if_missing = where(value == value, 0, splat(np.int32(MISSING_GOES_RIGHT), LANES))
     goes_left = link & where(value > threshold, COMPARES, if_missing) == 0
@@ -154,7 +154,7 @@ def descend(
             places[walk] = features[nodes[walk]]
 
         for first in range(0, count, LANES):
-            limit, link = load_groups(fetched, 2 * first, 2)
+            limit, link = load_groups(fetched, 2 * first, 2, LANES)
             walk_id, is_leaf = load(walk_ids, first, LANES), (lanes < count - first) & (link == 0)
             result = load(nodes, first, LANES) if wants_nodes else limit
             store_compressed(ended, n_ended, walk_id, is_leaf)
@@ -172,7 +172,7 @@ def descend(
         kept = 0
         for first in range(0, count, LANES):
             is_walk = lanes < count - first
-            goes_on = is_walk ^ is_walk & (load_groups(fetched, 2 * first, 2)[1] == 0)
+            goes_on = is_walk ^ is_walk & (load_groups(fetched, 2 * first, 2, LANES)[1] == 0)
             child = next_nodes(lowered, cells, nodes, walk_ids, fetched, values, first)
             store_compressed(walk_ids, kept, load(walk_ids, first, LANES), goes_on)
             store_compressed(nodes, kept, child, goes_on)
@@ -219,7 +219,7 @@ def _find_values(lowered: Lowered, cells: Cells, roots: I64s, found: I32s) -> No
             if level % _LEVELS_PER_SIFTING:
                 store(nodes, first, child)
                 continue
-            limit, link = load_groups(fetched, 2 * first, 2)
+            limit, link = load_groups(fetched, 2 * first, 2, LANES)
             tree_of, is_walk = load(trees, first, LANES), lanes < count - first
             is_leaf = is_walk & (link == 0)
             store_compressed(ended, n_ended, tree_of, is_leaf)

@@ -17,6 +17,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import F32s, F64s, I32s, I64s, Struct
 from treeforge._jit.scalars import on_stack, pick
 from treeforge._jit.simd import absolute, convert, load, reinterpret, store, where
+from treeforge._jit.target import has
 from treeforge.kernels.trees import KIND, LEAF, MISSING_RIGHT, RECORDED, THRESHOLD, TreeArrays
 
 MISSING_GOES_RIGHT, COMPARES = 1, 2
@@ -75,7 +76,7 @@ def cell_in_full(cells: Cells, walk_id: int, feature: int) -> float:
     return singles[row * single_row_step + feature * single_column_step]
 
 
-LANES = 16
+LANES = 16 if has("avx512f") else 8  # of float32: a mask over two registers is slow to use
 
 
 @inline

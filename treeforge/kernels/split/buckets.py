@@ -108,7 +108,7 @@ def _moment_spans(histogram: Histogram) -> tuple[F64s, F64s]:
 
 @inline
 def _moment_row(prefix: F64s, first: int, mean: float) -> Row:
-    weight, residual, magnitude, rows = load_groups(prefix, 4 * first, 4)
+    weight, residual, magnitude, rows = load_groups(prefix, 4 * first, 4, 8)
     return weight, residual, magnitude, rows
 
 
