@@ -236,7 +236,7 @@ def store_by_row(
             ranks, bins = columns.ranks[columns.rank_start[feature] :], columns.bins[feature:]
             own_bins = own[columns.n_rows * size * (size > 1) :]
             is_own_bin = size == 1 and row_bytes == bin_bytes
+            for row in range(first, stop * (not is_own_bin)):  # the next overwrites the excess
+                write_four_bytes(ranks, row * row_bytes, read_four_bytes(own, row * size))
             for row in range(first, stop):
-                if not is_own_bin:  # the next feature overwrites the excess
-                    write_four_bytes(ranks, row * row_bytes, read_four_bytes(own, row * size))
                 bins[row * bin_bytes] = own_bins[row]

@@ -136,7 +136,7 @@ def _rank_dense(source: Source, whole: Any, n_threads: int) -> Columns:
     list(blocks.take_all())  # their memory is free for the rows
     columns = Columns(n_rows=n_rows, **joined.fields(n_rows))
     columns.is_mostly_zero = sum(n_filled) < _SPARSE_SHARE * n_rows * n_columns
-    step = _KEPT_CELLS // 4 // n_columns + 32
+    step = _KEPT_CELLS // 4 // n_columns + 128
 
     def store(first: int) -> None:
         store_by_row(columns, joined.ranks, joined.by_column[1], first, min(first + step, n_rows))
