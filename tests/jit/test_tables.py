@@ -17,10 +17,12 @@ def twice(vector):
 
 @kernel
 def reorder_pairs(singles: F32s, doubles: F64s, keys: U32s) -> None:
-    first, second = look_up_pairs(singles, keys, 1, 15)
+    first, second = look_up_pairs(singles, keys, 1, 15, 8)
     store_pairs(singles, 16, twice(first), second)
-    third, fourth = look_up_pairs(doubles, keys, 1, 15)
+    third, fourth = look_up_pairs(doubles, keys, 1, 15, 8)
     store_pairs(doubles, 16, twice(third), fourth)
+    first, second = look_up_pairs(singles, keys, 1, 15, 4)
+    store_pairs(singles, 24, first, second)
 
 
 @kernel
@@ -32,11 +34,12 @@ def read_fields(record: U8s, offsets: I64s, chosen: U32s, found: U32s) -> None:
 
 def test_pairs_are_found_by_the_low_bits_of_keys(seed):
     rng = np.random.default_rng(seed)
-    keys, doubles = rng.integers(2**32, size=9).astype(np.uint32), rng.normal(size=(24, 2))
+    keys, doubles = rng.integers(2**32, size=9).astype(np.uint32), rng.normal(size=(32, 2))
     singles = doubles.astype(np.float32)
     reorder_pairs(singles, doubles, keys)
     for table in singles, doubles:
-        assert_array_equal(table[16:], table[keys[1:] & 15] * [2, 1])
+        assert_array_equal(table[16:24], table[keys[1:] & 15] * [2, 1])
+    assert_array_equal(singles[24:], singles[np.tile(keys[1:5] & 15, 2)])
 
 
 def test_words_are_read_at_any_offset(seed):

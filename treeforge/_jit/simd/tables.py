@@ -33,27 +33,28 @@ def look_up(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _vector_of(builder, [builder.load(place) for place in places])
 
 
-def _pairs_signature(table: Any, indices: Any, first: Any, mask: Any) -> Any:
+def _pairs_signature(table: Any, indices: Any, first: Any, mask: Any, count: Any) -> Any:
     result = types.UniTuple(VectorType(table.item, _LANES), 2)
-    return result(table, indices, types.int64, types.int64)
+    is_constant = isinstance(count, types.IntegerLiteral)
+    return result(table, indices, types.int64, types.int64, count) if is_constant else None
 
 
 @primitive(_pairs_signature)
 def look_up_pairs(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`look_up_pairs(table, indices, first, mask)`: both columns of a table of pairs.
+    """`look_up_pairs(table, indices, first, mask, COUNT)`: both columns of a table of pairs.
 
-    Its rows are `indices[first : first + 8] & mask`.
+    Its rows are `indices[first : first + COUNT] & mask`, repeated to fill eight lanes.
     """
     pair = context.get_value_type(VectorType(signature.args[0].item, 2))
     parts = []
-    for index in _indices(context, builder, args[1], args[2]):
+    for index in _indices(context, builder, args[1], args[2])[: signature.args[4].literal_value]:
         start = builder.shl(builder.and_(index, args[3]), WORD(1))
         place = item_pointer(context, builder, args[0], start, 2)
         parts.append(builder.load(builder.bitcast(place, pair.as_pointer()), align=1))
     # In this order, parting the columns moves nothing between the halves of a register.
     is_single = signature.args[0].item.bitwidth == 32
     order = (0, 1, 4, 5, 2, 3, 6, 7) if is_single else (0, 2, 1, 3, 4, 6, 5, 7)
-    parts = [parts[lane] for lane in order]
+    parts = [parts[lane % len(parts)] for lane in order]
     while len(parts) > 2:
         halves = zip(parts[::2], parts[1::2], strict=True)
         parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in halves]

@@ -164,7 +164,10 @@ def scanner(traits: tuple[bool, ...], gain_of: Any, dtype: Any, has_components: 
         needed = where(bits_mask(lanes.scanned, 8), zero + max(splitter.best.gain, -1.0), math.inf)
         for at in range(0, 8 * (splitter.samples.count - is_plain), 8):
             key = load(keys, at, 8)
-            weight, second = look_up_pairs(pairs, keys, at, mask)
+            if lanes.count <= 4:
+                weight, second = look_up_pairs(pairs, keys, at, mask, 4)
+            else:
+                weight, second = look_up_pairs(pairs, keys, at, mask, 8)
             left += weight
             right = maximum(whole - left, least)
             is_tied = key | mask == load(keys, at + 8, 8) | mask
