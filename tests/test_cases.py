@@ -134,7 +134,7 @@ def containers(values):
         "pandas": frame,
         "Int64": frame.astype("Int64"),
         "double[pyarrow]": frame.astype("double[pyarrow]"),
-        "NaT": frame.apply(pd.to_datetime, unit="us"),
+        "NaT": pd.DataFrame(values.astype("M8[us]"), columns=frame.columns),
         "Polars": pl.from_pandas(frame),
         "Arrow": pa.Table.from_pandas(frame),
         "CSR": sparse.csr_array(values),
