@@ -86,6 +86,20 @@ def test_same_tree_as_j48_on_generated_tables(seed, tmp_path):
     assert_same_tree(model, j48(tmp_path, X, y, *options))
 
 
+@needs_weka
+@pytest.mark.parametrize("n_classes", [2, 5, 140])
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_same_tree_as_j48_on_numbers_with_few_values(n_classes, missing, tmp_path):
+    random, n_rows = np.random.default_rng(n_classes), 3000
+    X = pd.DataFrame(
+        {f"x{k}": random.integers(n, size=n_rows) for k, n in enumerate([2, 7, 60, 9])}
+    )
+    signal = (X / X.std()).sum(axis=1) + random.normal(0, 0.3, n_rows)
+    y = np.array([f"c{code:03}" for code in pd.qcut(signal, n_classes, labels=False)])
+    X["x3"] = X["x3"].mask(random.random(n_rows) < missing)  # so that the others meet fractions
+    assert_same_tree(C45Classifier().fit(X, y), j48(tmp_path, X, y))
+
+
 def test_a_weight_counts_as_repeated_rows():
     X, y = mixed_table(0)
     weights = np.random.default_rng(0).integers(0, 4, len(y))

@@ -100,13 +100,14 @@ class Wiring:
         offered = criterion.kernels(shape.n_classes, np.float32 if is_single else np.float64)
 
         # Which of the three searches apply, besides sorting each feature by itself.
-        is_dense, uses_sums = not (shape.is_sparse or recipe.c45), not criterion.follows_samples
+        is_dense, uses_sums = not shape.is_sparse, not criterion.follows_samples
         is_best, is_one_output = recipe.splitter == "best", len(shape.n_classes) == 1
         self.draws = is_dense and uses_sums and not is_best
         self.has_bins = (
             is_dense and uses_sums and is_best and (is_one_output or criterion.is_for_classes)
         )
-        self.has_lanes = is_dense and is_best and criterion.choose is choose_by_gain
+        self.choose = choose_as_c45 if recipe.c45 else criterion.choose
+        self.has_lanes = is_dense and is_best and self.choose is choose_by_gain
         self.max_scanned_classes = -1
         if self.has_lanes and uses_sums and is_one_output:
             self.max_scanned_classes = lanes.MAX_CLASSES * ("scan_classes" in offered)
@@ -148,7 +149,7 @@ class Wiring:
         """Those of the features in the lanes."""
         shape = self.shape
         found: Kernels = dict.fromkeys(("search_small", "search_large"), sweep.search_each_lane)
-        found["choose"] = choose_as_c45 if self.recipe.c45 else self.criterion.choose
+        found["choose"] = self.choose
         if shape.respond:
             found |= {"has_response": True, "respond": shape.respond}
         if shape.has_missing:

@@ -6,7 +6,8 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.logarithm import log2
 from treeforge._jit.memory import F64s, U8s, downcast
 from treeforge.kernels.c45.tolerances import TIE
-from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK
+from treeforge.kernels.split.buckets import WEIGHT, column
+from treeforge.kernels.split.data import NO_RANK, SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.features import (
     REMEMBERED_FEATURES,
     forget_best,
@@ -20,6 +21,7 @@ from treeforge.kernels.split.sweep import count_known
 SIDE_SHARE = 0.1  # each side of a cut needs this share of the weight for each class,
 MAX_SIDE_WEIGHT = 25.0  # but no more than this
 AVERAGE_SLACK = 1e-3
+_FEW_SAMPLES = 32
 
 
 class C45Chooser(Extension):
@@ -53,22 +55,62 @@ def _weigh_ranks(splitter: Splitter, feature: int) -> int:
 
 
 @inline
-def _count_candidates(splitter: Splitter, feature: int, n_ranks: int) -> int:
-    """Set the least weight of a branch, and count the splits that it allows."""
-    chooser, options = as_c45_chooser(splitter.chooser), splitter.options
-    sums, count = chooser.rank_weight, 0
-    options.min_weight = chooser.min_weight - TIE
-    if splitter.columns.is_categorical[feature]:
-        for index in range(n_ranks):
-            count += sums[index] - (sums[index - 1] if index else 0.0) >= options.min_weight
-        return int(count >= 2)
-    known = sums[n_ranks - 1] if n_ranks else 0.0
-    if chooser.has_extra_rules:
+def _limit_branches(splitter: Splitter, feature: int, known: float) -> None:
+    """Set the least weight of a branch, given that of the samples with a value."""
+    chooser, side = as_c45_chooser(splitter.chooser), 0.0
+    if chooser.has_extra_rules and not splitter.columns.is_categorical[feature]:
         side = min(SIDE_SHARE * known / chooser.n_classes, MAX_SIDE_WEIGHT)
-        options.min_weight = max(side, chooser.min_weight) - TIE
-    for index in range(n_ranks - 1):
-        count += min(sums[index], known - sums[index]) >= options.min_weight
+    splitter.options.min_weight = max(side, chooser.min_weight) - TIE
+
+
+@inline
+def _count_candidates(splitter: Splitter, feature: int, sums: F64s) -> int:
+    """Count the splits with heavy enough branches. `sums` has the weight up to each rank."""
+    least, count = splitter.options.min_weight, 0
+    if splitter.columns.is_categorical[feature]:
+        for index in range(len(sums)):
+            count += sums[index] - (sums[index - 1] if index else 0.0) >= least
+        return int(count >= 2)
+    for index in range(len(sums) - 1):
+        count += min(sums[index], sums[len(sums) - 1] - sums[index]) >= least
     return count
+
+
+@inline
+def _search_sorted(splitter: Splitter, feature: int) -> int:
+    """Offer the feature's best split, and count its candidates; -1 if it is constant."""
+    if not splitter.methods.list_samples(splitter, feature):
+        return -1
+    sums = as_c45_chooser(splitter.chooser).rank_weight[: _weigh_ranks(splitter, feature)]
+    _limit_branches(splitter, feature, sums[len(sums) - 1] if len(sums) else 0.0)
+    n_candidates = _count_candidates(splitter, feature, sums)
+    if n_candidates:
+        splitter.methods.search_listed(splitter, 0)
+    return n_candidates
+
+
+@inline
+def _suits_bins(splitter: Splitter, feature: int) -> bool:
+    """Whether the feature's bins show all its candidates, and are quicker than sorting it."""
+    columns, histogram = splitter.columns, splitter.histogram
+    return (
+        (len(histogram.tables) > 0)
+        & (splitter.totals.n_components <= histogram.max_components)
+        & (columns.is_categorical[feature] == 0)
+        & (columns.missing_rank[feature] == NO_RANK)
+        & (columns.n_bins[feature] == columns.n_values[feature])
+        & (splitter.samples.count > _FEW_SAMPLES + columns.n_bins[feature])
+    )
+
+
+@inline
+def _search_binned(splitter: Splitter, feature: int) -> int:
+    """As `_search_sorted`."""
+    _limit_branches(splitter, feature, splitter.totals.weight)
+    if not splitter.methods.search_together(splitter, 1):
+        return -1
+    sums = column(splitter.histogram, WEIGHT)[1 : splitter.histogram.n_buckets + 1]
+    return _count_candidates(splitter, feature, sums)
 
 
 @inline
@@ -77,14 +119,16 @@ def _score_feature(splitter: Splitter, feature: int, tolerance: float) -> None:
     chooser, whole = as_c45_chooser(splitter.chooser), splitter.totals.weight
     forget_best(splitter)
     splitter.best.tolerance = max(splitter.best.tolerance, tolerance)
-    if not splitter.methods.list_samples(splitter, feature):
-        note_constant(splitter, feature)
-        return
-    n_candidates = _count_candidates(splitter, feature, _weigh_ranks(splitter, feature))
-    if not n_candidates:
-        return
     put_in_lane(splitter, feature)
-    splitter.methods.search_listed(splitter, 0)
+    # Only the sweep tries the cuts in order, which decides among nearly equal ones.
+    if tolerance == 0 and _suits_bins(splitter, feature):
+        n_candidates = _search_binned(splitter, feature)
+    else:
+        n_candidates = _search_sorted(splitter, feature)
+    if n_candidates < 0:
+        note_constant(splitter, feature)
+    if n_candidates <= 0:
+        return
     gain = max(splitter.best.gain, 0.0)
     if chooser.has_extra_rules and not splitter.columns.is_categorical[feature]:
         gain -= log2(n_candidates)
