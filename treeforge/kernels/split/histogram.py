@@ -44,7 +44,7 @@ from treeforge.kernels.split.buckets import (
 from treeforge.kernels.split.data import MAX_BINS, SAMPLE_BITS, SAMPLE_MASK, Sums, padded
 from treeforge.kernels.split.left import LEAST_SHARE, clear_left, clear_sums, offer_left
 from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter, begin_attempt, turn_to_lane
-from treeforge.kernels.split.sweep import sort_and_search, sweep
+from treeforge.kernels.split.sweep import AHEAD, sort_and_search, sweep
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 from treeforge.kernels.whole_numbers import Floats
 
@@ -218,9 +218,9 @@ def _list_samples(splitter: Splitter, low: int, high: int, is_wanted: U8s) -> in
         near &= ~(-2 << min(n_samples - first - 1, 63))
         while near:
             order[count], near = first + lowest_bit(near), near & near - 1
-            prefetch(ranks, rows[order[count]] * row_bytes)
             count += is_wanted[bins[order[count]]]
     for index in range(count):
+        prefetch(ranks, rows[order[min(index + AHEAD, count - 1)]] * row_bytes)
         rank = read_four_bytes(ranks, rows[order[index]] * row_bytes) & mask
         order[index] |= rank << SAMPLE_BITS
     return count

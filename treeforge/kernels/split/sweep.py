@@ -9,6 +9,7 @@ import numpy as np
 
 from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
+from treeforge._jit.scalars import prefetch
 from treeforge._jit.simd import lane_numbers, load, splat, store, total, where
 from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.left import (
@@ -23,6 +24,7 @@ from treeforge.kernels.split.left import (
 from treeforge.kernels.split.state import RIGHT, Splitter, begin_attempt, turn_to_lane
 from treeforge.kernels.trees import THRESHOLD
 
+AHEAD = 32  # samples, for prefetching in a node that outgrows the cache
 _ROUNDING = 1 + 2.0**-36
 
 
@@ -40,6 +42,9 @@ def sweep_responses(splitter: Splitter, start: int, stop: int) -> None:
     weight, residual, rows = left.weight, left.residual, left.rows
     for position in range(start, stop - 1):
         sample = order[position] & SAMPLE_MASK
+        later = order[min(position + AHEAD, stop - 1)] & SAMPLE_MASK
+        prefetch(weights, later)
+        prefetch(responses, later)
         weight, rows = weight + weights[sample], rows + 1.0
         residual += weights[sample] * (responses[sample] - totals.origin - totals.offset)
         if cut_follows(order, position) & spread_may_win(splitter, residual * residual, weight):
