@@ -74,7 +74,7 @@ def cluster_of(n_workers: int, memory_limit: int) -> Iterator[Client]:
 def rehearse() -> None:
     """Import and load all that a fit and a prediction need."""
     rows = make_rows(20_000, 0)
-    forest = RandomForestClassifier(4, oob_score=True, min_samples_leaf=5, n_jobs=1)
+    forest = RandomForestClassifier(40, oob_score=True, min_samples_leaf=5, n_jobs=1)
     forest.fit(rows[NAMES], rows["y"]).predict(rows)
     distributed.predict(forest, dd.from_pandas(rows, 1))
 
