@@ -5,6 +5,7 @@ from treeforge._jit.memory import F64s, I32s, I64s, Struct, U8s, U32s
 
 NO_RANK = -1
 PADDING = 64  # spare places after each array, for whole vectors
+AHEAD = 48  # samples, for prefetching; at most PADDING, as a loop may look past its last sample
 MAX_BINS = 256
 
 SAMPLE_BITS = 32  # lists of samples with their ranks hold `rank << SAMPLE_BITS | sample`

@@ -41,10 +41,10 @@ from treeforge.kernels.split.buckets import (
     sample_bins,
     turn_to_table,
 )
-from treeforge.kernels.split.data import MAX_BINS, SAMPLE_BITS, SAMPLE_MASK, Sums, padded
+from treeforge.kernels.split.data import AHEAD, MAX_BINS, SAMPLE_BITS, SAMPLE_MASK, Sums, padded
 from treeforge.kernels.split.left import LEAST_SHARE, clear_left, clear_sums, offer_left
 from treeforge.kernels.split.state import LANES, NO_GAIN, Splitter, begin_attempt, turn_to_lane
-from treeforge.kernels.split.sweep import AHEAD, sort_and_search, sweep
+from treeforge.kernels.split.sweep import sort_and_search, sweep
 from treeforge.kernels.trees import SUBSET, THRESHOLD
 from treeforge.kernels.whole_numbers import Floats
 

@@ -33,7 +33,7 @@ from treeforge._jit.simd import (
     vector_type,
     where,
 )
-from treeforge.kernels.split.data import SAMPLE_BITS, Totals
+from treeforge.kernels.split.data import AHEAD, SAMPLE_BITS, Totals
 from treeforge.kernels.split.left import LEAST_SHARE
 from treeforge.kernels.split.network import LAST_KEY, Keys
 from treeforge.kernels.split.state import (
@@ -53,7 +53,6 @@ Offsets = Annotated[Any, vector_type(np.int64, LANES)]
 
 MAX_CLASSES = 16  # a scan takes time for each; with more, it is quicker to sweep lane by lane
 CLASS_ROOM = 3 * LANES * MAX_CLASSES  # each class's running sums, starting sums and totals
-_AHEAD = 48  # samples, for fetching long rows
 SINGLE_TIE = 2.0**-21
 MISSING_WEIGHT, MISSING_ROWS, MISSING_SUMS = range(0, 3 * LANES, LANES)
 NO_SUM = 1e-12  # the share of a total that is only rounding
@@ -286,8 +285,8 @@ def fetch_keys(splitter: Splitter, offsets: Offsets, shifts: Keys, is_numbered: 
             number += is_numbered
     else:
         for sample in range(count):
-            prefetch(ranks, rows[sample + _AHEAD] * row_bytes)
-            prefetch(ranks, rows[sample + _AHEAD] * row_bytes + row_bytes - 1)
+            prefetch(ranks, rows[sample + AHEAD] * row_bytes)
+            prefetch(ranks, rows[sample + AHEAD] * row_bytes + row_bytes - 1)
             words = read_words(ranks, rows[sample] * row_bytes, offsets) << shifts
             store(keys, 8 * sample, words | number)
             number += is_numbered

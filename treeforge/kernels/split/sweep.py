@@ -11,7 +11,7 @@ from treeforge._jit.compile import inline, kernel
 from treeforge._jit.memory import I64s
 from treeforge._jit.scalars import prefetch
 from treeforge._jit.simd import lane_numbers, load, splat, store, total, where
-from treeforge.kernels.split.data import SAMPLE_BITS, SAMPLE_MASK
+from treeforge.kernels.split.data import AHEAD, SAMPLE_BITS, SAMPLE_MASK
 from treeforge.kernels.split.left import (
     add_samples,
     add_sums,
@@ -24,7 +24,6 @@ from treeforge.kernels.split.left import (
 from treeforge.kernels.split.state import RIGHT, Splitter, begin_attempt, turn_to_lane
 from treeforge.kernels.trees import THRESHOLD
 
-AHEAD = 32  # samples, for prefetching in a node that outgrows the cache
 _ROUNDING = 1 + 2.0**-36
 
 
